@@ -1,0 +1,62 @@
+# shellcheck shell=bash
+# Shared by the scripts that build slow things: progress lines and a cache keyed by inputs.
+
+HEDGE_CACHE=${HEDGE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/hedge}
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+    printf '%s: %s\n' "${0##*/}" "$*" >&2
+    exit 1
+}
+
+# cache_key TEXT FILE...: a short digest of TEXT and the files' contents.
+cache_key() {
+    local text=$1
+    shift
+    { printf '%s\n' "$text"; cat -- "$@"; } | sha256sum | cut -c1-16
+}
+
+# cached NAME KEY FUNCTION: prints the directory that FUNCTION filled for KEY, running it on a miss.
+# FUNCTION gets an empty directory. Its output goes to a log, whose end is shown if it fails.
+cached() {
+    local name=$1 key=$2 build=$3
+    local entry=$HEDGE_CACHE/$name-$key log=$HEDGE_CACHE/$name.log
+    mkdir -p "$HEDGE_CACHE"
+    (
+        flock 9
+        [ ! -d "$entry" ] || exit 0
+        rm -rf "$entry.partial"
+        mkdir "$entry.partial"
+        say "Building $name (log: $log)"
+        # In the background, because errexit is ignored in a command whose status is tested.
+        (set -e; "$build" "$entry.partial") >"$log" 2>&1 9>&- &
+        if ! wait_showing_progress "$!" "$name" "$log"; then
+            tail -n 30 "$log" >&2
+            die "building $name failed; the whole log is $log"
+        fi
+        mv "$entry.partial" "$entry"
+    ) 9>"$HEDGE_CACHE/$name.lock" || exit 1
+    printf '%s\n' "$entry"
+}
+
+wait_showing_progress() {
+    local pid=$1 name=$2 log=$3 start=$SECONDS
+    until timeout --foreground 30 tail --pid="$pid" --sleep-interval=0.2 -f /dev/null; do
+        printf '    %s, %d s: %.70s\n' "$name" $((SECONDS - start)) "$(tail -n 1 "$log")" >&2
+    done
+    wait "$pid"
+}
+
+# require_options WANTED CONFIG: Kconfig drops an option with unmet dependencies without a word.
+require_options() {
+    local line missing=0
+    while read -r line; do
+        case $line in
+        CONFIG_*=n) ! grep -q "^${line%=n}=" "$2" ;;
+        CONFIG_*) grep -qxF "$line" "$2" ;;
+        *) true ;;
+        esac || { echo "not in the final configuration: $line"; missing=1; }
+    done <"$1"
+    return $missing
+}

@@ -12,7 +12,8 @@ int write_all(int fd, const void *data, size_t size);
 /* Reads until `size` bytes or the end of input, and returns how many. Fails with errno set. */
 ssize_t read_full(int fd, void *data, size_t size);
 
-/* Returns the contents with a NUL after them, or NULL; more than `limit` bytes is EFBIG. `size` may be NULL. */
+/* Returns the contents with a NUL after them, or NULL; more than `limit` bytes is EFBIG. `size` may be NULL.
+ */
 char *file_read(int dir, const char *path, size_t limit, size_t *size, struct err *e);
 
 /* One write to a file that exists, as /proc and /sys want it. */

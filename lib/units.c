@@ -55,8 +55,8 @@ static bool quantity_parse(const char *text, const struct unit *units, size_t co
 int size_parse(const char *text, uint64_t *bytes, struct err *e)
 {
     static const struct unit units[] = {
-        {"", 1},    {"b", 1},     {"k", KIB},       {"kb", KIB},       {"ki", KIB},       {"kib", KIB},
-        {"m", MIB}, {"mb", MIB},  {"mi", MIB},      {"mib", MIB},      {"g", GIB},        {"gb", GIB},
+        {"", 1},     {"b", 1},     {"k", KIB},       {"kb", KIB},       {"ki", KIB},       {"kib", KIB},
+        {"m", MIB},  {"mb", MIB},  {"mi", MIB},      {"mib", MIB},      {"g", GIB},        {"gb", GIB},
         {"gi", GIB}, {"gib", GIB}, {"t", GIB * KIB}, {"tb", GIB * KIB}, {"ti", GIB * KIB}, {"tib", GIB * KIB},
     };
     if (!quantity_parse(text, units, COUNT_OF(units), bytes))

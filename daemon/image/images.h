@@ -1,0 +1,45 @@
+/* The image store as the rest of zoned sees it. */
+#pragma once
+
+#include "daemon/settings.h"
+#include "lib/rpc-server.h"
+
+struct images;
+
+/* Lists end with NULL, and absent text is "". */
+struct image {
+    char *id;
+    char *disk_path; /* SquashFS, a whole number of 4 KiB blocks */
+    char **entrypoint, **command, **env;
+    char *user, *directory, *stop_signal;
+};
+
+struct kernel {
+    char *id, *version;
+    char *elf_path;     /* uncompressed, and checked to boot as a PV guest */
+    char *modules_path; /* a cpio archive of the modules that zone-init needs to reach its disks, or NULL */
+    char *addons_path;  /* addons.squashfs, a whole number of 4 KiB blocks, or NULL */
+};
+
+struct images_options {
+    sd_event *loop;
+    const struct settings *settings;
+    const char *helper_path;       /* zone-image */
+    const char *builtin_directory; /* archives that ship with Hedge */
+    /* The name of a zone that needs the image, or NULL. Such an image is not deleted. */
+    const char *(*user_of)(const char *id, void *context);
+    void *context;
+};
+
+/* Clears away what a crash left, and imports built-in archives that are new or changed. Blocks. */
+struct images *images_open(const struct images_options *options, struct err *e);
+
+/* Adds the Images service. */
+void images_serve(struct images *images, struct rpc_server *server);
+
+/* `reference` is a name or an id. ENOENT means that it has to be pulled, and nothing else. */
+int images_find(struct images *images, const char *reference, struct image *image, struct err *e);
+int images_find_kernel(struct images *images, const char *reference, struct kernel *kernel, struct err *e);
+
+void image_free(struct image *image);
+void kernel_free(struct kernel *kernel);

@@ -1,0 +1,42 @@
+/* zoned's configuration file. docs/configuration.md describes each key. */
+#pragma once
+
+#include "lib/base.h"
+
+#define SETTINGS_PATH "/etc/hedge/hedge.yaml"
+
+struct registry_settings {
+    char *host;     /* its key under `registries`, in lower case: "docker.io", "localhost:5000" */
+    char **mirrors; /* URLs, tried in order before the registry itself; ends with NULL; never NULL */
+    char *ca_file;  /* or NULL */
+    bool plain_http;
+};
+
+struct settings {
+    char *state_directory;   /* /var/lib/hedge */
+    char *runtime_directory; /* /run/hedge */
+    struct {
+        char *kernel;           /* hedge/kernel:default */
+        uint64_t memory;        /* 256 MiB */
+        uint64_t cpus;          /* 1 */
+        uint64_t disk_size;     /* 10 GiB of writes per container; from 64 MiB to 1 TiB */
+        uint64_t log_size;      /* 64 MiB per container; from 1 MiB */
+        uint64_t start_timeout; /* 120 s, in ms like every duration here */
+        uint64_t first_uid;     /* 1900000000: image helpers run as this user, wardens as those after it */
+    } zones;
+    struct {
+        uint64_t interval;    /* 5 s; from 100 ms */
+        uint64_t deadline;    /* 60 s */
+        uint64_t alert_zones; /* 3 */
+    } heartbeat;
+    struct {
+        uint64_t max_size;  /* 32 GiB unpacked; at most 256 GiB */
+        uint64_t max_files; /* 2,000,000 */
+    } images;
+    struct registry_settings *registries;
+    size_t registry_count;
+};
+
+/* Fills in defaults for what the file leaves out. A missing file is an error only if it is `required`. */
+int settings_load(struct settings *settings, const char *path, bool required, struct err *e);
+void settings_free(struct settings *settings);

@@ -1,0 +1,35 @@
+#include "lib/message.h"
+
+#include <string.h>
+
+void message_free(void *message)
+{
+    protobuf_c_message_free_unpacked(message, NULL);
+}
+
+void message_pointer_free(void *variable)
+{
+    message_free(*(void **)variable);
+}
+
+ProtobufCBinaryData message_pack(const void *message)
+{
+    uint8_t *data = xreallocarray(NULL, 1, protobuf_c_message_get_packed_size(message));
+    return (ProtobufCBinaryData){.len = protobuf_c_message_pack(message, data), .data = data};
+}
+
+void *message_copy(const void *message)
+{
+    ProtobufCBinaryData packed = message_pack(message);
+    const ProtobufCMessageDescriptor *type = ((const ProtobufCMessage *)message)->descriptor;
+    void *copy = protobuf_c_message_unpack(type, NULL, packed.len, packed.data);
+    free(packed.data);
+    if (!copy)
+        abort();
+    return copy;
+}
+
+ProtobufCBinaryData message_bytes(const char *text)
+{
+    return (ProtobufCBinaryData){.len = strlen(text), .data = (uint8_t *)text};
+}

@@ -1,0 +1,1 @@
+PACKAGES += libgrpc-dev libsystemd-dev

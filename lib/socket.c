@@ -1,0 +1,41 @@
+#include "lib/socket.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+static int socket_for(const char *path, struct sockaddr_un *address, struct err *e)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    if (strlen(path) >= sizeof address->sun_path)
+        return err_set(e, ENAMETOOLONG, "the socket path %s is longer than %zu bytes", path,
+                       sizeof address->sun_path - 1);
+    memcpy(address->sun_path, path, strlen(path));
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    return fd < 0 ? err_sys(e, "make a socket") : fd;
+}
+
+int socket_listen(const char *path, struct err *e)
+{
+    struct sockaddr_un address;
+    scoped_fd int fd = socket_for(path, &address, e);
+    if (fd < 0)
+        return -1;
+    unlink(path);
+    /* The file takes its mode from the socket, so it is never open to others. */
+    if (fchmod(fd, 0600) < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(fd, SOMAXCONN) < 0)
+        return err_sys(e, "listen on %s", path);
+    return fd_take(&fd);
+}
+
+int socket_connect(const char *path, struct err *e)
+{
+    struct sockaddr_un address;
+    scoped_fd int fd = socket_for(path, &address, e);
+    if (fd < 0)
+        return -1;
+    if (connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
+        return err_sys(e, "connect to %s", path);
+    return fd_take(&fd);
+}

@@ -1,0 +1,10 @@
+/* Unix stream sockets, non-blocking and close-on-exec. Both return a descriptor. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "lib/base.h"
+
+/* Replaces what is at `path` with a socket that only its owner can use. */
+int socket_listen(const char *path, struct err *e);
+int socket_connect(const char *path, struct err *e);

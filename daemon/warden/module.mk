@@ -1,0 +1,1 @@
+LOG_SOURCES := $(wildcard daemon/warden/log*.c)

@@ -1,0 +1,17 @@
+/* The zone's attachment to Xen. Needs /dev/xen/gntalloc, /dev/xen/evtchn and /dev/xen/xenbus. */
+#pragma once
+
+#include "idm/idm.h"
+
+struct idm_zone_end;
+
+/* Shares the rings with the root zone, attaches `link` to them and announces them in xenstore. It does not
+ * wait for a warden. Descriptors are close-on-exec, and children do not inherit the rings. */
+struct idm_zone_end *idm_zone_end_open(struct idm *link, struct err *e);
+
+/* When this descriptor is readable, call idm_zone_end_clear and then idm_pump. */
+int idm_zone_end_fd(const struct idm_zone_end *end);
+void idm_zone_end_clear(struct idm_zone_end *end);
+
+/* The link must not be pumped until it is attached again. Accepts NULL. */
+void idm_zone_end_close(struct idm_zone_end *end);

@@ -1,0 +1,98 @@
+#include "daemon/settings.h"
+
+#include <inttypes.h>
+
+#include "lib/config.h"
+#include "lib/text.h"
+
+#define SECOND_MS ((uint64_t)1000)
+#define HOUR_MS (3600 * SECOND_MS)
+
+static int check_path(const void *value, struct err *e)
+{
+    const char *path = value;
+    return path[0] == '/' ? 0 : err_set(e, EINVAL, "\"%s\" is not an absolute path", path);
+}
+
+static int check_url(const void *value, struct err *e)
+{
+    const char *url = value, *rest = text_after(url, "https://") ?: text_after(url, "http://");
+    if (!rest || !*rest || *rest == '/' || strpbrk(rest, " \t\n"))
+        return err_set(e, EINVAL, "\"%s\" is not a URL such as https://mirror.example", url);
+    return 0;
+}
+
+static int check_host(const void *value, struct err *e)
+{
+    const char *host = value;
+    if (!*host || host[strspn(host, "abcdefghijklmnopqrstuvwxyz0123456789.-_:[]")])
+        return err_set(e, EINVAL, "\"%s\" is not a host such as registry.example or localhost:5000", host);
+    return 0;
+}
+
+static int check_heartbeat(const void *value, struct err *e)
+{
+    const struct settings *settings = value;
+    if (settings->heartbeat.deadline <= settings->heartbeat.interval)
+        return err_set(e, EINVAL, "deadline (%" PRIu64 "ms) must be longer than interval (%" PRIu64 "ms)",
+                       settings->heartbeat.deadline, settings->heartbeat.interval);
+    return 0;
+}
+
+#define AT(member) .offset = offsetof(struct settings, member)
+#define RANGE(from, to) .least = (from), .most = (to)
+
+static const struct config_key zone_keys[] = {
+    {"kernel", CONFIG_TEXT, AT(zones.kernel), .initial = "hedge/kernel:default"},
+    {"memory", CONFIG_SIZE, AT(zones.memory), .initial = "256MiB", RANGE(48 * MIB, 512 * GIB)},
+    {"cpus", CONFIG_NUMBER, AT(zones.cpus), .initial = "1", RANGE(1, 32)},
+    {"disk_size", CONFIG_SIZE, AT(zones.disk_size), .initial = "10GiB", RANGE(64 * MIB, 1024 * GIB)},
+    {"log_size", CONFIG_SIZE, AT(zones.log_size), .initial = "64MiB", RANGE(MIB, 1024 * GIB)},
+    {"start_timeout", CONFIG_DURATION, AT(zones.start_timeout), .initial = "120s", RANGE(SECOND_MS, HOUR_MS)},
+    {"first_uid", CONFIG_NUMBER, AT(zones.first_uid), .initial = "1900000000", RANGE(65536, 2000000000)},
+    {0},
+};
+
+static const struct config_key heartbeat_keys[] = {
+    {"interval", CONFIG_DURATION, AT(heartbeat.interval), .initial = "5s", RANGE(100, HOUR_MS)},
+    {"deadline", CONFIG_DURATION, AT(heartbeat.deadline), .initial = "60s", RANGE(100, 24 * HOUR_MS)},
+    {"alert_zones", CONFIG_NUMBER, AT(heartbeat.alert_zones), .initial = "3", RANGE(1, 32768)},
+    {0},
+};
+
+static const struct config_key image_keys[] = {
+    {"max_size", CONFIG_SIZE, AT(images.max_size), .initial = "32GiB", RANGE(MIB, 256 * GIB)},
+    {"max_files", CONFIG_NUMBER, AT(images.max_files), .initial = "2000000", RANGE(1, 100000000)},
+    {0},
+};
+
+static const struct config_key registry_keys[] = {
+    {"mirrors", CONFIG_TEXT_LIST, .offset = offsetof(struct registry_settings, mirrors), .check = check_url},
+    {"ca_file", CONFIG_TEXT, .offset = offsetof(struct registry_settings, ca_file), .check = check_path},
+    {"plain_http", CONFIG_FLAG, .offset = offsetof(struct registry_settings, plain_http)},
+    {0},
+};
+_Static_assert(offsetof(struct registry_settings, host) == 0, "a map's struct starts with its name");
+
+static const struct config_key keys[] = {
+    {"state_directory", CONFIG_TEXT, AT(state_directory), .initial = "/var/lib/hedge", .check = check_path},
+    {"runtime_directory", CONFIG_TEXT, AT(runtime_directory), .initial = "/run/hedge", .check = check_path},
+    {"zones", CONFIG_SECTION, .keys = zone_keys},
+    {"heartbeat", CONFIG_SECTION, .keys = heartbeat_keys, .check = check_heartbeat},
+    {"images", CONFIG_SECTION, .keys = image_keys},
+    {"registries", CONFIG_MAP, AT(registries), .keys = registry_keys, .check = check_host,
+     .entry_size = sizeof(struct registry_settings),
+     .count_offset = offsetof(struct settings, registry_count)},
+    {0},
+};
+
+int settings_load(struct settings *settings, const char *path, bool required, struct err *e)
+{
+    *settings = (struct settings){0};
+    return config_load(keys, settings, path, required, e);
+}
+
+void settings_free(struct settings *settings)
+{
+    config_free(keys, settings);
+}

@@ -33,3 +33,11 @@ ProtobufCBinaryData message_bytes(const char *text)
 {
     return (ProtobufCBinaryData){.len = strlen(text), .data = (uint8_t *)text};
 }
+
+void message_set_text(char **field, const char *text)
+{
+    char *old = *field;
+    *field = xstrdup(text);
+    if (old != protobuf_c_empty_string)
+        free(old);
+}

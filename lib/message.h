@@ -17,3 +17,6 @@ never_null void *message_copy(const void *message);
 
 /* A view of `text` for a bytes field. */
 ProtobufCBinaryData message_bytes(const char *text);
+
+/* Replaces a string field of a message that was unpacked or copied. */
+void message_set_text(char **field, const char *text);

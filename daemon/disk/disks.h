@@ -1,0 +1,29 @@
+/* A zone's two disks: one read-only for images, one for writes. Each is a row of equal slots, so that a
+ * container arrives by a table reload, with no hot-plug. All of these block. */
+#pragma once
+
+#include "tools/xen/xen.h"
+
+enum {
+    ZONE_CONTAINERS_MAX = 64,
+    /* Slot 0 stays zeros, so that the zone finds no partition table. */
+    SLOT_KERNEL_ADDONS = 1,
+    SLOT_FIRST_CONTAINER = 2,
+    SLOT_COUNT = SLOT_FIRST_CONTAINER + ZONE_CONTAINERS_MAX,
+};
+
+enum disk { DISK_IMAGES, DISK_WRITES, DISK_COUNT };
+
+struct extent {
+    uint64_t offset, size;
+};
+
+int disks_create(struct xen *xen, const char *zone_id, uint32_t domain, struct err *e);
+
+/* Shows the open file in the slot, and says where that is. */
+int disk_insert(const char *zone_id, enum disk disk, uint32_t slot, int file, struct extent *extent,
+                struct err *e);
+int disks_clear_slot(const char *zone_id, uint32_t slot, struct err *e);
+
+/* Waits for the back end to let go. Missing disks are no failure. */
+int disks_remove(const char *zone_id, struct err *e);

@@ -1,0 +1,143 @@
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "lib/units.h"
+#include "tools/xen/internal.h"
+
+#include <xenguest.h>
+
+enum {
+    EVENT_PORTS_MAX = 1023,
+    GRANT_FRAMES_MAX = 64,
+    /* Above its memory, a domain may hold this much for Xen's own pages. */
+    MEMORY_SLACK_KIB = 1024,
+};
+
+struct build {
+    xc_interface *control;
+    const struct xen_domain_spec *spec;
+    uint32_t domain;
+    uint32_t store_port, console_port;
+    xen_pfn_t store_frame;
+};
+
+static int create(struct build *build, struct err *e)
+{
+    struct xen_domctl_createdomain config = {
+        .max_vcpus = build->spec->vcpus,
+        .max_evtchn_port = EVENT_PORTS_MAX,
+        .max_grant_frames = GRANT_FRAMES_MAX,
+        /* It serves no device, so it has no need to map another domain's pages. */
+        .max_maptrack_frames = 0,
+        .grant_opts = XEN_DOMCTL_GRANT_version(1),
+    };
+    memcpy(config.handle, build->spec->uuid.bytes, sizeof config.handle);
+    return xc_domain_create(build->control, &build->domain, &config) < 0 ? err_sys(e, "create a domain") : 0;
+}
+
+static int equip(struct build *build, struct err *e)
+{
+    xc_interface *control = build->control;
+    uint64_t memory_kib = build->spec->memory / KIB;
+    if (xc_domain_max_vcpus(control, build->domain, build->spec->vcpus) < 0 ||
+        xc_cpuid_apply_policy(control, build->domain, false, NULL, 0, true, false, false, NULL, NULL) < 0)
+        return err_sys(e, "give the domain %u CPUs", build->spec->vcpus);
+    if (xc_domain_setmaxmem(control, build->domain, memory_kib + MEMORY_SLACK_KIB) < 0 ||
+        xc_domain_set_memmap_limit(control, build->domain, memory_kib) < 0)
+        return err_sys(e, "set the domain's memory limit");
+    int store_port = xc_evtchn_alloc_unbound(control, build->domain, 0);
+    int console_port = xc_evtchn_alloc_unbound(control, build->domain, 0);
+    if (store_port < 0 || console_port < 0)
+        return err_sys(e, "allocate the domain's event channels");
+    build->store_port = (uint32_t)store_port;
+    build->console_port = (uint32_t)console_port;
+    return 0;
+}
+
+static int builder_error(const struct build *build, const char *step, struct err *e)
+{
+    const xc_error *last = xc_get_last_error(build->control);
+    if (last->code == XC_OUT_OF_MEMORY)
+        return err_set(e, ENOMEM, "%s of memory is too little to hold this kernel",
+                       size_format(build->spec->memory).text);
+    if (last->code == XC_ERROR_NONE)
+        return err_sys(e, "%s", step);
+    return err_set(e, EINVAL, "%s: %s", step, last->message);
+}
+
+static int memory_error(const struct build *build, struct err *e)
+{
+    xc_physinfo_t host = {0};
+    if (errno != ENOMEM || xc_physinfo(build->control, &host) < 0)
+        return builder_error(build, "allocate the domain's memory", e);
+    return err_set(e, ENOMEM, "not enough memory: %s is wanted and the node has %s free",
+                   size_format(build->spec->memory).text,
+                   size_format((host.free_pages - host.outstanding_pages) * XC_PAGE_SIZE).text);
+}
+
+static void image_release(struct xc_dom_image **image)
+{
+    if (*image)
+        xc_dom_release(*image);
+}
+
+static int load(struct build *build, struct err *e)
+{
+    const struct xen_domain_spec *spec = build->spec;
+    scoped(image_release) struct xc_dom_image *image =
+        xc_dom_allocate(build->control, spec->command_line, "");
+    if (!image)
+        return err_sys(e, "start the domain builder");
+    image->container_type = XC_DOM_PV_CONTAINER;
+    image->max_vcpus = spec->vcpus;
+    image->xenstore_evtchn = build->store_port;
+    image->console_evtchn = build->console_port;
+    /* Claiming first makes a start that cannot fit fail at once, and takes nothing from one that can. */
+    image->claim_enabled = 1;
+    if (xc_dom_kernel_file(image, spec->kernel_path) != 0 ||
+        xc_dom_module_mem(image, spec->initrd, spec->initrd_size, NULL) != 0 ||
+        xc_dom_boot_xen_init(image, build->control, build->domain) != 0 || xc_dom_parse_image(image) != 0)
+        return builder_error(build, "read the kernel", e);
+    if (xc_dom_mem_init(image, (unsigned)(spec->memory / MIB)) != 0 || xc_dom_boot_mem_init(image) != 0)
+        return memory_error(build, e);
+    if (xc_dom_build_image(image) != 0 || xc_dom_boot_image(image) != 0 || xc_dom_gnttab_init(image) != 0)
+        return builder_error(build, "load the kernel", e);
+    build->store_frame = xc_dom_p2m(image, image->xenstore_pfn);
+    return 0;
+}
+
+/* Nothing watches the directory yet, so these need no transaction. The name comes first: it is our tag. */
+static int publish(struct xen *xen, const struct build *build, struct err *e)
+{
+    if (store_forget_domain(xen->store, build->domain, e) < 0)
+        return -1;
+    struct store_writer writer = {.store = xen->store, .e = e};
+    store_enter(&writer, 0, build->domain, "/local/domain/%u", build->domain);
+    store_put(&writer, "name", DOMAIN_NAME_FORMAT, uuid_format(&build->spec->uuid).text);
+    store_put(&writer, "memory/target", "%" PRIu64, build->spec->memory / KIB);
+    store_put(&writer, "device", "%s", "");
+    for (uint32_t cpu = 0; cpu < build->spec->vcpus; cpu++) {
+        char key[40];
+        snprintf(key, sizeof key, "cpu/%u/availability", cpu);
+        store_put(&writer, key, "online");
+    }
+    store_enter(&writer, build->domain, 0, "/local/domain/%u/data", build->domain);
+    if (writer.result == 0 &&
+        !xs_introduce_domain(xen->store, build->domain, build->store_frame, build->store_port))
+        return err_sys(e, "introduce the domain to xenstore");
+    return writer.result;
+}
+
+int xen_build_domain(struct xen *xen, const struct xen_domain_spec *spec, struct xen_built_domain *built,
+                     struct err *e)
+{
+    struct build build = {.control = control_open(e), .spec = spec};
+    if (!build.control)
+        return -1;
+    bool failed =
+        create(&build, e) < 0 || equip(&build, e) < 0 || load(&build, e) < 0 || publish(xen, &build, e) < 0;
+    xc_interface_close(build.control);
+    *built = (struct xen_built_domain){.id = build.domain, .console_port = build.console_port};
+    return failed ? -1 : 0;
+}

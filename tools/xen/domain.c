@@ -1,0 +1,110 @@
+#include <stdio.h>
+
+#include "lib/text.h"
+#include "lib/units.h"
+#include "tools/xen/internal.h"
+
+enum { LIST_BATCH = 32 };
+
+static enum xen_domain_state state_of(uint32_t flags)
+{
+    uint32_t reason = flags >> XEN_DOMINF_shutdownshift & XEN_DOMINF_shutdownmask;
+    if (flags & XEN_DOMINF_dying)
+        return DOMAIN_DYING;
+    if (flags & XEN_DOMINF_shutdown)
+        return reason == SHUTDOWN_crash || reason == SHUTDOWN_watchdog ? DOMAIN_CRASHED : DOMAIN_POWERED_OFF;
+    return flags & XEN_DOMINF_paused ? DOMAIN_PAUSED : DOMAIN_RUNNING;
+}
+
+int xen_list_domains(struct xen *xen, struct xen_domains *domains, struct err *e)
+{
+    scoped_free struct xen_domain *items = NULL;
+    size_t total = 0;
+    for (int count = LIST_BATCH; count == LIST_BATCH;) {
+        xc_domaininfo_t batch[LIST_BATCH];
+        count = xc_domain_getinfolist(xen->control, total ? items[total - 1].id + 1 : 0, LIST_BATCH, batch);
+        if (count < 0)
+            return err_sys(e, "list Xen's domains");
+        items = xreallocarray(items, total + (size_t)count, sizeof *items);
+        for (const xc_domaininfo_t *info = batch; info < batch + count; info++, total++) {
+            items[total] = (struct xen_domain){
+                .id = info->domain,
+                .state = state_of(info->flags),
+                .idle = info->flags & XEN_DOMINF_blocked,
+                .vcpus = info->nr_online_vcpus,
+                .memory = info->tot_pages * XC_PAGE_SIZE,
+                .cpu_ns = info->cpu_time,
+            };
+            memcpy(items[total].uuid.bytes, info->handle, sizeof info->handle);
+        }
+    }
+    *domains = (struct xen_domains){pointer_take(items), total};
+    return 0;
+}
+
+const struct xen_domain *xen_domains_find(const struct xen_domains *domains, const struct uuid *uuid)
+{
+    for (size_t i = 0; i < domains->count; i++)
+        if (memcmp(&domains->items[i].uuid, uuid, sizeof *uuid) == 0)
+            return &domains->items[i];
+    return NULL;
+}
+
+int xen_pause_domain(struct xen *xen, uint32_t domain, struct err *e)
+{
+    return xc_domain_pause(xen->control, domain) < 0 ? err_sys(e, "pause domain %u", domain) : 0;
+}
+
+int xen_unpause_domain(struct xen *xen, uint32_t domain, struct err *e)
+{
+    return xc_domain_unpause(xen->control, domain) < 0 ? err_sys(e, "unpause domain %u", domain) : 0;
+}
+
+int xen_cap_domain(struct xen *xen, uint32_t domain, uint16_t percent, struct err *e)
+{
+    /* A weight of 0 leaves the weight as it is. */
+    struct xen_domctl_sched_credit credit = {.cap = percent};
+    struct xen_domctl_sched_credit2 credit2 = {.cap = percent};
+    int scheduler = 0, result = xc_sched_id(xen->control, &scheduler);
+    if (result == 0)
+        result = scheduler == XEN_SCHEDULER_CREDIT
+                     ? xc_sched_credit_domain_set(xen->control, domain, &credit)
+                     : xc_sched_credit2_domain_set(xen->control, domain, &credit2);
+    return result < 0 ? err_sys(e, "cap the CPU time of domain %u", domain) : 0;
+}
+
+/* Someone else destroyed the domain, and may have left its xenstore entries. */
+static int forget_vanished(struct xen *xen, const struct uuid *uuid, struct err *e)
+{
+    scoped_free char *wanted = xasprintf(DOMAIN_NAME_FORMAT, uuid_format(uuid).text);
+    unsigned count = 0;
+    scoped_free char **entries = xs_directory(xen->store, XBT_NULL, "/local/domain", &count);
+    for (unsigned i = 0; entries && i < count; i++) {
+        scoped_free char *path = xasprintf("/local/domain/%s/name", entries[i]);
+        scoped_free char *name = xs_read(xen->store, XBT_NULL, path, &(unsigned){0});
+        uint64_t domain = 0;
+        if (name && text_equal(name, wanted) && number_parse(entries[i], 1, UINT16_MAX, &domain, e) == 0)
+            return store_forget_domain(xen->store, (uint32_t)domain, e);
+    }
+    return 0;
+}
+
+int xen_destroy_domain(struct xen *xen, const struct uuid *uuid, struct err *e)
+{
+    struct xen_domains domains;
+    if (xen_list_domains(xen, &domains, e) < 0)
+        return -1;
+    const struct xen_domain *found = xen_domains_find(&domains, uuid);
+    uint32_t domain = found ? found->id : 0;
+    free(domains.items);
+    if (domain == 0)
+        return forget_vanished(xen, uuid, e);
+
+    /* xenstore goes first, while the id is still this domain's. Its back ends then let go of its pages. */
+    xc_domain_pause(xen->control, domain);
+    xs_release_domain(xen->store, domain);
+    int result = store_forget_domain(xen->store, domain, e);
+    if (xc_domain_destroy(xen->control, domain) < 0 && errno != ESRCH)
+        return err_sys(e, "destroy domain %u", domain);
+    return result;
+}

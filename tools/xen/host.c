@@ -1,0 +1,54 @@
+#include "tools/xen/internal.h"
+
+/* The libraries' own messages would repeat, without context, what our errors say. */
+static void discard_message(xentoollog_logger *logger, xentoollog_level level, int code, const char *context,
+                            const char *format, va_list args)
+{
+    (void)logger, (void)level, (void)code, (void)context, (void)format, (void)args;
+}
+
+xc_interface *control_open(struct err *e)
+{
+    static xentoollog_logger silent = {.vmessage = discard_message};
+    xc_interface *control = xc_interface_open(&silent, &silent, 0);
+    if (!control)
+        err_record_errno(e, errno, "this is not the root zone of a Xen machine: open /dev/xen/privcmd");
+    return control;
+}
+
+struct xen *xen_open(struct err *e)
+{
+    struct xen xen = {.control = control_open(e)};
+    if (!xen.control)
+        return NULL;
+    xen.store = xs_open(0);
+    xen.watcher = xen.store ? xs_open(0) : NULL;
+    if (xen.watcher)
+        return xmemdup(&xen, sizeof xen);
+    err_record_errno(e, errno, "connect to xenstored");
+    xs_close(xen.store);
+    xc_interface_close(xen.control);
+    return NULL;
+}
+
+int xen_host_info(struct xen *xen, struct xen_host *host, struct err *e)
+{
+    xc_physinfo_t info = {0};
+    if (xc_physinfo(xen->control, &info) < 0)
+        return err_sys(e, "ask Xen about the machine");
+    *host = (struct xen_host){.cpus = info.nr_cpus,
+                              .free_memory = (info.free_pages - info.outstanding_pages) * XC_PAGE_SIZE};
+    return 0;
+}
+
+int xen_watch_stops(struct xen *xen, struct err *e)
+{
+    int fd = xs_watch(xen->watcher, "@releaseDomain", "stops") ? xs_fileno(xen->watcher) : -1;
+    return fd < 0 ? err_sys(e, "xenstore: watch for stopped domains") : fd;
+}
+
+void xen_clear_stops(struct xen *xen)
+{
+    for (char **event; (event = xs_check_watch(xen->watcher));)
+        free(event);
+}

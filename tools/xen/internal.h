@@ -1,0 +1,42 @@
+/* Shared by the toolstack's files. */
+#pragma once
+
+#include <xenctrl.h>
+#include <xenstore.h>
+
+#include "tools/xen/xen.h"
+
+struct xen {
+    xc_interface *control;
+    struct xs_handle *store, *watcher;
+};
+
+/* libxenctrl keeps its last error in the handle, so whoever wants that error opens a handle of their own. */
+xc_interface *control_open(struct err *e);
+
+/* xenstore writes that stop at the first failure, so that a list of them needs one check. */
+struct store_writer {
+    struct xs_handle *store;
+    xs_transaction_t transaction;
+    char directory[96];
+    int result;
+    struct err *e;
+};
+
+/* Makes the directory that later keys are relative to. They inherit its owner and reader. */
+printf_like(4) void store_enter(struct store_writer *writer, uint32_t owner, uint32_t reader,
+                                const char *format, ...);
+printf_like(3) void store_put(struct store_writer *writer, const char *key, const char *format, ...);
+
+/* Applies all that `fill` writes at once. */
+int store_transact(struct xs_handle *store, void (*fill)(struct store_writer *writer, const void *context),
+                   const void *context, struct err *e);
+
+/* A missing path is no failure. */
+printf_like(3) int store_remove(struct xs_handle *store, struct err *e, const char *format, ...);
+
+/* What marks a domain's xenstore directory as ours. */
+#define DOMAIN_NAME_FORMAT "hedge-%s"
+
+/* Removes the domain's directory, and its devices from their back ends. */
+int store_forget_domain(struct xs_handle *store, uint32_t domain, struct err *e);

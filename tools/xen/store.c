@@ -1,0 +1,75 @@
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "lib/text.h"
+#include "tools/xen/internal.h"
+
+enum { TRANSACTION_TRIES = 32 };
+
+void store_enter(struct store_writer *writer, uint32_t owner, uint32_t reader, const char *format, ...)
+{
+    if (writer->result < 0)
+        return;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(writer->directory, sizeof writer->directory, format, args);
+    va_end(args);
+    /* The first entry names the owner, and what everyone who is not listed may do. */
+    struct xs_permissions access[] = {{owner, XS_PERM_NONE}, {reader, XS_PERM_READ}};
+    if (!xs_mkdir(writer->store, writer->transaction, writer->directory) ||
+        !xs_set_permissions(writer->store, writer->transaction, writer->directory, access, COUNT_OF(access)))
+        writer->result = err_sys(writer->e, "xenstore: make %s", writer->directory);
+}
+
+void store_put(struct store_writer *writer, const char *key, const char *format, ...)
+{
+    if (writer->result < 0)
+        return;
+    char path[160], value[160];
+    snprintf(path, sizeof path, "%s/%s", writer->directory, key);
+    va_list args;
+    va_start(args, format);
+    vsnprintf(value, sizeof value, format, args);
+    va_end(args);
+    if (!xs_write(writer->store, writer->transaction, path, value, strlen(value)))
+        writer->result = err_sys(writer->e, "xenstore: write %s", path);
+}
+
+int store_transact(struct xs_handle *store, void (*fill)(struct store_writer *writer, const void *context),
+                   const void *context, struct err *e)
+{
+    for (int tries = 0; tries < TRANSACTION_TRIES; tries++) {
+        struct store_writer writer = {.store = store, .transaction = xs_transaction_start(store), .e = e};
+        if (writer.transaction == XBT_NULL)
+            break;
+        fill(&writer, context);
+        if (xs_transaction_end(store, writer.transaction, writer.result < 0) || writer.result < 0)
+            return writer.result;
+        if (errno != EAGAIN)
+            break;
+    }
+    return err_sys(e, "xenstore: transaction");
+}
+
+int store_remove(struct xs_handle *store, struct err *e, const char *format, ...)
+{
+    char path[160];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(path, sizeof path, format, args);
+    va_end(args);
+    return xs_rm(store, XBT_NULL, path) || errno == ENOENT ? 0 : err_sys(e, "xenstore: remove %s", path);
+}
+
+int store_forget_domain(struct xs_handle *store, uint32_t domain, struct err *e)
+{
+    /* The guest can rewrite its front ends, so the back ends are found from our own list. */
+    char path[96];
+    snprintf(path, sizeof path, "/local/domain/%u/backends", domain);
+    unsigned count = 0;
+    scoped_free char **backends = xs_directory(store, XBT_NULL, path, &count);
+    for (unsigned i = 0; backends && i < count; i++)
+        if (store_remove(store, e, "/local/domain/%s/backend/vbd/%u", backends[i], domain) < 0)
+            return -1;
+    return store_remove(store, e, "/local/domain/%u", domain);
+}

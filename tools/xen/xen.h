@@ -1,0 +1,80 @@
+/* The toolstack. It knows domains and their devices, not containers. Any thread may call it; the calls
+ * that say so can take seconds, and belong off the event loop. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/uuid.h"
+
+struct xen;
+
+/* Fails with the reason if this is not the control domain of a Xen machine. */
+struct xen *xen_open(struct err *e);
+
+struct xen_host {
+    uint32_t cpus;
+    uint64_t free_memory;
+};
+int xen_host_info(struct xen *xen, struct xen_host *host, struct err *e);
+
+enum xen_domain_state { DOMAIN_RUNNING, DOMAIN_PAUSED, DOMAIN_POWERED_OFF, DOMAIN_CRASHED, DOMAIN_DYING };
+
+struct xen_domain {
+    uint32_t id;
+    struct uuid uuid;
+    enum xen_domain_state state;
+    bool idle; /* every vCPU waits for an event, so none is waiting for a CPU */
+    uint32_t vcpus;
+    uint64_t memory, cpu_ns;
+};
+
+struct xen_domains {
+    struct xen_domain *items; /* the caller frees it */
+    size_t count;
+};
+int xen_list_domains(struct xen *xen, struct xen_domains *domains, struct err *e);
+
+/* Ids are used again, so a domain is looked up by its UUID. */
+const struct xen_domain *xen_domains_find(const struct xen_domains *domains, const struct uuid *uuid);
+
+/* A descriptor that turns readable when some domain has stopped. Clear it, then list the domains. */
+int xen_watch_stops(struct xen *xen, struct err *e);
+void xen_clear_stops(struct xen *xen);
+
+struct xen_domain_spec {
+    struct uuid uuid;
+    uint64_t memory;
+    uint32_t vcpus;
+    const char *kernel_path; /* an uncompressed ELF */
+    const void *initrd;
+    size_t initrd_size;
+    const char *command_line;
+};
+
+struct xen_built_domain {
+    uint32_t id;
+    uint32_t console_port;
+};
+
+/* Slow. Builds a paused PV domain, which may write below `data` in its xenstore directory.
+ * After a failure, xen_destroy_domain removes what was made. */
+int xen_build_domain(struct xen *xen, const struct xen_domain_spec *spec, struct xen_built_domain *built,
+                     struct err *e);
+int xen_pause_domain(struct xen *xen, uint32_t domain, struct err *e);
+int xen_unpause_domain(struct xen *xen, uint32_t domain, struct err *e);
+
+/* Limits the domain to this many hundredths of one CPU's time. */
+int xen_cap_domain(struct xen *xen, uint32_t domain, uint16_t percent, struct err *e);
+
+struct xen_disk {
+    uint32_t backend; /* the domain that serves it */
+    dev_t device;     /* in that domain */
+    uint32_t index;   /* 0 is xvda; below 16 */
+    bool writable;
+};
+
+/* Offers the disk without waiting for the domain to connect to it. */
+int xen_attach_disk(struct xen *xen, uint32_t domain, const struct xen_disk *disk, struct err *e);
+
+/* Slow. Removes the domain, its devices and its xenstore entries, whichever of them exist. */
+int xen_destroy_domain(struct xen *xen, const struct uuid *uuid, struct err *e);

@@ -1,0 +1,134 @@
+#include "zone-init/cgroup.h"
+
+#include <ftw.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "lib/file.h"
+#include "lib/units.h"
+#include "zone-init/counters.h"
+#include "zone-init/loop.h"
+#include "zone-init/mounts.h"
+#include "zone-init/retry.h"
+
+#define PARENT ZONE_CGROUPS "/containers"
+#define CONTROLLERS "+cpu +memory +pids"
+#define CPU_PERIOD_US 100000
+#define CPU_QUOTA_MIN_US 1000
+
+/* What a small process costs, with its page tables and stacks. */
+#define MEMORY_PER_TASK (128 * KIB)
+#define TASKS_MAX 16384
+
+static int write_number(int dir, const char *path, uint64_t number, struct err *e)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%" PRIu64, number);
+    return file_write_text(dir, path, text, e);
+}
+
+int cgroups_open(struct err *e)
+{
+    if (file_write_text(AT_FDCWD, ZONE_CGROUPS "/cgroup.subtree_control", CONTROLLERS, e) < 0)
+        return err_wrap(e, "enable the cpu, memory and pids controllers");
+    if (dir_make(PARENT, 0755, e) < 0 ||
+        file_write_text(AT_FDCWD, PARENT "/cgroup.subtree_control", CONTROLLERS, e) < 0)
+        return -1;
+    struct zone_memory memory = zone_memory_read();
+    uint64_t reserve = MIN(3 * MIB + memory.total / 32, memory.available / 2);
+    if (write_number(AT_FDCWD, PARENT "/memory.max", memory.available - reserve, e) < 0)
+        return -1;
+    return write_number(AT_FDCWD, PARENT "/pids.max", MIN(memory.total / MEMORY_PER_TASK, TASKS_MAX), e);
+}
+
+static int set_limits(int directory, const StartContainer *container, struct err *e)
+{
+    if (container->memory_limit && write_number(directory, "memory.max", container->memory_limit, e) < 0)
+        return -1;
+    if (!container->cpu_limit_millis)
+        return 0;
+    uint64_t quota = MAX((uint64_t)container->cpu_limit_millis * CPU_PERIOD_US / 1000, CPU_QUOTA_MIN_US);
+    scoped_free char *text = xasprintf("%" PRIu64 " %d", quota, CPU_PERIOD_US);
+    return file_write_text(directory, "cpu.max", text, e);
+}
+
+int cgroup_create(struct cgroup *cgroup, const StartContainer *container, struct err *e)
+{
+    scoped_free char *path = xasprintf(PARENT "/%u", container->container);
+    if (mkdir(path, 0755) < 0 || (cgroup->directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+        (cgroup->events = openat(cgroup->directory, "memory.events", O_RDONLY | O_CLOEXEC)) < 0)
+        return err_sys(e, "create the cgroup %s", path);
+    return loop_watch(cgroup->events, EPOLLPRI, e) < 0 ? -1 : set_limits(cgroup->directory, container, e);
+}
+
+void cgroup_close(struct cgroup *cgroup)
+{
+    loop_close(&cgroup->events);
+    fd_close(&cgroup->directory);
+}
+
+static int delete_directory(const char *path, const struct stat *status, int kind, struct FTW *position)
+{
+    (void)status, (void)position;
+    return kind == FTW_DP ? retry_while_busy(rmdir(path)) : 0;
+}
+
+int cgroup_delete(uint32_t container, struct err *e)
+{
+    scoped_free char *path = xasprintf(PARENT "/%u", container);
+    if (rmdir(path) == 0 || errno == ENOENT || nftw(path, delete_directory, 16, FTW_DEPTH | FTW_PHYS) == 0)
+        return 0;
+    return err_sys(e, "delete the cgroup %s", path);
+}
+
+static void count_oom_kills(struct cgroup *cgroup)
+{
+    struct counters events = counters_read(cgroup->events);
+    uint64_t kills = counters_get(&events, "oom_kill ");
+    cgroup->oom_kills = MAX(cgroup->oom_kills, kills);
+}
+
+void cgroup_advance(struct cgroup *cgroup)
+{
+    if (loop_ready(cgroup->events)) {
+        loop_clear(cgroup->events);
+        count_oom_kills(cgroup);
+    }
+}
+
+bool cgroup_blame_oom(struct cgroup *cgroup, uint64_t kills_before)
+{
+    /* The kernel counts before it kills, but may announce it later. */
+    count_oom_kills(cgroup);
+    if (cgroup->oom_kills <= MAX(kills_before, cgroup->oom_kills_blamed))
+        return false;
+    cgroup->oom_kills_blamed++;
+    return true;
+}
+
+void cgroup_usage(const struct cgroup *cgroup, ContainerUsage *usage)
+{
+    struct counters counters = counters_read_at(cgroup->directory, "cpu.stat");
+    usage->cpu_ns = counters_get(&counters, "usage_usec ") * NS_PER_US;
+    counters = counters_read_at(cgroup->directory, "memory.current");
+    usage->memory_bytes = counters_get(&counters, "");
+    counters = counters_read_at(cgroup->directory, "pids.current");
+    usage->processes = (uint32_t)counters_get(&counters, "");
+}
+
+int cgroup_open_of(pid_t pid, struct err *e)
+{
+    scoped_free char *file = xasprintf("/proc/%d/cgroup", pid);
+    scoped_free char *text = file_read(AT_FDCWD, file, 16 * KIB, NULL, e);
+    if (!text)
+        return -1;
+    const char *unified = strstr(text, "0::/");
+    if (!unified)
+        return err_set(e, ENOENT, "%s names no cgroup", file);
+    unified += strlen("0::");
+    scoped_free char *path = xasprintf(ZONE_CGROUPS "%.*s", (int)strcspn(unified, "\n"), unified);
+    int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return directory < 0 ? err_sys(e, "open %s", path) : directory;
+}

@@ -1,0 +1,34 @@
+/* A cgroup per container, under one parent whose limits leave PID 1 and the kernel enough to work with. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/base.h"
+#include "zone-init/wire.h"
+
+struct cgroup {
+    int directory, events; /* -1 until it is created */
+    uint64_t oom_kills;
+    uint64_t oom_kills_blamed; /* how many of them an exit was put down to */
+};
+
+int cgroups_open(struct err *e);
+
+/* Even on failure it is to be closed and deleted. */
+int cgroup_create(struct cgroup *cgroup, const StartContainer *container, struct err *e);
+void cgroup_close(struct cgroup *cgroup);
+
+/* In a child. Takes along what a privileged container made inside it. */
+int cgroup_delete(uint32_t container, struct err *e);
+
+/* Updates `oom_kills` if the kernel has announced a change. */
+void cgroup_advance(struct cgroup *cgroup);
+
+/* Whether the OOM killer explains the death of a process that started when `oom_kills` was `kills_before`.
+ * Each kill explains one. */
+bool cgroup_blame_oom(struct cgroup *cgroup, uint64_t kills_before);
+
+void cgroup_usage(const struct cgroup *cgroup, ContainerUsage *usage);
+
+/* Returns the directory of the cgroup that the process is in now. */
+int cgroup_open_of(pid_t pid, struct err *e);

@@ -1,0 +1,109 @@
+#include "zone-init/configure.h"
+
+#include <fcntl.h>
+#include <linux/random.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <time.h>
+
+#include "lib/units.h"
+#include "zone-init/child.h"
+#include "zone-init/disk.h"
+#include "zone-init/modules.h"
+#include "zone-init/mounts.h"
+
+#define ENTROPY_MAX 4096
+
+static bool configured;
+static struct {
+    enum { ADDONS_ABSENT, ADDONS_MOUNTING, ADDONS_MOUNTED } state;
+    struct partition *partition;
+    struct child mounter;
+    struct err failure;
+} addons;
+
+static int add_entropy(const ProtobufCBinaryData *entropy, struct err *e)
+{
+    if (entropy->len > ENTROPY_MAX)
+        return err_set(e, EINVAL, "more than %d bytes of entropy were given", ENTROPY_MAX);
+    scoped_free struct rand_pool_info *pool = xcalloc(1, sizeof *pool + entropy->len);
+    pool->entropy_count = (int)entropy->len * 8;
+    pool->buf_size = (int)entropy->len;
+    memcpy(pool->buf, entropy->data, entropy->len);
+    /* Without the reseed, a generator that is already running would not use it for up to a minute. */
+    scoped_fd int fd = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
+    if (fd < 0 || ioctl(fd, RNDADDENTROPY, pool) < 0 || ioctl(fd, RNDRESEEDCRNG) < 0)
+        return err_sys(e, "seed the random number generator");
+    return 0;
+}
+
+static int set_clock(uint64_t ns, struct err *e)
+{
+    struct timespec time = {.tv_sec = (time_t)(ns / NS_PER_S), .tv_nsec = (long)(ns % NS_PER_S)};
+    return clock_settime(CLOCK_REALTIME, &time) < 0 ? err_sys(e, "set the clock") : 0;
+}
+
+static int run_mounter(const void *context, struct failure *failure)
+{
+    struct err *e = &failure->err;
+    if (partition_mount(context, ZONE_ADDONS, "squashfs", MS_RDONLY | MS_NODEV, NULL, e) < 0)
+        return -1;
+    int result = modules_publish(ZONE_ADDONS "/modules", e);
+    if (result < 0)
+        umount2(ZONE_ADDONS, MNT_DETACH);
+    return result;
+}
+
+/* The partition is kept after a failure, for the next try: a zone's kernel never changes. */
+static int begin_mounting(const Extent *extent, struct err *e)
+{
+    if (!addons.partition && !(addons.partition = partition_claim(DISK_IMAGES, extent, e)))
+        return -1;
+    if (child_spawn(&addons.mounter, &(struct child_plan){.run = run_mounter, .context = addons.partition},
+                    e) < 0)
+        return -1;
+    addons.state = ADDONS_MOUNTING;
+    return 0;
+}
+
+int configure_apply(const Configure *request, struct err *e)
+{
+    if (request->realtime_ns && set_clock(request->realtime_ns, e) < 0)
+        return -1;
+    if (*request->hostname && sethostname(request->hostname, strlen(request->hostname)) < 0)
+        return err_sys(e, "set the host name \"%.100s\"", request->hostname);
+    if (request->entropy.len && add_entropy(&request->entropy, e) < 0)
+        return -1;
+    addons.failure.code = 0;
+    const Extent *extent = request->kernel_addons;
+    if (extent && extent->size && addons.state == ADDONS_ABSENT && begin_mounting(extent, e) < 0)
+        return err_wrap(e, "mount the kernel's addons");
+    configured = true;
+    return 0;
+}
+
+void configure_advance(void)
+{
+    if (addons.state != ADDONS_MOUNTING || addons.mounter.alive)
+        return;
+    addons.state = ADDONS_MOUNTED;
+    if (child_result(&addons.mounter, &addons.failure) < 0) {
+        addons.state = ADDONS_ABSENT;
+        err_prepend(&addons.failure, "mount the kernel's addons");
+    }
+}
+
+bool configure_is_settled(void)
+{
+    return configured && addons.state != ADDONS_MOUNTING;
+}
+
+const struct err *configure_failure(void)
+{
+    return addons.failure.code ? &addons.failure : NULL;
+}
+
+bool configure_has_modules(void)
+{
+    return addons.state == ADDONS_MOUNTED;
+}

@@ -1,0 +1,16 @@
+/* What makes an anonymous zone a particular one: name, entropy, clock and kernel modules. */
+#pragma once
+
+#include "lib/base.h"
+#include "zone-init/wire.h"
+
+/* Applies the request, and begins to mount the kernel's addons if they are not mounted yet. */
+int configure_apply(const Configure *request, struct err *e);
+void configure_advance(void);
+
+/* The zone has been configured, and no mount is under way: containers may start. */
+bool configure_is_settled(void);
+
+/* Once it is settled: why the addons could not be mounted, or NULL. */
+const struct err *configure_failure(void);
+bool configure_has_modules(void);

@@ -1,0 +1,19 @@
+/* Numbers from the kernel's text files. One that cannot be read counts as 0. */
+#pragma once
+
+#include "lib/base.h"
+
+struct counters {
+    char text[512]; /* the start of the file, which is where all that we want is */
+};
+
+struct counters counters_read(int fd);
+struct counters counters_read_at(int dir, const char *path);
+
+/* The number on the first line that starts with `key`. "" is the first line. */
+uint64_t counters_get(const struct counters *counters, const char *key);
+
+struct zone_memory {
+    uint64_t total, available;
+};
+struct zone_memory zone_memory_read(void);

@@ -1,0 +1,99 @@
+#include "zone-init/devices.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "lib/text.h"
+#include "zone-init/mounts.h"
+
+#define DEVICE_DEPTH_MAX 8
+
+static const struct {
+    const char *path;
+    unsigned major, minor;
+} standard_nodes[] = {
+    {"/dev/null", 1, 3},   {"/dev/zero", 1, 5},    {"/dev/full", 1, 7},
+    {"/dev/random", 1, 8}, {"/dev/urandom", 1, 9}, {"/dev/tty", 5, 0},
+};
+
+static const struct {
+    const char *path, *target;
+} standard_links[] = {
+    {"/dev/fd", "/proc/self/fd"},       {"/dev/stdin", "/proc/self/fd/0"}, {"/dev/stdout", "/proc/self/fd/1"},
+    {"/dev/stderr", "/proc/self/fd/2"}, {"/dev/ptmx", "pts/ptmx"},
+};
+
+static int make_standard_entries(struct err *e)
+{
+    for (size_t i = 0; i < COUNT_OF(standard_nodes); i++) {
+        dev_t device = makedev(standard_nodes[i].major, standard_nodes[i].minor);
+        if (mknod(standard_nodes[i].path, S_IFCHR | 0666, device) < 0)
+            return err_sys(e, "make %s", standard_nodes[i].path);
+    }
+    for (size_t i = 0; i < COUNT_OF(standard_links); i++)
+        if (symlink(standard_links[i].target, standard_links[i].path) < 0)
+            return err_sys(e, "make %s", standard_links[i].path);
+    if (mkdir("/dev/pts", 0755) < 0 || mkdir("/dev/shm", 0755) < 0 || mkdir("/dev/mqueue", 0755) < 0)
+        return err_sys(e, "make the directories of /dev");
+    return 0;
+}
+
+/* The container may make nodes, so no place that it can write may honour them. The standard ones keep
+ * working because each is a mount of its own, made before /dev became nodev. */
+static int allow_only_standard_nodes(struct err *e)
+{
+    for (size_t i = 0; i < COUNT_OF(standard_nodes); i++)
+        if (mount_bind(standard_nodes[i].path, standard_nodes[i].path, e) < 0)
+            return -1;
+    return mount_set_flags("/dev", MS_NOSUID | MS_NODEV, e);
+}
+
+static void directory_close(DIR **directory)
+{
+    if (*directory)
+        closedir(*directory);
+}
+
+/* Copies the nodes in `name` under `parent` to `target`, but for those that are there already. */
+static int copy_nodes(int parent, const char *name, const char *target, unsigned depth, struct err *e)
+{
+    int source = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    scoped(directory_close) DIR *directory = source < 0 ? NULL : fdopendir(source);
+    if (!directory)
+        return err_sys(e, "list the zone's %s", target);
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        struct stat status;
+        if (entry->d_name[0] == '.' || text_equal(entry->d_name, "console") ||
+            fstatat(source, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        scoped_free char *path = xasprintf("%s/%s", target, entry->d_name);
+        if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)) {
+            if (mknod(path, status.st_mode, status.st_rdev) < 0 && errno != EEXIST)
+                return err_sys(e, "make %s", path);
+        } else if (S_ISDIR(status.st_mode) && depth < DEVICE_DEPTH_MAX && mkdir(path, 0755) == 0) {
+            if (copy_nodes(source, entry->d_name, path, depth + 1, e) < 0)
+                return -1;
+        }
+    }
+    return 0;
+}
+
+int devices_mount(int shm, int zone_devices, struct err *e)
+{
+    if (mount_virtual("tmpfs", "/dev", MS_NOSUID, "mode=755,size=65536k", e) < 0 ||
+        make_standard_entries(e) < 0 ||
+        (zone_devices < 0 ? allow_only_standard_nodes(e) : copy_nodes(zone_devices, ".", "/dev", 0, e)) < 0 ||
+        mount_virtual("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC, "ptmxmode=0666,mode=0620,gid=5", e) < 0 ||
+        mount_virtual("mqueue", "/dev/mqueue", MS_INERT, NULL, e) < 0)
+        return -1;
+    return mount_attach(shm, "/dev/shm", e);
+}
+
+int devices_add_console(struct err *e)
+{
+    if (mknod("/dev/console", S_IFREG | 0600, 0) < 0)
+        return err_sys(e, "make /dev/console");
+    return mount_bind("/dev/pts/0", "/dev/console", e);
+}

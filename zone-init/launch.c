@@ -1,0 +1,123 @@
+#include "zone-init/launch.h"
+
+#include <grp.h>
+#include <linux/capability.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include "lib/file.h"
+#include "zone-init/child.h"
+#include "zone-init/devices.h"
+#include "zone-init/program.h"
+#include "zone-init/user.h"
+
+#define CAPABILITY(name) ((uint64_t)1 << CAP_##name)
+
+/* Docker's. */
+static const uint64_t default_capabilities =
+    CAPABILITY(CHOWN) | CAPABILITY(DAC_OVERRIDE) | CAPABILITY(FOWNER) | CAPABILITY(FSETID) |
+    CAPABILITY(KILL) | CAPABILITY(SETGID) | CAPABILITY(SETUID) | CAPABILITY(SETPCAP) |
+    CAPABILITY(NET_BIND_SERVICE) | CAPABILITY(NET_RAW) | CAPABILITY(SYS_CHROOT) | CAPABILITY(MKNOD) |
+    CAPABILITY(AUDIT_WRITE) | CAPABILITY(SETFCAP);
+
+/* The bounding set is all it takes: execve gives root exactly that set, and others their file's share of it.
+ * Until then, holding more than the container does keeps its processes from tracing this one. */
+static int limit_capabilities(struct err *e)
+{
+    for (unsigned capability = 0; capability < 64; capability++) {
+        if (default_capabilities >> capability & 1 || prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
+            continue;
+        return errno == EINVAL ? 0 : err_sys(e, "drop capability %u", capability);
+    }
+    return 0;
+}
+
+static int open_terminal(const TerminalSize *size, struct err *e)
+{
+    scoped_fd int master = open("/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    int locked = 0;
+    if (master < 0 || ioctl(master, TIOCSPTLCK, &locked) < 0)
+        return err_sys(e, "make a terminal");
+    scoped_fd int slave = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (slave < 0 || ioctl(slave, TIOCSCTTY, 0) < 0)
+        return err_sys(e, "open the terminal");
+    if (size) {
+        struct winsize window = {.ws_row = MIN(size->rows, UINT16_MAX),
+                                 .ws_col = MIN(size->columns, UINT16_MAX)};
+        if (ioctl(slave, TIOCSWINSZ, &window) < 0)
+            return err_sys(e, "set the terminal's size");
+    }
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (dup2(slave, fd) < 0)
+            return err_sys(e, "use the terminal");
+    return child_send_terminal(master, e);
+}
+
+/* Opening /dev/stdout checks the owner of the pipe or terminal behind it. */
+static int give_streams(const ProcessSpec *spec, uid_t uid, struct err *e)
+{
+    int first = spec->terminal || spec->open_input ? STDIN_FILENO : STDOUT_FILENO;
+    int last = spec->terminal ? STDIN_FILENO : STDERR_FILENO;
+    for (int fd = first; uid != 0 && fd <= last; fd++)
+        if (fchown(fd, uid, (gid_t)-1) < 0)
+            return err_sys(e, "give the standard streams to user %u", uid);
+    return 0;
+}
+
+static int enter_directory(const char *directory, bool may_create, struct err *e)
+{
+    if (!*directory || chdir(directory) == 0)
+        return 0;
+    if (errno == ENOENT && may_create) {
+        if (dir_make(directory, 0755, e) < 0)
+            return err_wrap(e, "create the working directory");
+        if (chdir(directory) == 0)
+            return 0;
+    }
+    return err_sys(e, "enter the working directory %.256s", directory);
+}
+
+static int become(const struct user *user, struct err *e)
+{
+    if (setgroups(user->group_count, user->groups) < 0 || (user->gid != 0 && setgid(user->gid) < 0) ||
+        (user->uid != 0 && setuid(user->uid) < 0))
+        return err_sys(e, "become user %u:%u", user->uid, user->gid);
+    return 0;
+}
+
+/* PID 1 catches and ignores no signal, so only the mask is left to reset. */
+static int start_session(struct err *e)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    umask(022);
+    return setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 ? err_sys(e, "start a session") : 0;
+}
+
+int launch(const StartContainer *container, const ProcessSpec *exec, struct failure *failure)
+{
+    struct err *e = &failure->err;
+    const ProcessSpec *first = container->process, *spec = exec ? exec : first;
+    scoped(user_free) struct user user = {0};
+    if (user_resolve(*spec->user ? spec->user : first->user, "/etc", &user, e) < 0)
+        return -1;
+
+    struct utsname names;
+    uname(&names);
+    struct environment_defaults defaults = {names.nodename, user.home, spec->terminal};
+    scoped(environment_free) struct environment environment = {0};
+    if (environment_build(&environment, &defaults, first, exec, e) < 0 || start_session(e) < 0)
+        return -1;
+
+    if (spec->terminal &&
+        (open_terminal(spec->terminal_size, e) < 0 || (!exec && devices_add_console(e) < 0)))
+        return -1;
+    if (give_streams(spec, user.uid, e) < 0 ||
+        enter_directory(*spec->directory ? spec->directory : first->directory, !exec, e) < 0 ||
+        (!container->privileged && limit_capabilities(e) < 0) || become(&user, e) < 0)
+        return -1;
+    return program_run(spec, &environment, failure);
+}

@@ -1,0 +1,75 @@
+#include "zone-init/report.h"
+
+#include "lib/units.h"
+#include "zone-init/container.h"
+#include "zone-init/counters.h"
+#include "zone-init/loop.h"
+
+#define INTERVAL_MIN_MS 10U
+#define NEVER UINT64_MAX
+
+static struct idm_stream *stream;
+static uint64_t interval_ns, next_heartbeat = NEVER;
+
+void report_open(struct idm *link)
+{
+    stream = idm_open_durable(link, IDM_REPORT_STREAM, NULL);
+}
+
+void report_set_interval(uint32_t interval_ms)
+{
+    interval_ns = interval_ms ? MAX(interval_ms, INTERVAL_MIN_MS) * NS_PER_MS : 0;
+    next_heartbeat = 0;
+}
+
+static void send_heartbeat(void)
+{
+    ContainerUsage usages[CONTAINERS_MAX], *list[CONTAINERS_MAX];
+    struct zone_memory memory = zone_memory_read();
+    Hedge__Idm__Heartbeat heartbeat = HEDGE__IDM__HEARTBEAT__INIT;
+    heartbeat.memory_total = memory.total;
+    heartbeat.memory_available = memory.available;
+    heartbeat.containers = list;
+
+    const struct container *container;
+    TAILQ_FOREACH (container, &containers, next) {
+        if (container->main.state != PROCESS_RUNNING)
+            continue;
+        ContainerUsage *usage = &usages[heartbeat.n_containers];
+        hedge__idm__container_usage__init(usage);
+        usage->container = container->id;
+        cgroup_usage(&container->cgroup, usage);
+        list[heartbeat.n_containers++] = usage;
+    }
+    struct err e;
+    idm_send(stream, from_zone(HEARTBEAT, .heartbeat = &heartbeat), &e);
+}
+
+static void send_oom_events(struct container *container)
+{
+    Hedge__Idm__Event event = HEDGE__IDM__EVENT__INIT;
+    event.kind = HEDGE__IDM__EVENT__KIND__OOM_KILL;
+    event.container = container->id;
+    struct err e;
+    while (container->oom_kills_reported < container->cgroup.oom_kills && idm_can_send(stream)) {
+        idm_send(stream, from_zone(EVENT, .event = &event), &e);
+        container->oom_kills_reported++;
+    }
+}
+
+void report_advance(void)
+{
+    struct container *container;
+    TAILQ_FOREACH (container, &containers, next)
+        send_oom_events(container);
+
+    /* Without credit nobody is listening. The heartbeat that is due goes out when that changes. */
+    if (next_heartbeat == NEVER || !idm_can_send(stream))
+        return;
+    uint64_t now = monotonic_ns();
+    if (now >= next_heartbeat) {
+        send_heartbeat();
+        next_heartbeat = interval_ns ? now + interval_ns : NEVER;
+    }
+    loop_wake_at(next_heartbeat);
+}

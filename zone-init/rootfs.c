@@ -1,0 +1,188 @@
+#include "zone-init/rootfs.h"
+
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+
+#include "lib/file.h"
+#include "zone-init/devices.h"
+#include "zone-init/mounts.h"
+#include "zone-init/parcel.h"
+
+/* Linux 6.1 has no header for these. */
+#define EXT4_SHUTDOWN _IOR('X', 125, uint32_t)
+#define EXT4_SHUTDOWN_WITHOUT_FLUSH 2
+
+/* Scratch space does not outlive the zone, so nothing is done for the sake of surviving a crash. */
+#define SCRATCH_OPTIONS "noinit_itable,no_prefetch_block_bitmaps,nobarrier,noauto_da_alloc"
+
+/* index keeps hard links whole when one is written, redirect_dir lets the image's directories be renamed,
+ * xino gives all files one st_dev, and volatile drops every sync. */
+#define OVERLAY_OPTIONS \
+    "lowerdir=" STAGE_IMAGE ",upperdir=" STAGE_SCRATCH "/upper,workdir=" STAGE_SCRATCH "/work," \
+    "index=on,redirect_dir=on,xino=on,metacopy=off,volatile"
+
+enum { ANCHORED_NAMESPACE, ANCHORED_SCRATCH };
+
+static const char hosts[] = "127.0.0.1\tlocalhost\n"
+                            "::1\tlocalhost ip6-localhost ip6-loopback\n"
+                            "fe00::0\tip6-localnet\n"
+                            "ff00::0\tip6-mcastprefix\n"
+                            "ff02::1\tip6-allnodes\n"
+                            "ff02::2\tip6-allrouters\n";
+
+/* Docker's lists. */
+static const char *const masked_files[] = {
+    "/proc/interrupts",  "/proc/kcore",      "/proc/keys",        "/proc/latency_stats",
+    "/proc/sched_debug", "/proc/timer_list", "/proc/timer_stats",
+};
+static const char *const masked_directories[] = {
+    "/proc/acpi", "/proc/asound", "/proc/scsi", "/sys/firmware", "/sys/devices/virtual/powercap",
+};
+static const char *const read_only_paths[] = {
+    "/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger",
+};
+
+static int drop_anchor(int anchor, struct err *e)
+{
+    scoped_fd int namespace = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+    scoped_fd int scratch = open(STAGE_SCRATCH, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const int fds[] = {[ANCHORED_NAMESPACE] = namespace, [ANCHORED_SCRATCH] = scratch};
+    if (namespace < 0 || scratch < 0 || parcel_send(anchor, "", 1, fds, COUNT_OF(fds)) < 0)
+        return err_sys(e, "hold the container's mounts");
+    return 0;
+}
+
+/* An overlay's root has the owner and mode of its upper directory. */
+static int make_layers(struct err *e)
+{
+    struct stat root;
+    if (stat(STAGE_IMAGE, &root) < 0 || mkdir(STAGE_SCRATCH "/work", 0700) < 0 ||
+        mkdir(STAGE_SCRATCH "/upper", 0700) < 0 ||
+        chown(STAGE_SCRATCH "/upper", root.st_uid, root.st_gid) < 0 ||
+        chmod(STAGE_SCRATCH "/upper", root.st_mode & ALLPERMS) < 0)
+        return err_sys(e, "prepare the scratch space");
+    return 0;
+}
+
+static int mount_root(const struct rootfs *rootfs, int anchor, struct err *e)
+{
+    if (partition_mount(rootfs->image, STAGE_IMAGE, "squashfs", MS_RDONLY, NULL, e) < 0)
+        return err_wrap(e, "open the image");
+    if (partition_mount(rootfs->scratch, STAGE_SCRATCH, "ext4", 0, SCRATCH_OPTIONS, e) < 0)
+        return err_wrap(e, "open the scratch space");
+    if (drop_anchor(anchor, e) < 0 || make_layers(e) < 0)
+        return -1;
+    return mount_virtual("overlay", STAGE_ROOT, rootfs->privileged ? 0 : MS_NODEV, OVERLAY_OPTIONS, e);
+}
+
+static int change_root(struct err *e)
+{
+    if (chdir(STAGE_ROOT) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0)
+        return err_sys(e, "change to the container's root");
+    return 0;
+}
+
+/* Replaces whatever else the image has there. `look` is stat to accept a link to a directory, or lstat. */
+static int ensure_directory(const char *path, int (*look)(const char *, struct stat *), struct err *e)
+{
+    struct stat status;
+    if (look(path, &status) == 0 && S_ISDIR(status.st_mode))
+        return 0;
+    if (mkdir(path, 0755) < 0 && (errno != EEXIST || unlink(path) < 0 || mkdir(path, 0755) < 0))
+        return err_sys(e, "make the directory %s", path);
+    return 0;
+}
+
+static int replace_file(const char *path, const char *text, struct err *e)
+{
+    if (unlink(path) < 0 && errno != ENOENT)
+        return err_sys(e, "replace the image's %s", path);
+    scoped_fd int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    if (fd < 0 || write_all(fd, text, strlen(text)) < 0)
+        return err_sys(e, "write %s", path);
+    return 0;
+}
+
+static int write_network_files(struct err *e)
+{
+    struct utsname names;
+    uname(&names);
+    scoped_free char *hostname = xasprintf("%s\n", names.nodename);
+    if (ensure_directory("/etc", stat, e) < 0 || replace_file("/etc/hostname", hostname, e) < 0 ||
+        replace_file("/etc/hosts", hosts, e) < 0)
+        return -1;
+    return replace_file("/etc/resolv.conf", "", e);
+}
+
+static int attach_modules(int modules, struct err *e)
+{
+    if (ensure_directory("/lib", stat, e) < 0 || ensure_directory("/lib/modules", stat, e) < 0)
+        return -1;
+    return mount_attach(modules, "/lib/modules", e);
+}
+
+static int mount_kernel_views(bool privileged, struct err *e)
+{
+    unsigned long flags = MS_INERT | (privileged ? 0 : MS_RDONLY);
+    if (mount_virtual("sysfs", "/sys", flags, NULL, e) < 0 ||
+        mount_virtual("cgroup2", "/sys/fs/cgroup", flags, NULL, e) < 0)
+        return -1;
+    return mount_virtual("proc", "/proc", MS_INERT, NULL, e);
+}
+
+/* Which of these paths exist depends on the kernel. */
+static int hide_kernel_controls(struct err *e)
+{
+    for (size_t i = 0; i < COUNT_OF(masked_files); i++)
+        if (mount_bind("/dev/null", masked_files[i], e) < 0 && e->code != ENOENT)
+            return -1;
+    for (size_t i = 0; i < COUNT_OF(masked_directories); i++)
+        if (mount_virtual("tmpfs", masked_directories[i], MS_RDONLY | MS_INERT, NULL, e) < 0 &&
+            e->code != ENOENT)
+            return -1;
+    for (size_t i = 0; i < COUNT_OF(read_only_paths); i++) {
+        const char *path = read_only_paths[i];
+        if ((mount_bind(path, path, e) < 0 || mount_set_flags(path, MS_RDONLY | MS_INERT, e) < 0) &&
+            e->code != ENOENT)
+            return -1;
+    }
+    return 0;
+}
+
+int rootfs_enter(const struct rootfs *rootfs, int anchor, struct err *e)
+{
+    umask(0);
+    if (mount_root(rootfs, anchor, e) < 0)
+        return -1;
+
+    scoped_fd int shm = mount_copy(ZONE_SHM, e), modules = -1, zone_devices = -1;
+    if (shm < 0 || (rootfs->with_modules && (modules = mount_copy(ZONE_MODULES, e)) < 0))
+        return -1;
+    if (rootfs->privileged && (zone_devices = open("/dev", O_PATH | O_CLOEXEC)) < 0)
+        return err_sys(e, "open the zone's /dev");
+
+    /* From here on the image's links can only lead to its own files. /proc, whose links could lead out
+     * through the descriptors above, comes after the last path that the image has a say in. */
+    if (change_root(e) < 0 || ensure_directory("/dev", lstat, e) < 0 ||
+        ensure_directory("/sys", lstat, e) < 0 || ensure_directory("/proc", lstat, e) < 0 ||
+        write_network_files(e) < 0 || (modules >= 0 && attach_modules(modules, e) < 0) ||
+        devices_mount(shm, zone_devices, e) < 0 || mount_kernel_views(rootfs->privileged, e) < 0)
+        return -1;
+    return rootfs->privileged ? 0 : hide_kernel_controls(e);
+}
+
+int rootfs_destroy(const struct rootfs *rootfs, int anchor, struct err *e)
+{
+    char byte;
+    int fds[PARCEL_FDS_MAX];
+    if (parcel_receive(anchor, &byte, 1, fds) > 0) {
+        /* Otherwise unmounting first writes out all that the container left in the cache. */
+        ioctl(fds[ANCHORED_SCRATCH], EXT4_SHUTDOWN, &(uint32_t){EXT4_SHUTDOWN_WITHOUT_FLUSH});
+        fd_close(&fds[ANCHORED_SCRATCH]);
+        fd_close(&fds[ANCHORED_NAMESPACE]);
+    }
+    return partition_delete(rootfs->scratch, e) < 0 ? -1 : partition_delete(rootfs->image, e);
+}

@@ -1,0 +1,12 @@
+/* Shedding privileges, in two stages. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/base.h"
+
+/* Leaves the process in `dir` as its root, as `uid`, with no capability and no way to gain one. */
+int confine_identity(int dir, uid_t uid, struct err *e);
+
+/* From here on, a system call that the warden's steady state does not need kills the process. */
+int confine_system_calls(struct err *e);

@@ -1,0 +1,85 @@
+/* The report stream: heartbeats, which zoned hears of only when they stop, and events. */
+#include "daemon/warden/warden.h"
+#include "lib/message.h"
+#include "lib/units.h"
+
+/* Ten events a second, in bursts of up to EVENTS_KEPT. */
+#define EVENT_PRICE_NS (100 * NS_PER_MS)
+
+/* Enough pumps to get through a full ring of the smallest frames. */
+enum { GRACE_TURNS = 64 };
+
+void report_heard(struct warden *w)
+{
+    w->status_due |= w->report.silent;
+    w->report.silent = false;
+    w->report.heard_at = w->now;
+    w->report.grace_turns = 0;
+}
+
+uint64_t report_deadline(const struct warden *w)
+{
+    const struct report *report = &w->report;
+    return report->silence_ns && !report->silent && !w->broken ? report->heard_at + report->silence_ns : 0;
+}
+
+/* Runs after the pump, so a warden that was starved itself does not blame the zone. */
+void report_judge_silence(struct warden *w)
+{
+    uint64_t deadline = report_deadline(w);
+    if (!deadline || w->now < deadline || (w->busy && w->report.grace_turns++ < GRACE_TURNS))
+        return;
+    w->report.silent = w->status_due = true;
+}
+
+static void take_heartbeat(struct report *report, const Hedge__Idm__Heartbeat *heartbeat)
+{
+    report->memory_total = heartbeat->memory_total;
+    report->memory_available = heartbeat->memory_available;
+    report->usage = xreallocarray(report->usage, heartbeat->n_containers, sizeof *report->usage);
+    report->usage_count = heartbeat->n_containers;
+    for (size_t i = 0; i < heartbeat->n_containers; i++) {
+        const Hedge__Idm__ContainerUsage *from = heartbeat->containers[i];
+        Hedge__Idm__ContainerUsage *to = &report->usage[i];
+        hedge__idm__container_usage__init(to);
+        to->container = from->container;
+        to->cpu_ns = from->cpu_ns;
+        to->memory_bytes = from->memory_bytes;
+        to->processes = from->processes;
+    }
+    report_heard(report->warden);
+}
+
+static void take_event(struct report *report, const Hedge__Idm__Event *event)
+{
+    uint64_t now = report->warden->now, paid_until = MAX(report->events_paid_until, now) + EVENT_PRICE_NS;
+    if (paid_until > now + EVENTS_KEPT * EVENT_PRICE_NS || report->event_count == EVENTS_KEPT)
+        return;
+    report->events_paid_until = paid_until;
+    if (!protobuf_c_enum_descriptor_get_value(&hedge__idm__event__kind__descriptor, (int)event->kind) ||
+        !containers_know(report->warden, event->container))
+        return;
+    Hedge__Idm__Event *kept = &report->events[report->event_count++];
+    hedge__idm__event__init(kept);
+    kept->kind = event->kind;
+    kept->container = event->container;
+}
+
+static int received(void *self, const struct idm_message *untrusted_message, struct err *e)
+{
+    scoped_message Hedge__Idm__FromZone *message = check_message(untrusted_message, e);
+    if (!message)
+        return -1;
+    if (message->kind_case == HEDGE__IDM__FROM_ZONE__KIND_HEARTBEAT)
+        take_heartbeat(self, message->heartbeat);
+    else if (message->kind_case == HEDGE__IDM__FROM_ZONE__KIND_EVENT)
+        take_event(self, message->event);
+    else
+        return check_refuse_kind(message, "on the report stream", e);
+    return IDM_CONSUMED;
+}
+
+void report_init(struct warden *w)
+{
+    w->report = (struct report){.receiver.received = received, .warden = w};
+}

@@ -26,6 +26,7 @@ struct rpc_stream {
     grpc_metadata_array headers, trailers;
     grpc_status_code status;
     grpc_slice details;
+    gpr_timespec deadline;
     bool over;
 };
 
@@ -70,8 +71,14 @@ static bool batch_wait(struct rpc_stream *stream, struct batch *batch)
     if (!batch->pending)
         return false;
     batch->pending = false;
-    return grpc_completion_queue_pluck(stream->queue, batch, gpr_inf_future(GPR_CLOCK_REALTIME), NULL)
-        .success;
+    gpr_timespec never = gpr_inf_future(GPR_CLOCK_MONOTONIC);
+    grpc_event event = grpc_completion_queue_pluck(
+        stream->queue, batch, batch == &stream->receiving ? stream->deadline : never, NULL);
+    if (event.type == GRPC_QUEUE_TIMEOUT) {
+        grpc_call_cancel_with_status(stream->call, GRPC_STATUS_DEADLINE_EXCEEDED, "no answer in time", NULL);
+        event = grpc_completion_queue_pluck(stream->queue, batch, never, NULL);
+    }
+    return event.success;
 }
 
 static bool sending_wait(struct rpc_stream *stream)
@@ -94,6 +101,7 @@ struct rpc_stream *rpc_stream_open(struct rpc_client *client, const ProtobufCSer
 {
     struct rpc_stream *stream = xcalloc(1, sizeof *stream);
     stream->output_type = protobuf_c_service_descriptor_get_method_by_name(service, method)->output;
+    stream->deadline = gpr_inf_future(GPR_CLOCK_MONOTONIC);
     stream->queue = grpc_completion_queue_create_for_pluck(NULL);
     scoped_free char *path = xasprintf("/%s/%s", service->name, method);
     grpc_slice path_slice = grpc_slice_from_copied_string(path);
@@ -108,6 +116,12 @@ struct rpc_stream *rpc_stream_open(struct rpc_client *client, const ProtobufCSer
                         .data.recv_initial_metadata = {&stream->headers}};
     batch_start(stream, &stream->greeting, &greeting, 1);
     return stream;
+}
+
+void rpc_stream_set_timeout(struct rpc_stream *stream, uint64_t milliseconds)
+{
+    stream->deadline =
+        gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_millis((int64_t)milliseconds, GPR_TIMESPAN));
 }
 
 bool rpc_stream_send(struct rpc_stream *stream, const void *message)

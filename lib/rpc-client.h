@@ -29,6 +29,9 @@ bool rpc_stream_send(struct rpc_stream *stream, const void *message);
 /* Returns 1 with a message to free, 0 when the call has ended well, and -1 when it has failed. */
 int rpc_stream_receive(struct rpc_stream *stream, void *message_pointer, struct err *e);
 
+/* Fails the call with ETIMEDOUT if a receive is still waiting this long from now. */
+void rpc_stream_set_timeout(struct rpc_stream *stream, uint64_t milliseconds);
+
 /* Receives to the end, and returns the last message or NULL. */
 void *rpc_stream_result(struct rpc_stream *stream, struct err *e);
 

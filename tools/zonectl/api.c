@@ -1,0 +1,147 @@
+#include "tools/zonectl/api.h"
+
+#include "lib/text.h"
+#include "lib/units.h"
+#include "tools/node/node.h"
+#include "tools/zonectl/output.h"
+
+#define RUNTIME_DIRECTORY "/run/hedge"
+
+enum { RECOVERY_SECONDS = 60, RETRY_FIRST_MS = 20, RETRY_MAX_MS = 500, PARALLEL_MAX = 64 };
+
+const char *api_node;
+static struct rpc_client *shared;
+
+static const char *setting(const char *variable)
+{
+    const char *value = getenv(variable);
+    return value && *value ? value : NULL;
+}
+
+static struct rpc_client *dial_node(const char *node, struct err *e)
+{
+    scoped_free char *path = node_api_socket(node, e);
+    struct rpc_client *client = path ? rpc_client_connect(path, e) : NULL;
+    if (path && !client && (e->code == ENOENT || e->code == ECONNREFUSED)) {
+        bool named = !text_equal(node, "default");
+        err_record(e, ECONNREFUSED, "node \"%s\" is not running; start it with \"zonectl node up%s%s\"", node,
+                   named ? " --name " : "", named ? node : "");
+    }
+    return client;
+}
+
+struct rpc_client *api_dial(struct err *e)
+{
+    const char *node = api_node ?: setting("HEDGE_NODE"), *path = setting("HEDGE_SOCKET");
+    if (node || (!path && access(RUNTIME_DIRECTORY, F_OK) < 0))
+        return dial_node(node ?: "default", e);
+    struct rpc_client *client = rpc_client_connect(path ?: RUNTIME_DIRECTORY "/zoned.sock", e);
+    if (!client)
+        err_record(e, ECONNREFUSED, "cannot reach zoned: %s", e->text);
+    return client;
+}
+
+struct rpc_stream *api_open(const ProtobufCServiceDescriptor *service, const char *method,
+                            const void *request, bool more, struct err *e)
+{
+    if (!shared && !(shared = api_dial(e)))
+        return NULL;
+    return rpc_stream_open(shared, service, method, request, more);
+}
+
+void *api_call(const ProtobufCServiceDescriptor *service, const char *method, const void *request,
+               struct err *e)
+{
+    scoped_stream struct rpc_stream *stream = api_open(service, method, request, false, e);
+    return stream ? rpc_stream_result(stream, e) : NULL;
+}
+
+/* A node's socket accepts connections even while zoned is away, so only an answer proves anything. */
+static bool zoned_answers(uint64_t patience_ms)
+{
+    struct err ignored;
+    rpc_client_close(pointer_take(shared));
+    Hedge__V1__Empty empty = HEDGE__V1__EMPTY__INIT;
+    scoped_stream struct rpc_stream *stream = api_open(ZONES, "List", &empty, false, &ignored);
+    if (!stream)
+        return false;
+    rpc_stream_set_timeout(stream, patience_ms);
+    scoped_message void *list = rpc_stream_result(stream, &ignored);
+    return list != NULL;
+}
+
+bool api_recover(struct err *e)
+{
+    if (e->code != ENOTCONN)
+        return false;
+    uint64_t deadline = monotonic_ns() + RECOVERY_SECONDS * NS_PER_S, now = 0;
+    for (unsigned pause_ms = RETRY_FIRST_MS; (now = monotonic_ns()) < deadline;) {
+        if (zoned_answers((deadline - now) / NS_PER_MS + 1))
+            return true;
+        usleep(pause_ms * 1000);
+        pause_ms = MIN(2 * pause_ms, RETRY_MAX_MS);
+    }
+    err_record(e, ENOTCONN, "zoned went away and was not back within %d s", RECOVERY_SECONDS);
+    return false;
+}
+
+Hedge__V1__Zone *api_get_zone(const char *target, struct err *e)
+{
+    Hedge__V1__Target request = HEDGE__V1__TARGET__INIT;
+    request.target = (char *)target;
+    return api_call(ZONES, "Get", &request, e);
+}
+
+int api_pin(const char *target, struct pinned *pinned, struct err *e)
+{
+    scoped_message Hedge__V1__Zone *zone = api_get_zone(target, e);
+    if (!zone)
+        return -1;
+    const char *slash = strchr(target, '/');
+    for (size_t i = 0; i < zone->n_containers; i++) {
+        const Hedge__V1__Container *container = zone->containers[i];
+        if (slash && !text_equal(slash + 1, container->name))
+            continue;
+        *pinned = (struct pinned){
+            .target = xasprintf("%s/%s", zone->id, container->name),
+            .exited = container->state == HEDGE__V1__CONTAINER__STATE__EXITED,
+            .terminal = container->process && container->process->terminal,
+            .open_input = container->process && container->process->open_input,
+        };
+        return 0;
+    }
+    return err_set(e, ENOENT, "no such container: %s", target);
+}
+
+void pinned_free(struct pinned *pinned)
+{
+    free(pinned->target);
+}
+
+static bool report_outcome(const struct each_target *each, struct rpc_stream *stream, const char *target)
+{
+    struct err e;
+    scoped_message void *answer = rpc_stream_result(stream, &e);
+    rpc_stream_free(stream);
+    if (answer)
+        say_line("%s", target);
+    else
+        complain("%s", e.text);
+    return answer || (each->missing_is_fine && e.code == ENOENT);
+}
+
+int api_call_each(const struct each_target *each, char **targets, struct err *e)
+{
+    struct rpc_stream *streams[PARALLEL_MAX] = {0};
+    size_t window = each->parallel ? PARALLEL_MAX : 1;
+    bool all_worked = true;
+    for (size_t opened = 0, ended = 0; targets[ended]; ended++) {
+        for (; targets[opened] && opened < ended + window; opened++) {
+            *each->target_field = targets[opened];
+            if (!(streams[opened % window] = api_open(ZONES, each->method, each->request, false, e)))
+                return -1;
+        }
+        all_worked &= report_outcome(each, streams[ended % window], targets[ended]);
+    }
+    return all_worked ? 0 : 1;
+}

@@ -1,0 +1,135 @@
+#include "lib/text.h"
+#include "tools/zonectl/image-pull.h"
+#include "tools/zonectl/interrupts.h"
+#include "tools/zonectl/process.h"
+#include "tools/zonectl/relay.h"
+#include "tools/zonectl/verb.h"
+
+enum pull_policy { PULL_MISSING, PULL_NEVER, PULL_ALWAYS };
+enum { PULLS_MAX = 2 }; /* the image and the kernel */
+
+static Hedge__V1__RunRequest request = HEDGE__V1__RUN_REQUEST__INIT;
+static struct {
+    struct process_options process;
+    const char *entrypoint;
+    bool detach, auto_remove, privileged;
+    enum pull_policy pull;
+} given;
+
+static int option_pull(const char *text, void *target, struct err *e)
+{
+    static const char *const names[] = {
+        [PULL_MISSING] = "missing", [PULL_NEVER] = "never", [PULL_ALWAYS] = "always"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (text_equal(text, names[i])) {
+            *(enum pull_policy *)target = i;
+            return 0;
+        }
+    return err_set(e, EINVAL, "\"%s\" is not missing, never or always", text);
+}
+
+static const struct option_spec options[] = {
+    {0, "name", "NAME", option_text, &request.name, "name the zone, or with --zone the container"},
+    FLAG_OPTION('d', "detach", &given.detach, "leave it running, and print its id"),
+    FLAG_OPTION(0, "rm", &given.auto_remove, "remove it once it has stopped"),
+    PROCESS_OPTIONS(given.process),
+    {0, "entrypoint", "PROGRAM", option_text, &given.entrypoint,
+     "replace the image's entry point and command"},
+    {'m', "memory", "SIZE", option_size, &request.memory_bytes, "the zone's memory, such as 512m"},
+    {0, "cpus", "NUMBER", option_cpus, &request.cpu_millis, "the zone's CPUs, such as 1.5"},
+    {0, "kernel", "IMAGE", option_text, &request.kernel, "boot the zone with this kernel image"},
+    FLAG_OPTION(0, "privileged", &given.privileged, "give it full power over its zone (never over the node)"),
+    {0, "zone", "ZONE", option_text, &request.zone,
+     "join a running zone; --memory and --cpus are then limits in it"},
+    {0, "pull", "WHEN", option_pull, &given.pull, "missing (the default), never or always"},
+    {0},
+};
+
+static int pull_missing(const char *image, int pulls_so_far, struct err *e)
+{
+    if (given.pull == PULL_NEVER)
+        return err_set(e, ENOENT, "no such image: %s (and --pull is never)", image);
+    if (pulls_so_far == PULLS_MAX)
+        return err_set(e, ENOENT, "image %s is still missing after it was pulled", image);
+    complain("image %s is not on the node; pulling it", image);
+    return image_pull(image, false, e);
+}
+
+static int follow(struct rpc_stream *stream, const Hedge__V1__Started *started, struct err *e)
+{
+    bool joined = *request.zone;
+    char *name = joined ? xasprintf("%s/%s", started->zone_name, started->container) : started->zone_name;
+    if (given.detach) {
+        say_line("%s", joined ? name : started->zone_id);
+        return 0;
+    }
+    struct relay relay = {
+        .name = name,
+        .target = xasprintf("%s/%s", started->zone_id, started->container),
+        .terminal = given.process.terminal,
+        .input = given.process.interactive,
+        .close_input = true,
+    };
+    return relay_run(&relay, stream, e);
+}
+
+static int start(struct err *e)
+{
+    Hedge__V1__Input input = HEDGE__V1__INPUT__INIT;
+    input.kind_case = HEDGE__V1__INPUT__KIND_RUN;
+    input.run = &request;
+    for (int pulls = 0;; pulls++) {
+        scoped_stream struct rpc_stream *stream = api_open(ZONES, "Run", &input, true, e);
+        scoped_message Hedge__V1__Output *first = NULL;
+        if (!stream || rpc_stream_receive(stream, &first, e) < 0)
+            return -1;
+        int kind = first ? first->kind_case : HEDGE__V1__OUTPUT__KIND__NOT_SET;
+        if (kind == HEDGE__V1__OUTPUT__KIND_STARTED)
+            return follow(pointer_take(stream), first->started, e);
+        if (kind == HEDGE__V1__OUTPUT__KIND_EXIT)
+            return relay_report_exit(first->exit);
+        if (kind != HEDGE__V1__OUTPUT__KIND_MISSING_IMAGE)
+            return err_set(e, EPROTO, "zoned did not say whether the container started");
+        if (pull_missing(first->missing_image, pulls, e) < 0)
+            return -1;
+    }
+}
+
+static int run(char **operands, struct err *e)
+{
+    if (!given.detach && relay_check_input(given.process.terminal, given.process.interactive, e) < 0)
+        return -1;
+    request.image = operands[0];
+    request.process = process_describe(&given.process, operands + 1);
+    request.replace_entrypoint = given.entrypoint != NULL;
+    request.entrypoint = message_bytes(given.entrypoint ?: "");
+    request.privileged = given.privileged;
+    request.detach = given.detach;
+    request.auto_remove = given.auto_remove;
+    interrupts_catch();
+    if (given.pull == PULL_ALWAYS && image_pull(request.image, false, e) < 0)
+        return -1;
+    return start(e);
+}
+
+const struct verb run_verb = {
+    .name = "run",
+    .summary = "Run a container in a new zone",
+    .details =
+        "Options end at IMAGE. With -it, Ctrl-P Ctrl-Q detaches. The exit code is the command's, or 125 if\n"
+        "zonectl failed, 126 if the command could not be run, and 127 if it was not found.",
+    .syntax = {.options = options,
+               .docker_only =
+                   "-p --publish -P --publish-all --expose -v --volume --volumes-from --mount --tmpfs "
+                   "--network --net --dns --add-host --ip --link --hostname -l --label --restart "
+                   "--cap-add --cap-drop --security-opt --read-only --device --gpus --init --pid --ipc "
+                   "--uts --userns --group-add --sysctl --ulimit --shm-size --memory-swap -c --cpu-shares "
+                   "--cpuset-cpus --pids-limit --platform --runtime --stop-signal --stop-timeout "
+                   "--log-driver --health-cmd --cidfile --sig-proxy --detach-keys -a --attach -q --quiet",
+               .operands = "IMAGE [COMMAND [ARGUMENT...]]",
+               .least = 1,
+               .most = ANY_NUMBER,
+               .takes_command = true},
+    .passes_exit_code = true,
+    .run = run,
+};

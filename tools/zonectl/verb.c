@@ -1,0 +1,72 @@
+#include "tools/zonectl/verb.h"
+
+#include "lib/spelling.h"
+#include "lib/text.h"
+
+const struct verb *const verbs[] = {
+    &run_verb,      &exec_verb,     &attach_verb,  &ps_verb,         &inspect_verb,
+    &logs_verb,     &stop_verb,     &kill_verb,    &wait_verb,       &rm_verb,
+    &console_verb,  &events_verb,   &top_verb,     &image_pull_verb, &image_import_verb,
+    &image_ls_verb, &image_rm_verb, &version_verb, &help_verb,       NULL,
+};
+
+const struct option_spec common_options[] = {
+    {0, "node", "NAME", option_text, &api_node, "the node to talk to (default: $HEDGE_NODE)"},
+    {0},
+};
+
+static bool answers_to(const struct verb *verb, const char *typed)
+{
+    for (const char *const *alias = verb->aliases; *alias; alias++)
+        if (text_equal(*alias, typed))
+            return true;
+    return text_equal(verb->name, typed);
+}
+
+static void explain_unknown(const char *group, const char *word, struct err *e)
+{
+    struct spelling spelling = {.typed = word};
+    if (!*group) {
+        spelling_consider(&spelling, "node");
+        spelling_consider(&spelling, "image");
+    }
+    for (const struct verb *const *verb = verbs; *verb; verb++) {
+        const char *names[] = {(*verb)->name, (*verb)->aliases[0], (*verb)->aliases[1]};
+        for (size_t i = 0; i < COUNT_OF(names) && names[i]; i++)
+            if (text_after(names[i], group))
+                spelling_consider(&spelling, text_after(names[i], group));
+    }
+    if (spelling.nearest)
+        err_record(e, EINVAL, "unknown verb \"%s%s\"; did you mean \"%s%s\"?", group, word, group,
+                   spelling.nearest);
+    else
+        err_record(e, EINVAL, "unknown verb \"%s%s\"; \"zonectl help\" lists them", group, word);
+}
+
+const struct verb *verb_find(char ***args, struct err *e)
+{
+    const char *group = "", *word = *(*args)++;
+    if (text_equal(word, "image") && **args) {
+        group = "image ";
+        word = *(*args)++;
+    }
+    scoped_free char *typed = xasprintf("%s%s", group, word);
+    for (const struct verb *const *verb = verbs; *verb; verb++)
+        if (answers_to(*verb, typed))
+            return *verb;
+    explain_unknown(group, word, e);
+    return NULL;
+}
+
+int for_each_operand(char **operands, int (*act)(char *operand, struct err *e), struct err *e)
+{
+    int code = 0;
+    for (; *operands; operands++)
+        if (act(*operands, e) < 0) {
+            if (e->code == ECONNREFUSED)
+                return -1;
+            complain("%s", e->text);
+            code = 1;
+        }
+    return code;
+}

@@ -41,5 +41,8 @@ void images_serve(struct images *images, struct rpc_server *server);
 int images_find(struct images *images, const char *reference, struct image *image, struct err *e);
 int images_find_kernel(struct images *images, const char *reference, struct kernel *kernel, struct err *e);
 
+/* Deletes, in the background, images that lost their last name and that no zone uses any more. */
+void images_sweep(struct images *images);
+
 void image_free(struct image *image);
 void kernel_free(struct kernel *kernel);

@@ -1,0 +1,4 @@
+PACKAGES += linux-source-6.12 bc bison flex libelf-dev libssl-dev xz-utils
+
+$(addprefix $(BUILD)/kernel/,vmlinux release config) &: kernel-config/build-kernel kernel-config/zone.config
+	@$< $(BUILD)/kernel

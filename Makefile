@@ -1,14 +1,64 @@
 # Each folder describes its programs, tests and Debian packages in its own module.mk.
 .DEFAULT_GOAL := all
 include tools/build/rules.mk
-include $(wildcard */module.mk */*/module.mk)
+include $(sort $(wildcard */module.mk)) $(sort $(wildcard */*/module.mk))
+include tools/build/stage.mk tools/build/lint.mk
 
-.PHONY: all programs test-unit clean
-all: programs
-programs: $(PROGRAMS)
+.PHONY: all built run test test-unit test-images test-e2e soak bench lint format clean help
+.PHONY: packages test-packages unit-tests
 
-test-unit: $(UNIT_TESTS)
-	@set -e; for test in $^; do $$test; done
+# What is built depends on packages, so they are installed first and make starts afresh.
+PARALLEL_MAKE = $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+PYTEST = HEDGE_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -m pytest $(PYTEST_ARGS)
 
+## Build everything that a node needs
+all: packages
+	@$(PARALLEL_MAKE) built
+
+built: $(PROGRAMS) $(STAGED) node-image
+
+## Build, boot a node and run a container in a zone
+run: all
+	@tools/build/first-run $(BUILD)/bin/zonectl
+
+## Lint, then every test
+test:
+	@set -e; for part in lint test-unit test-images test-e2e; do $(MAKE) $$part; done
+
+## The native C tests
+test-unit: test-packages
+	@$(PARALLEL_MAKE) unit-tests
+	@set -e; for test in $(UNIT_TESTS); do $$test; done
+
+unit-tests: $(UNIT_TESTS)
+
+## The image store against a real registry, without Xen
+test-images: test-packages
+	@$(PARALLEL_MAKE) $(PROGRAMS) $(IMAGE_TEST_INPUTS)
+	@$(PYTEST) tests/images
+
+## The tests on real Xen; PYTEST_ARGS='-k NAME' picks some
+test-e2e: test-packages all
+	@$(PYTEST) tests/e2e
+
+## The tests on real Xen, with their long repetitions
+soak: test-packages all
+	@HEDGE_SOAK=1 $(PYTEST) tests/e2e
+
+## The benchmarks, or the one named by BENCH=
+bench: test-packages all
+	@HEDGE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests /usr/bin/python3 -m bench $(BENCH)
+
+packages:
+	@tools/build/install-packages $(sort $(PACKAGES))
+
+test-packages:
+	@tools/build/install-packages $(sort $(PACKAGES) $(TEST_PACKAGES))
+
+## Delete what was built here; the cache and the nodes stay
 clean:
 	rm -rf $(BUILD)
+
+help:
+	@awk '/^## /{ text = substr($$0, 4); getline; sub(/:.*/, ""); printf "  %-12s %s\n", $$0, text }' \
+		Makefile tools/build/lint.mk

@@ -9,7 +9,7 @@
 void log_line(int priority, const char *format, ...)
 {
     char line[1400];
-    size_t used = (size_t)snprintf(line, sizeof line, "<%d>", priority);
+    size_t used = getenv("JOURNAL_STREAM") ? (size_t)snprintf(line, sizeof line, "<%d>", priority) : 0;
     va_list args;
     va_start(args, format);
     vsnprintf(line + used, sizeof line - used, format, args);

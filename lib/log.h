@@ -1,4 +1,4 @@
-/* One line per entry on standard error, with the priority prefix that the journal reads. */
+/* One line per entry on standard error, behind its priority if that is the journal. */
 #pragma once
 
 #include "lib/err.h"

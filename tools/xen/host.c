@@ -37,6 +37,7 @@ int xen_host_info(struct xen *xen, struct xen_host *host, struct err *e)
     if (xc_physinfo(xen->control, &info) < 0)
         return err_sys(e, "ask Xen about the machine");
     *host = (struct xen_host){.cpus = info.nr_cpus,
+                              .total_memory = info.total_pages * XC_PAGE_SIZE,
                               .free_memory = (info.free_pages - info.outstanding_pages) * XC_PAGE_SIZE};
     return 0;
 }

@@ -13,7 +13,7 @@ struct xen *xen_open(struct err *e);
 
 struct xen_host {
     uint32_t cpus;
-    uint64_t free_memory;
+    uint64_t total_memory, free_memory;
 };
 int xen_host_info(struct xen *xen, struct xen_host *host, struct err *e);
 

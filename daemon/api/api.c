@@ -1,0 +1,113 @@
+#include "daemon/api/api.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "daemon/events.h"
+#include "daemon/lookup.h"
+#include "daemon/process.h"
+#include "daemon/warden-link.h"
+
+#define INPUT_DATA_MAX (64 * KIB)
+
+void api_refuse(struct rpc_call *call, int code, const char *format, ...)
+{
+    struct err e = {.code = code};
+    va_list args;
+    va_start(args, format);
+    vsnprintf(e.text, sizeof e.text, format, args);
+    va_end(args);
+    rpc_finish(call, &e);
+}
+
+void api_send_started(struct rpc_call *call, const struct container *container)
+{
+    Hedge__V1__Started started = HEDGE__V1__STARTED__INIT;
+    started.zone_id = container->zone->info->id;
+    started.zone_name = container->zone->info->name;
+    started.container = container->info->name;
+    rpc_send(call, output_of(STARTED, .started = &started));
+}
+
+int api_relay_input(struct channel *to_zone, const Hedge__V1__Input *input, bool is_exec, struct err *e)
+{
+    if (!input || input->kind_case == INPUT(DATA_END)) {
+        Hedge__Idm__Empty end = HEDGE__IDM__EMPTY__INIT;
+        warden_call_send(to_zone, to_zone(INPUT_END, .input_end = &end));
+    } else if (input->kind_case == INPUT(DATA)) {
+        if (input->data.len > INPUT_DATA_MAX)
+            return err_set(e, E2BIG, "a piece of input is over the limit of 64 KiB");
+        warden_call_send(to_zone, to_zone(INPUT, .input = input->data));
+    } else if (input->kind_case == INPUT(RESIZE)) {
+        Hedge__Idm__TerminalSize size = terminal_size_for_zone(input->resize);
+        warden_call_send(to_zone, to_zone(RESIZE, .resize = &size));
+    } else if (input->kind_case == INPUT(SIGNAL) && is_exec && input->signal > 0 && input->signal < NSIG) {
+        warden_call_send(to_zone, to_zone(EXEC_SIGNAL, .exec_signal = input->signal));
+    } else {
+        return err_set(e, EINVAL, "a message is not valid as input to this call");
+    }
+    return 0;
+}
+
+/* Points into the zone, but for `containers`, which the caller frees. */
+static Hedge__V1__Zone describe(const struct zone *zone, const struct container *only)
+{
+    Hedge__V1__Zone info = *zone->info;
+    const struct container *container = NULL;
+    TAILQ_FOREACH (container, &zone->containers, siblings) {
+        if (only && container != only)
+            continue;
+        info.containers = xreallocarray(info.containers, info.n_containers + 1, sizeof(void *));
+        info.containers[info.n_containers++] = container->info;
+    }
+    return info;
+}
+
+static void api_get(struct rpc_call *call, const void *request, void *service)
+{
+    struct target target;
+    struct err e;
+    if (lookup_target(service, ((const Hedge__V1__Target *)request)->target, &target, &e) < 0) {
+        rpc_finish(call, &e);
+        return;
+    }
+    Hedge__V1__Zone info = describe(target.zone, target.container);
+    rpc_reply(call, &info);
+    free(info.containers);
+}
+
+static void api_list(struct rpc_call *call, const void *request, void *service)
+{
+    (void)request;
+    const struct zoned *zoned = service;
+    const struct zone *zone = NULL;
+    Hedge__V1__ZoneList list = HEDGE__V1__ZONE_LIST__INIT;
+    TAILQ_FOREACH (zone, &zoned->zones, siblings) {
+        Hedge__V1__Zone info = describe(zone, NULL);
+        list.zones = xreallocarray(list.zones, list.n_zones + 1, sizeof(void *));
+        list.zones[list.n_zones++] = xmemdup(&info, sizeof info);
+    }
+    rpc_reply(call, &list);
+    for (size_t i = 0; i < list.n_zones; i++) {
+        free(list.zones[i]->containers);
+        free(list.zones[i]);
+    }
+    free(list.zones);
+}
+
+static void api_events(struct rpc_call *call, const void *request, void *service)
+{
+    events_subscribe(((struct zoned *)service)->events, call, request);
+}
+
+void api_serve(struct zoned *zoned, struct rpc_server *server)
+{
+    static const struct rpc_method methods[] = {
+        {"Run", api_run},     {"Attach", api_attach}, {"Exec", api_exec},       {"List", api_list},
+        {"Get", api_get},     {"Logs", api_logs},     {"Console", api_console}, {"Stop", api_stop},
+        {"Kill", api_kill},   {"Wait", api_wait},     {"Remove", api_remove},   {"Events", api_events},
+        {"Usage", api_usage}, {NULL, NULL},
+    };
+    rpc_server_add(server, &hedge__v1__zones__descriptor, methods, zoned);
+}

@@ -1,0 +1,23 @@
+/* The Zones service of proto/zones.proto. Each handler's `service` is the struct zoned. */
+#pragma once
+
+#include "daemon/zone.h"
+
+void api_serve(struct zoned *zoned, struct rpc_server *server);
+
+typedef void api_handler(struct rpc_call *call, const void *request, void *service);
+api_handler api_run, api_attach, api_exec, api_logs, api_console, api_stop, api_kill, api_wait, api_remove,
+    api_usage;
+
+#define INPUT(kind) HEDGE__V1__INPUT__KIND_##kind
+
+/* An Output message for the length of a statement: output_of(EXIT, .exit = &exit). */
+#define output_of(kind, ...) \
+    (&(Hedge__V1__Output){PROTOBUF_C_MESSAGE_INIT(&hedge__v1__output__descriptor), \
+                          .kind_case = HEDGE__V1__OUTPUT__KIND_##kind, __VA_ARGS__})
+
+printf_like(3) void api_refuse(struct rpc_call *call, int code, const char *format, ...);
+void api_send_started(struct rpc_call *call, const struct container *container);
+
+/* Passes a client's input on to a call in the zone. NULL is the end of the client's messages. */
+int api_relay_input(struct channel *to_zone, const Hedge__V1__Input *input, bool is_exec, struct err *e);

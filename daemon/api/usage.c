@@ -1,0 +1,95 @@
+/* Usage: Xen's figures, beside what each warden last heard from its zone. No zone is asked. */
+#include "daemon/api/api.h"
+#include "daemon/warden-link.h"
+#include "lib/message.h"
+#include "lib/units.h"
+
+/* A warden that takes longer is represented by its previous answer. */
+enum { WARDEN_TIMEOUT_MS = 2000 };
+
+struct survey {
+    struct rpc_call *call;
+    struct zoned *zoned;
+    struct watch watch;
+    struct timer *deadline;
+};
+
+static Hedge__V1__ZoneUsage *describe(struct zone *zone, const struct xen_domain *domain)
+{
+    Hedge__V1__ZoneUsage usage = HEDGE__V1__ZONE_USAGE__INIT;
+    usage.id = zone->info->id;
+    usage.name = zone->info->name;
+    usage.cpu_ns = domain->cpu_ns;
+    usage.memory_bytes = domain->memory;
+    usage.vcpus = domain->vcpus;
+
+    Hedge__V1__ContainerUsage rows[ZONE_CONTAINERS_MAX], *pointers[ZONE_CONTAINERS_MAX];
+    const Hedge__Idm__Heartbeat *heard = zone->warden.usage;
+    usage.reported_containers = pointers;
+    if (heard)
+        usage.reported_memory_used = heard->memory_total - MIN(heard->memory_available, heard->memory_total);
+    for (size_t i = 0; heard && i < MIN(heard->n_containers, ZONE_CONTAINERS_MAX); i++) {
+        const Hedge__Idm__ContainerUsage *reported = heard->containers[i];
+        const struct container *container = container_by_number(zone, reported->container);
+        if (!container || container_has_exited(container))
+            continue;
+        Hedge__V1__ContainerUsage *row = pointers[usage.n_reported_containers++] = &rows[i];
+        hedge__v1__container_usage__init(row);
+        row->name = container->info->name;
+        row->cpu_ns = reported->cpu_ns;
+        row->memory_bytes = reported->memory_bytes;
+        row->processes = reported->processes;
+    }
+    return message_copy(&usage);
+}
+
+static void answer(void *owner)
+{
+    scoped_free struct survey *survey = owner;
+    LIST_REMOVE(&survey->watch, siblings);
+    timer_cancel(&survey->deadline);
+    struct xen_domains domains;
+    struct err e;
+    if (xen_list_domains(survey->zoned->xen, &domains, &e) < 0) {
+        rpc_finish(survey->call, &e);
+        return;
+    }
+    scoped_message Hedge__V1__UsageList *list = xcalloc(1, sizeof *list);
+    hedge__v1__usage_list__init(list);
+    list->time = realtime_ns();
+    list->zones = xcalloc(domains.count, sizeof(void *));
+    struct zone *zone = NULL;
+    TAILQ_FOREACH (zone, &survey->zoned->zones, siblings) {
+        const struct xen_domain *domain = zone_is_live(zone) ? xen_domains_find(&domains, &zone->uuid) : NULL;
+        if (domain)
+            list->zones[list->n_zones++] = describe(zone, domain);
+    }
+    free(domains.items);
+    rpc_reply(survey->call, list);
+}
+
+static void answer_if_complete(void *owner)
+{
+    const struct survey *survey = owner;
+    const struct zone *zone = NULL;
+    TAILQ_FOREACH (zone, &survey->zoned->zones, siblings)
+        if (zone->warden.usage_awaited)
+            return;
+    answer(owner);
+}
+
+void api_usage(struct rpc_call *call, const void *request, void *service)
+{
+    (void)request;
+    struct zoned *zoned = service;
+    struct survey *survey = xcalloc(1, sizeof *survey);
+    *survey = (struct survey){
+        .call = call, .zoned = zoned, .watch = {.changed = answer_if_complete, .owner = survey}};
+    LIST_INSERT_HEAD(&zoned->watches, &survey->watch, siblings);
+    timer_set(&survey->deadline, zoned->loop, WARDEN_TIMEOUT_MS, answer, survey);
+    struct zone *zone = NULL;
+    TAILQ_FOREACH (zone, &zoned->zones, siblings)
+        if (zone_is_live(zone))
+            warden_ask_usage(zone);
+    answer_if_complete(survey);
+}

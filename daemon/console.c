@@ -1,0 +1,45 @@
+#include "daemon/console.h"
+
+#include "daemon/warden/log.h"
+#include "lib/message.h"
+#include "lib/text.h"
+
+enum { QUOTE_MAX = 200 };
+
+struct quote {
+    char line[QUOTE_MAX + 1], best[QUOTE_MAX + 1];
+    size_t used;
+    int best_rank;
+};
+
+/* The last line will do, unless one names a cause: a stack trace follows those. */
+static void end_line(struct quote *quote)
+{
+    quote->line[quote->used] = '\0';
+    int rank = strstr(quote->line, "zone-init:") || strstr(quote->line, "Kernel panic");
+    if (quote->used > 0 && rank >= quote->best_rank) {
+        memcpy(quote->best, quote->line, sizeof quote->best);
+        quote->best_rank = rank;
+    }
+    quote->used = 0;
+}
+
+void console_add_last_words(struct zone *zone)
+{
+    struct err ignored; /* the reason stands without a quotation */
+    struct quote quote = {0};
+    struct log_reader *reader = log_reader_open(zone->log_directory, LOG_CONSOLE, 0, &ignored);
+    for (struct log_record record; reader && log_reader_next(reader, &record, &ignored) > 0;)
+        for (size_t i = 0; record.kind == LOG_STDOUT && i < record.size; i++)
+            if (record.data[i] == '\n' || record.data[i] == '\r')
+                end_line(&quote);
+            else if (quote.used < QUOTE_MAX)
+                quote.line[quote.used++] = (char)record.data[i];
+    log_reader_close(reader);
+    end_line(&quote);
+    if (!*quote.best)
+        return;
+    scoped_free char *reason =
+        xasprintf("%s; its console says \"%s\"", zone->info->reason, text_make_printable(quote.best));
+    message_set_text(&zone->info->reason, reason);
+}

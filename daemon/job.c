@@ -1,0 +1,152 @@
+#include "daemon/job.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "daemon/disk/scratch.h"
+#include "daemon/warden-process.h"
+#include "daemon/warden/log.h"
+#include "lib/file.h"
+
+#define MODULES_ARCHIVE_MAX (64 * MIB)
+
+/* quiet: each console line costs a round trip to the warden.
+ * max_queues: blkfront sets memory aside for each queue.
+ * boot_wait_for_devices: it polls; zone-init waits for a disk only when it needs one. */
+static const char kernel_command_line[] =
+    "console=hvc0 quiet panic=-1 xen_blkfront.max_queues=1 initcall_blacklist=boot_wait_for_devices";
+
+struct running_job {
+    struct job job;
+    job_work *work;
+};
+
+static int job_run(void *argument, struct err *e)
+{
+    struct running_job *running = argument;
+    return running->work(running->job.zone, &running->job, e);
+}
+
+static void job_returned(void *argument, const struct err *failure)
+{
+    scoped_free struct job *job = argument;
+    job->zone->working = false;
+    zone_changed(job->zone);
+    job->done(job, failure);
+}
+
+void job_start(struct zone *zone, struct container *container, job_work *work,
+               void (*done)(struct job *job, const struct err *failure))
+{
+    struct running_job *running = xcalloc(1, sizeof *running);
+    *running = (struct running_job){{.zone = zone, .container = container, .done = done}, work};
+    zone->working = true;
+    mailbox_run(zone->zoned->mailbox, job_run, job_returned, running);
+}
+
+int zone_open_directory(struct zone *zone, struct err *e)
+{
+    scoped_free char *path = xasprintf("%s/logs", zone->directory);
+    if (zone->info->state == ZONE_STATE(STARTING) && dir_make(path, 0700, e) < 0)
+        return -1;
+    zone->log_directory = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (zone->log_directory < 0 || fchown(zone->log_directory, zone->uid, zone->uid) < 0)
+        return err_sys(e, "open %s", path);
+    return 0;
+}
+
+/* The kernel unpacks archives that follow one another as one. */
+static char *initrd_with_modules(const struct zone *zone, size_t *size, struct err *e)
+{
+    const struct zoned *zoned = zone->zoned;
+    size_t modules_size = 0;
+    scoped_free char *modules =
+        file_read(AT_FDCWD, zone->kernel.modules_path, MODULES_ARCHIVE_MAX, &modules_size, e);
+    if (!modules)
+        return NULL;
+    *size = zoned->initrd_size + modules_size;
+    char *joined = xreallocarray(NULL, 1, *size);
+    memcpy(mempcpy(joined, zoned->initrd, zoned->initrd_size), modules, modules_size);
+    return joined;
+}
+
+int job_build_domain(const struct zone *zone, struct job *job, struct err *e)
+{
+    const struct zoned *zoned = zone->zoned;
+    struct xen_domain_spec spec = {
+        .uuid = zone->uuid,
+        .memory = zone->info->memory_bytes,
+        .vcpus = howmany(zone->info->cpu_millis, 1000),
+        .kernel_path = zone->kernel.elf_path,
+        .initrd = zoned->initrd,
+        .initrd_size = zoned->initrd_size,
+        .command_line = kernel_command_line,
+    };
+    scoped_free char *joined = NULL;
+    if (zone->kernel.modules_path &&
+        !(spec.initrd = joined = initrd_with_modules(zone, &spec.initrd_size, e)))
+        return -1;
+    if (xen_build_domain(zoned->xen, &spec, &job->built, e) < 0)
+        return -1;
+    /* Its disks and its warden are made while it boots. */
+    return xen_unpause_domain(zoned->xen, job->built.id, e);
+}
+
+static int insert_image(const struct zone *zone, uint32_t slot, const char *path, struct job *job,
+                        struct err *e)
+{
+    scoped_fd int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return err_sys(e, "open %s", path);
+    return disk_insert(zone->info->id, DISK_IMAGES, slot, file, &job->extents[DISK_IMAGES], e);
+}
+
+int job_create_disks(const struct zone *zone, struct job *job, struct err *e)
+{
+    if (disks_create(zone->zoned->xen, zone->info->id, zone->info->domain, e) < 0)
+        return -1;
+    const char *addons = zone->kernel.addons_path;
+    return addons ? insert_image(zone, SLOT_KERNEL_ADDONS, addons, job, e) : 0;
+}
+
+static char *scratch_path(const struct zone *zone, uint32_t slot)
+{
+    return xasprintf("%s/scratch/%u", zone->directory, slot);
+}
+
+int job_place_container(const struct zone *zone, struct job *job, struct err *e)
+{
+    const struct container *container = job->container;
+    scoped_free char *directory = xasprintf("%s/scratch", zone->directory);
+    scoped_free char *path = scratch_path(zone, container->slot);
+    if (dir_make(directory, 0700, e) < 0)
+        return -1;
+    scoped_fd int scratch = scratch_create(zone->zoned->scratch, path, e);
+    if (scratch < 0 || log_create(zone->log_directory, container->number, zone->uid, e) < 0 ||
+        insert_image(zone, container->slot, container->image_path, job, e) < 0)
+        return -1;
+    return disk_insert(zone->info->id, DISK_WRITES, container->slot, scratch, &job->extents[DISK_WRITES], e);
+}
+
+int job_clear_container(const struct zone *zone, struct job *job, struct err *e)
+{
+    scoped_free char *path = scratch_path(zone, job->container->slot);
+    return tree_remove(path, e) | disks_clear_slot(zone->info->id, job->container->slot, e);
+}
+
+int job_tear_down(const struct zone *zone, struct job *job, struct err *e)
+{
+    (void)job;
+    scoped_free char *scratch = xasprintf("%s/scratch", zone->directory);
+    int result = warden_process_end(zone, e);
+    result |= xen_destroy_domain(zone->zoned->xen, &zone->uuid, e);
+    result |= disks_remove(zone->info->id, e);
+    result |= tree_remove(scratch, e);
+    return result | tree_remove(zone->socket_path, e);
+}
+
+int job_delete_files(const struct zone *zone, struct job *job, struct err *e)
+{
+    (void)job;
+    return tree_remove(zone->directory, e);
+}

@@ -1,0 +1,33 @@
+/* The slow work on a zone, done off the event loop. */
+#pragma once
+
+#include "daemon/zone.h"
+
+/* `work` runs on a thread, and reads only what the loop leaves alone while the zone is `working`. */
+struct job {
+    struct zone *zone;
+    struct container *container; /* or NULL */
+    void (*done)(struct job *job, const struct err *failure);
+
+    /* Results. */
+    struct xen_built_domain built;
+    struct extent extents[DISK_COUNT];
+    pid_t warden_pid;
+};
+
+typedef int job_work(const struct zone *zone, struct job *job, struct err *e);
+
+void job_start(struct zone *zone, struct container *container, job_work *work,
+               void (*done)(struct job *job, const struct err *failure));
+
+job_work job_build_domain;
+job_work job_create_disks;
+job_work job_place_container;
+job_work job_clear_container;
+
+/* Frees all that the zone holds but its logs. It can be repeated, and goes on past a failed step. */
+job_work job_tear_down;
+job_work job_delete_files;
+
+/* Opens the zone's log directory, making it first if it is new. */
+int zone_open_directory(struct zone *zone, struct err *e);

@@ -1,0 +1,36 @@
+/* The life cycle of zones and containers. These record what is wanted; watches hear when it has happened. */
+#pragma once
+
+#include "daemon/zone.h"
+
+/* Takes every step that the zone's state allows now. */
+void zone_advance(struct zone *zone);
+
+/* Destroys the domain, which ends its containers. The first reason given is kept; "" is an ordinary end. */
+printf_like(2) void zone_stop(struct zone *zone, const char *reason_format, ...);
+
+/* Stops a zone because a step of its start failed. */
+void zone_fail(struct zone *zone, const struct err *failure);
+
+/* Its first container has started. */
+void zone_started(struct zone *zone);
+
+/* Stops it too, if need be. */
+void zone_remove(struct zone *zone);
+
+void container_advance(struct container *container);
+
+/* Its stop signal, SIGKILL after the grace period, and the end of its zone if that does not help. */
+void container_stop(struct container *container, uint64_t grace_ms);
+void container_remove(struct container *container);
+
+void container_exited(struct container *container, const Hedge__Idm__Exit *exit, uint64_t time);
+
+/* Settles a container of a zone that no longer has a domain. */
+void container_outlived_zone(struct container *container);
+
+/* Starts the clock on whatever the zone has to do next for the container. */
+void container_set_deadline(struct container *container);
+
+/* Whether it is to go by itself, and nobody is still reading its log or expected back to. */
+bool container_is_unclaimed(const struct container *container);

@@ -1,0 +1,87 @@
+#include "daemon/reconcile.h"
+
+#include <dirent.h>
+
+#include "daemon/job.h"
+#include "daemon/life.h"
+#include "daemon/liveness.h"
+#include "daemon/lookup.h"
+#include "daemon/warden-link.h"
+#include "lib/log.h"
+#include "lib/message.h"
+
+/* How long automatic removal waits for the clients of the last zoned to come back for their output. */
+enum { CLIENT_GRACE_MS = 10000 };
+
+/* A zone's directory is made before anything else of it and deleted last, so it finds what has no record. */
+static int list_unrecorded(struct zoned *zoned, struct err *e)
+{
+    scoped_free char *path = xasprintf("%s/zones", zoned->settings.state_directory);
+    DIR *directory = opendir(path);
+    if (!directory)
+        return err_sys(e, "open %s", path);
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        struct uuid uuid;
+        if (!uuid_read(entry->d_name, &uuid) || lookup_by_id(zoned, entry->d_name))
+            continue;
+        log_warning("zone %s has no record, and is removed", entry->d_name);
+        Hedge__V1__Zone info = HEDGE__V1__ZONE__INIT;
+        info.id = info.name = (char *)entry->d_name;
+        zone_new(zoned, message_copy(&info));
+    }
+    closedir(directory);
+    return 0;
+}
+
+static void on_grace_over(void *owner)
+{
+    zone_changed(owner);
+}
+
+static void adopt(struct zone *zone)
+{
+    struct err e;
+    zone->has_disks = zone->configured = true;
+    if (warden_adopt(zone, &e) < 0)
+        zone_stop(zone, "its warden could not be restarted: %s", e.text);
+    liveness_link_changed(zone);
+    struct container *container = NULL;
+    TAILQ_FOREACH (container, &zone->containers, siblings)
+        if (container->step < STEP_STARTED) {
+            /* Its client was told that the start failed. */
+            container->removing = true;
+            container_set_deadline(container);
+        }
+}
+
+static void reconcile_zone(struct zone *zone, const struct xen_domain *domain)
+{
+    struct err e;
+    if (zone->info->state == ZONE_STATE(UNRESPONSIVE))
+        zone->info->state = ZONE_STATE(RUNNING);
+    if (zone->info->state == ZONE_STATE(STARTING))
+        zone_stop(zone, "zoned ended while it was starting");
+    if (zone_open_directory(zone, &e) < 0 && !zone->removing)
+        log_error("zone %s: %s", zone->info->name, e.text);
+    if (!domain || zone->removing)
+        zone->info->domain = 0;
+    if (zone_has_domain(zone))
+        adopt(zone);
+    else
+        zone_stop(zone, "its domain ended while zoned was down, as it does when the node restarts");
+    timer_set(&zone->client_grace, zone->zoned->loop, CLIENT_GRACE_MS, on_grace_over, zone);
+    zone_changed(zone);
+}
+
+int reconcile(struct zoned *zoned, struct err *e)
+{
+    struct xen_domains domains;
+    if (list_unrecorded(zoned, e) < 0 || xen_list_domains(zoned->xen, &domains, e) < 0)
+        return -1;
+    struct zone *zone = NULL;
+    TAILQ_FOREACH (zone, &zoned->zones, siblings)
+        reconcile_zone(zone, xen_domains_find(&domains, &zone->uuid));
+    free(domains.items);
+    liveness_check_domains(zoned);
+    return 0;
+}

@@ -1,0 +1,126 @@
+#include "daemon/store.h"
+
+#include "daemon/db.h"
+#include "lib/log.h"
+#include "lib/message.h"
+
+/* `info` is the API's Zone or Container message, whose fields are only ever added to. */
+static const char *const migrations[] = {
+    "CREATE TABLE zones (id TEXT PRIMARY KEY, info BLOB NOT NULL, uid INTEGER NOT NULL,"
+    "  console_port INTEGER NOT NULL, heartbeat_ms INTEGER NOT NULL, last_container INTEGER NOT NULL,"
+    "  removing INTEGER NOT NULL) STRICT;"
+    "CREATE TABLE containers (zone TEXT NOT NULL REFERENCES zones ON DELETE CASCADE,"
+    "  number INTEGER NOT NULL, info BLOB NOT NULL, step INTEGER NOT NULL, slot INTEGER NOT NULL,"
+    "  image_offset INTEGER NOT NULL, image_size INTEGER NOT NULL, scratch_offset INTEGER NOT NULL,"
+    "  scratch_size INTEGER NOT NULL, removing INTEGER NOT NULL, PRIMARY KEY (zone, number)) STRICT",
+    NULL,
+};
+
+static void *column_message(sqlite3_stmt *row, int column, const ProtobufCMessageDescriptor *type)
+{
+    const void *data = sqlite3_column_blob(row, column);
+    return protobuf_c_message_unpack(type, NULL, (size_t)sqlite3_column_bytes(row, column), data);
+}
+
+static uint64_t column_number(sqlite3_stmt *row, int column)
+{
+    return (uint64_t)sqlite3_column_int64(row, column);
+}
+
+static int load_container(sqlite3_stmt *row, void *context, struct err *e)
+{
+    struct zone *zone = context;
+    scoped_message Hedge__V1__Container *info = column_message(row, 0, &hedge__v1__container__descriptor);
+    if (!info || !info->process || (info->state == CONTAINER_STATE(EXITED)) != (info->exit != NULL))
+        return err_set(e, EBADMSG, "the record of a container of zone %s is damaged", zone->info->name);
+    struct container *container = container_new(zone, pointer_take(info), (uint32_t)column_number(row, 1));
+    container->step = (enum container_step)column_number(row, 2);
+    container->slot = (uint32_t)column_number(row, 3);
+    container->image_extent = (struct extent){column_number(row, 4), column_number(row, 5)};
+    container->scratch_extent = (struct extent){column_number(row, 6), column_number(row, 7)};
+    container->removing = column_number(row, 8);
+    return 0;
+}
+
+static int load_zone(sqlite3_stmt *row, void *context, struct err *e)
+{
+    struct zoned *zoned = context;
+    scoped_message Hedge__V1__Zone *info = column_message(row, 0, &hedge__v1__zone__descriptor);
+    struct uuid uuid;
+    if (!info || !uuid_read(info->id, &uuid))
+        return err_set(e, EBADMSG, "the record of zone %s is damaged", sqlite3_column_text(row, 6));
+    struct zone *zone = zone_new(zoned, pointer_take(info));
+    zone->uid = (uint32_t)column_number(row, 1);
+    zone->console_port = (uint32_t)column_number(row, 2);
+    zone->heartbeat_ms = (uint32_t)column_number(row, 3);
+    zone->last_container = (uint32_t)column_number(row, 4);
+    zone->removing = column_number(row, 5);
+    return db_query(zoned->db, load_container, zone, e,
+                    "SELECT info, number, step, slot, image_offset, image_size, scratch_offset, scratch_size,"
+                    " removing FROM containers WHERE zone = ? ORDER BY number",
+                    db_text(zone->info->id));
+}
+
+int store_open(struct zoned *zoned, struct err *e)
+{
+    /* A loss of power ends every zone anyway, so a start need not wait for the disk. */
+    scoped_free char *path = xasprintf("%s/zones.db", zoned->settings.state_directory);
+    zoned->db = db_open(path, migrations, false, e);
+    if (!zoned->db)
+        return -1;
+    if (db_query(zoned->db, load_zone, zoned, e,
+                 "SELECT info, uid, console_port, heartbeat_ms, last_container, removing, id FROM zones"
+                 " ORDER BY rowid") < 0)
+        return err_wrap(e, "read %s", path);
+    return 0;
+}
+
+int store_save_zone(const struct zone *zone, struct err *e)
+{
+    ProtobufCBinaryData info = message_pack(zone->info);
+    scoped_free uint8_t *packed = info.data;
+    return db_run(zone->zoned->db, e,
+                  "INSERT INTO zones VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE"
+                  " SET info = ?2, console_port = ?4, last_container = ?6, removing = ?7",
+                  db_text(zone->info->id), db_blob(packed, info.len), db_integer(zone->uid),
+                  db_integer(zone->console_port), db_integer(zone->heartbeat_ms),
+                  db_integer(zone->last_container), db_integer(zone->removing));
+}
+
+int store_save_container(const struct container *container, struct err *e)
+{
+    ProtobufCBinaryData info = message_pack(container->info);
+    scoped_free uint8_t *packed = info.data;
+    return db_run(container->zone->zoned->db, e,
+                  "INSERT OR REPLACE INTO containers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                  db_text(container->zone->info->id), db_integer(container->number),
+                  db_blob(packed, info.len), db_integer(container->step), db_integer(container->slot),
+                  db_integer(container->image_extent.offset), db_integer(container->image_extent.size),
+                  db_integer(container->scratch_extent.offset), db_integer(container->scratch_extent.size),
+                  db_integer(container->removing));
+}
+
+void store_note_zone(const struct zone *zone)
+{
+    struct err e;
+    if (store_save_zone(zone, &e) < 0)
+        log_error("save zone %s: %s", zone->info->name, e.text);
+}
+
+void store_note_container(const struct container *container)
+{
+    struct err e;
+    if (store_save_container(container, &e) < 0)
+        log_error("save container %s/%s: %s", container->zone->info->name, container->info->name, e.text);
+}
+
+int store_delete_zone(const struct zone *zone, struct err *e)
+{
+    return db_run(zone->zoned->db, e, "DELETE FROM zones WHERE id = ?", db_text(zone->info->id));
+}
+
+int store_delete_container(const struct container *container, struct err *e)
+{
+    return db_run(container->zone->zoned->db, e, "DELETE FROM containers WHERE zone = ? AND number = ?",
+                  db_text(container->zone->info->id), db_integer(container->number));
+}

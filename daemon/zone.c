@@ -1,0 +1,156 @@
+#include "daemon/zone.h"
+
+#include "daemon/life.h"
+#include "lib/message.h"
+#include "lib/units.h"
+
+struct zone *zone_new(struct zoned *zoned, Hedge__V1__Zone *info)
+{
+    struct zone *zone = xcalloc(1, sizeof *zone);
+    zone->zoned = zoned;
+    zone->references = 1;
+    zone->info = info;
+    uuid_read(info->id, &zone->uuid);
+    zone->directory = xasprintf("%s/zones/%s", zoned->settings.state_directory, info->id);
+    zone->socket_path = xasprintf("%s/wardens/%s", zoned->settings.runtime_directory, info->id);
+    zone->log_directory = zone->warden.listener = -1;
+    zone->phase_began_at = monotonic_ns();
+    TAILQ_INIT(&zone->containers);
+    TAILQ_INSERT_TAIL(&zoned->zones, zone, siblings);
+    return zone;
+}
+
+static void zone_unref(struct zone *zone)
+{
+    if (--zone->references > 0)
+        return;
+    timer_cancel(&zone->notice);
+    timer_cancel(&zone->pause);
+    timer_cancel(&zone->client_grace);
+    fd_close(&zone->log_directory);
+    kernel_free(&zone->kernel);
+    message_free(zone->info);
+    free(zone->directory);
+    free(zone->socket_path);
+    free(zone);
+}
+
+struct container *container_new(struct zone *zone, Hedge__V1__Container *info, uint32_t number)
+{
+    struct container *container = xcalloc(1, sizeof *container);
+    *container = (struct container){.zone = zone, .references = 1, .info = info, .number = number};
+    zone->references++;
+    TAILQ_INSERT_TAIL(&zone->containers, container, siblings);
+    return container;
+}
+
+struct container *container_ref(struct container *container)
+{
+    container->references++;
+    return container;
+}
+
+void container_unref(struct container *container)
+{
+    if (--container->references > 0)
+        return;
+    zone_unref(container->zone);
+    message_free(container->info);
+    free(container->image_path);
+    free(container);
+}
+
+void container_unlist(struct container *container)
+{
+    TAILQ_REMOVE(&container->zone->containers, container, siblings);
+    container->gone = true;
+    channel_close(&container->call);
+    timer_cancel(&container->deadline);
+    timer_cancel(&container->grace);
+    timer_cancel(&container->retry);
+    zone_changed(container->zone);
+    container_unref(container);
+}
+
+void zone_unlist(struct zone *zone)
+{
+    while (!TAILQ_EMPTY(&zone->containers))
+        container_unlist(TAILQ_FIRST(&zone->containers));
+    TAILQ_REMOVE(&zone->zoned->zones, zone, siblings);
+    zone->gone = true;
+    zone_changed(zone);
+    zone_unref(zone);
+}
+
+void zone_watch(struct zone *zone, struct watch *watch, void (*changed)(void *owner), void *owner)
+{
+    *watch = (struct watch){.changed = changed, .owner = owner};
+    LIST_INSERT_HEAD(&zone->watches, watch, siblings);
+    zone->references++;
+}
+
+void zone_unwatch(struct zone *zone, struct watch *watch)
+{
+    LIST_REMOVE(watch, siblings);
+    zone_unref(zone);
+}
+
+static void tell(struct watches *watches)
+{
+    for (struct watch *watch = LIST_FIRST(watches), *next; watch; watch = next) {
+        next = LIST_NEXT(watch, siblings);
+        watch->changed(watch->owner);
+    }
+}
+
+static void on_notice(void *owner)
+{
+    struct zone *zone = owner;
+    zone->references++;
+    if (!zone->gone)
+        zone_advance(zone);
+    tell(&zone->watches);
+    tell(&zone->zoned->watches);
+    zone_unref(zone);
+}
+
+void zone_changed(struct zone *zone)
+{
+    if (!zone->notice)
+        timer_set(&zone->notice, zone->zoned->loop, 0, on_notice, zone);
+}
+
+bool zone_has_domain(const struct zone *zone)
+{
+    return zone->info->domain != 0;
+}
+
+bool zone_is_live(const struct zone *zone)
+{
+    return zone->info->state == ZONE_STATE(RUNNING) || zone->info->state == ZONE_STATE(UNRESPONSIVE);
+}
+
+bool container_has_exited(const struct container *container)
+{
+    return container->info->state == CONTAINER_STATE(EXITED);
+}
+
+struct container *container_by_number(struct zone *zone, uint32_t number)
+{
+    struct container *container = NULL;
+    TAILQ_FOREACH (container, &zone->containers, siblings)
+        if (container->number == number)
+            break;
+    return container;
+}
+
+void zone_end_phase(struct zone *zone, const char *name)
+{
+    Hedge__V1__Zone *info = zone->info;
+    Hedge__V1__Phase phase = HEDGE__V1__PHASE__INIT;
+    phase.name = (char *)name;
+    phase.duration_ns = monotonic_ns() - zone->phase_began_at;
+    zone->phase_began_at += phase.duration_ns;
+    info->start_phases = xreallocarray(info->start_phases, info->n_start_phases + 1, sizeof(void *));
+    info->start_phases[info->n_start_phases++] = message_copy(&phase);
+}

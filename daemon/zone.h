@@ -1,0 +1,127 @@
+/* Zones and their containers as zoned knows them. Whoever changes one calls zone_changed, and the life
+ * cycle (zone-life.c, container-life.c) works out the next step from the state alone. */
+#pragma once
+
+#include "daemon/disk/disks.h"
+#include "daemon/zoned.h"
+#include "lib/channel.h"
+#include "proto/warden.pb-c.h"
+#include "proto/zones.pb-c.h"
+
+#define ZONE_STATE(name) HEDGE__V1__ZONE__STATE__##name
+#define CONTAINER_STATE(name) HEDGE__V1__CONTAINER__STATE__##name
+#define LINK_STATE(name) HEDGE__WARDEN__STATUS__LINK__##name
+
+enum {
+    ZONES_MAX = 4096,           /* stopped ones included */
+    CONTAINERS_KEPT_MAX = 1024, /* in one zone, exited ones included */
+};
+
+/* Stored, so the numbers are fixed. */
+enum container_step {
+    STEP_NEW = 0,      /* has a slot, with nothing in it */
+    STEP_PLACED = 1,   /* its disks are in; the zone is to start it */
+    STEP_STARTED = 2,  /* until its exit is logged */
+    STEP_ENDED = 3,    /* the zone is to let go of its disks */
+    STEP_UNUSED = 4,   /* its slot is to be cleared */
+    STEP_RELEASED = 5, /* only its record and log are left */
+};
+
+/* Someone reading a container's log, which keeps it from being removed automatically. */
+struct log_claim {
+    LIST_ENTRY(log_claim) siblings;
+    bool holds; /* the log must be kept from `segment` on */
+    uint64_t segment;
+};
+
+struct container {
+    TAILQ_ENTRY(container) siblings;
+    struct zone *zone;
+    unsigned references;
+
+    /* Stored. */
+    Hedge__V1__Container *info;
+    uint32_t number, slot;
+    enum container_step step;
+    struct extent image_extent, scratch_extent;
+    bool removing;
+
+    char *image_path;
+    int start_errno;    /* with a StartError */
+    int pending_signal; /* for the zone, to stop it */
+    int sent_signal;
+    bool asked_removal, gone;
+    uint64_t kill_at;     /* 0 unless it is being stopped */
+    struct channel *call; /* the life cycle's request to the zone, one at a time */
+    struct timer *deadline, *grace, *retry;
+    LIST_HEAD(, log_claim) claims;
+};
+
+struct warden {
+    int listener; /* not -1 while a warden is due to be started on it */
+    struct channel *control;
+    Hedge__Warden__Status__Link link;
+    Hedge__Idm__Heartbeat *usage;
+    bool usage_awaited, finishing;
+    uint64_t started_at;
+    struct timer *timer; /* delays a restart, or bounds the wait for its finish */
+};
+
+struct zone {
+    TAILQ_ENTRY(zone) siblings;
+    struct zoned *zoned;
+    unsigned references;
+
+    /* Stored. `info` lists no containers. */
+    Hedge__V1__Zone *info;
+    uint32_t uid, console_port, heartbeat_ms, last_container;
+    bool removing;
+    TAILQ_HEAD(, container) containers;
+
+    struct uuid uuid;
+    char *directory, *socket_path;
+    int log_directory;
+    struct warden warden;
+    struct watches watches;
+    struct timer *notice, *pause, *client_grace;
+    unsigned exec_count;
+    bool working;          /* a job is running; a zone has one at a time */
+    bool wants_last_words; /* its reason is to quote its console */
+    bool closed;           /* it is being stopped, and takes no more containers */
+    bool execs_waited_for, gone;
+    struct err stuck; /* why the last teardown failed */
+
+    /* While it starts. */
+    struct kernel kernel;
+    struct extent addons_extent;
+    struct channel *configure_call;
+    bool has_disks, configured;
+    uint64_t phase_began_at;
+    int start_errno;
+
+    /* While it is silent. */
+    uint64_t silent_ns, last_cpu_ns;
+};
+
+/* Takes over `info`, and lists the zone. */
+struct zone *zone_new(struct zoned *zoned, Hedge__V1__Zone *info);
+struct container *container_new(struct zone *zone, Hedge__V1__Container *info, uint32_t number);
+
+/* Takes it off its list and marks it gone. It is freed when no watch or reference is left. */
+void zone_unlist(struct zone *zone);
+void container_unlist(struct container *container);
+
+void zone_watch(struct zone *zone, struct watch *watch, void (*changed)(void *owner), void *owner);
+void zone_unwatch(struct zone *zone, struct watch *watch);
+struct container *container_ref(struct container *container);
+void container_unref(struct container *container);
+
+void zone_changed(struct zone *zone);
+
+bool zone_has_domain(const struct zone *zone);
+bool zone_is_live(const struct zone *zone); /* running, answering or not */
+bool container_has_exited(const struct container *container);
+struct container *container_by_number(struct zone *zone, uint32_t number);
+
+/* Ends the current phase of the zone's start. */
+void zone_end_phase(struct zone *zone, const char *name);

@@ -1,0 +1,39 @@
+/* What all of zoned shares. Only the event loop's thread may change any of it. */
+#pragma once
+
+#include <sqlite3.h>
+#include <sys/queue.h>
+
+#include "daemon/image/images.h"
+#include "lib/mailbox.h"
+#include "lib/timer.h"
+#include "tools/xen/xen.h"
+
+/* Told, on a later turn of the loop, that something about a zone has changed. It may end itself. */
+struct watch {
+    LIST_ENTRY(watch) siblings;
+    void (*changed)(void *owner);
+    void *owner;
+};
+LIST_HEAD(watches, watch);
+
+struct zoned {
+    sd_event *loop;
+    struct mailbox *mailbox;
+    struct settings settings;
+    struct xen *xen;
+    sqlite3 *db;
+    struct images *images;
+    struct events *events;
+    struct scratch_template *scratch;
+    char *warden_path;
+    char *initrd; /* zone-init's archive, read once so that an upgrade cannot change it under us */
+    size_t initrd_size;
+
+    TAILQ_HEAD(, zone) zones; /* oldest first */
+    struct watches watches;   /* on every zone */
+
+    struct timer *liveness_timer;
+    uint64_t liveness_checked_at;
+    bool alerting;
+};

@@ -1,0 +1,152 @@
+"""zoned and wardens die at awkward moments, and zones do not notice."""
+
+import itertools
+import json
+import subprocess
+
+import pytest
+
+from support.node import wait_for
+
+COUNT_UNTIL_TOLD = "i=0; until [ -e /enough ]; do echo $((i += 1)); echo e$i >&2; usleep 5000; done; exit 7"
+
+
+def zoned_answers(node):
+    return node.zonectl("ps", check=False).returncode == 0
+
+
+def kill_zoned(node):
+    node.sh("kill -KILL $(systemctl show -P MainPID zoned)")
+
+
+def warden_pid(node, zone_id):
+    return node.sh(f"cat /sys/fs/cgroup/hedge/{zone_id}/cgroup.procs").stdout.decode().strip()
+
+
+def end_warden(node, zone_id, signal="KILL"):
+    pid = wait_for(lambda: warden_pid(node, zone_id), "a warden")
+    node.sh(f"kill -{signal} {pid}")
+    wait_for(lambda: warden_pid(node, zone_id) != pid, "the warden to end")
+
+
+def wait_for_more_output(node, name):
+    def size():
+        return len(node.zonectl("logs", name, check=False).stdout)
+    before = wait_for(size, "output")
+    wait_for(lambda: size() > before, "more output")
+
+
+def assert_counted(stdout, stderr):
+    count = len(stdout.split())
+    assert count > 0
+    assert stdout.split() == [b"%d" % n for n in range(1, count + 1)]
+    assert stderr.split() == [b"e%d" % n for n in range(1, count + 1)]
+
+
+def test_killing_zoned_and_wardens_loses_and_repeats_no_line(node, repeat, tmp_path):
+    with open(tmp_path / "out", "wb") as out, open(tmp_path / "err", "wb") as err:
+        run = node.spawn("run", "--name", "counter", "busybox", "sh", "-c", COUNT_UNTIL_TOLD,
+                         stdout=out, stderr=err)
+    wait_for_more_output(node, "counter")
+    before = node.inspect("counter")
+    for _ in range(repeat(quick=2, soak=25)):
+        for disturb in (lambda: end_warden(node, before["id"]),
+                        lambda: kill_zoned(node),
+                        lambda: end_warden(node, before["id"], "TERM")):
+            disturb()
+            wait_for_more_output(node, "counter")
+
+    node.sh("systemctl stop zoned")
+    end_warden(node, before["id"])
+    node.sh("systemctl start zoned")
+    wait_for_more_output(node, "counter")
+
+    assert node.inspect("counter")["containers"] == before["containers"]
+    node.zonectl("exec", "counter", "touch", "/enough", check=False)
+    assert run.wait(120) == 7
+    logs = node.zonectl("logs", "counter")
+    assert_counted(logs.stdout, logs.stderr)
+    assert (tmp_path / "out").read_bytes() == logs.stdout
+
+
+def test_an_exit_is_kept_while_zoned_and_the_warden_are_both_dead(node, zone):
+    # It ends by itself once the warden has had time to die, and its last output has to wait in the zone.
+    name = zone(command=("sh", "-c", "until [ -e /go ]; do sleep 0.2; done; sleep 6; seq 1000; exit 9"))
+    info = node.inspect(name)
+    node.zonectl("exec", name, "touch", "/go")
+    node.sh(f"systemctl stop zoned; echo 1 >/sys/fs/cgroup/hedge/{info['id']}/cgroup.kill; sleep 8; "
+            "systemctl start zoned")
+    assert node.zonectl("wait", name).stdout == b"9\n"
+    assert node.zonectl("logs", name).stdout.split() == [b"%d" % n for n in range(1, 1001)]
+
+
+def test_a_slow_attached_client_misses_nothing_though_the_log_is_small(node):
+    with node.configured("zones:\n  log_size: 1M\n"):
+        run = node.spawn("run", "--name", "flood", "busybox", "head", "-c", "20000000", "/dev/zero",
+                         stdout=subprocess.PIPE)
+        assert run.stdout.read(1) == b"\0"
+        # Unread, the log fills and the container has to wait.
+        wait_for(lambda: len(node.zonectl("logs", "flood").stdout) > 700000, "the log to fill")
+        assert len(run.stdout.read()) == 20000000 - 1
+        assert run.wait(120) == 0
+        assert 0 < len(node.zonectl("logs", "flood").stdout) <= 1 << 20
+
+
+def zoned_died_during(node, system_call, occurrence, action):
+    """Has strace kill zoned as it enters that system call, so that it dies between two exact steps."""
+    pid = node.sh("systemctl show -P MainPID zoned").stdout.decode().strip()
+    threads = "-f" if system_call == "ioctl" else ""
+    tracer = node.spawn("node", "exec", "--", "sh", "-c",
+                        f"exec strace {threads} -o /dev/null -e trace={system_call} "
+                        f"-e inject={system_call}:signal=KILL:when={occurrence} -p {pid}", stderr=subprocess.PIPE)
+    assert b"attached" in tracer.stderr.readline()
+    action()
+    tracer.terminate()
+    tracer.communicate(timeout=60)
+    wait_for(lambda: zoned_answers(node), "zoned to be back")
+    return node.sh("systemctl show -P MainPID zoned").stdout.decode().strip() != pid
+
+
+def is_whole_or_gone(node):
+    zones = json.loads(node.zonectl("ps", "-a", "-o", "json").stdout)
+    if zones and zones[0]["state"] == "running":
+        return node.zonectl("exec", "victim", "true", check=False).returncode == 0
+    return not zones or (zones[0]["state"] == "stopped" and zones[0]["containers"][0]["exit"]["code"] == 137)
+
+
+# clone3 starts each slow step, connect each request to the zone, and the ioctls are inside the slow steps.
+@pytest.mark.parametrize("system_call", ["clone3", "connect", "ioctl"])
+def test_zoned_dies_at_each_step_of_a_life(node, assert_nothing_held, repeat, system_call):
+    def live():
+        for command in (["run", "-d", "--name", "victim", "-m", "64M", "busybox", "sleep", "infinity"],
+                        ["stop", "-t", "0", "victim"], ["rm", "victim"]):
+            if node.zonectl(*command, check=False).returncode != 0:
+                return
+
+    stride = repeat(quick=16, soak=1) if system_call == "ioctl" else 1
+    deaths = 0
+    for occurrence in itertools.count(1, stride):
+        if not zoned_died_during(node, system_call, occurrence, live):
+            break
+        deaths += 1
+        wait_for(lambda: is_whole_or_gone(node), f"the zone to settle after {system_call} {occurrence}")
+        node.remove_zones()
+        assert_nothing_held()
+    assert deaths >= 3
+
+
+def test_a_zone_without_a_record_is_removed(node, zone, assert_nothing_held):
+    zone()
+    node.sh("systemctl stop zoned; rm /var/lib/hedge/zones.db*; systemctl start zoned")
+    assert_nothing_held()
+    assert node.zonectl("ps", "-aq").stdout == b""
+
+
+def test_a_reboot_of_the_node_ends_zones_with_the_reason_and_keeps_their_logs(node, zone):
+    name = zone(command=("sh", "-c", "echo before; sleep infinity"))
+    wait_for(lambda: node.zonectl("logs", name).stdout, "output")
+    node.down()
+    node.up()
+    assert node.zonectl("wait", name).stdout == b"137\n"
+    assert "node restarts" in node.inspect(name)["reason"]
+    assert node.zonectl("logs", name).stdout == b"before\n"

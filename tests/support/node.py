@@ -1,0 +1,100 @@
+"""A throw-away offline node, for tests and benchmarks."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, Callable, Iterator, Optional, TypeVar
+
+BUILD = Path(os.environ.get("HEDGE_BUILD", Path(__file__).resolve().parents[2] / "build"))
+ZONECTL = str(BUILD / "bin/zonectl")
+CONFIGURATION = "/etc/hedge/hedge.yaml"
+
+# Long enough for a busy machine under emulation; only a failing test waits this long.
+DEADLINE = 180.0
+
+Completed = subprocess.CompletedProcess[bytes]
+T = TypeVar("T")
+
+
+def wait_for(condition: Callable[[], T], what: str, deadline: float = DEADLINE) -> T:
+    end = time.monotonic() + deadline
+    while not (result := condition()):
+        if time.monotonic() > end:
+            raise AssertionError(f"waited {deadline:.0f} s for {what}")
+        time.sleep(0.2)
+    return result
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+class Node:
+    def __init__(self, home: Path, name: str, registry_port: int) -> None:
+        self.home = home
+        self.name = name
+        self.registry_port = registry_port
+        self.env = {key: value for key, value in os.environ.items() if key != "HEDGE_SOCKET"}
+        self.env.update(HEDGE_HOME=str(home), HEDGE_NODE=name, DOCKER_CONFIG=str(home / "docker"))
+
+    def zonectl(self, *args: Any, input: Optional[bytes] = None, check: bool = True,
+                timeout: float = DEADLINE, env: Optional[dict[str, str]] = None) -> Completed:
+        result = subprocess.run([ZONECTL, *args], input=input or b"", capture_output=True, timeout=timeout,
+                                env={**self.env, **(env or {})})
+        if check and result.returncode != 0:
+            said = (result.stdout[-1000:] + result.stderr[-2000:]).decode(errors="replace")
+            raise AssertionError(f"zonectl {args} exited with {result.returncode}: {said}")
+        return result
+
+    def spawn(self, *args: Any, **options: Any) -> "subprocess.Popen[bytes]":
+        options.setdefault("stdin", subprocess.DEVNULL)
+        options["env"] = {**self.env, **options.get("env", {})}
+        return subprocess.Popen([ZONECTL, *args], **options)
+
+    def sh(self, script: str, input: Optional[bytes] = None, check: bool = True,
+           timeout: float = DEADLINE) -> Completed:
+        """Runs a script in the root zone."""
+        return self.zonectl("node", "exec", "--", "sh", "-ec", script, input=input, check=check,
+                            timeout=timeout)
+
+    def inspect(self, name: str) -> Any:
+        return json.loads(self.zonectl("inspect", name).stdout)[0]
+
+    def up(self) -> None:
+        self.zonectl("node", "up", "--offline", "--forward", str(self.registry_port), timeout=900)
+
+    def down(self) -> None:
+        self.zonectl("node", "down")
+
+    def remove_zones(self) -> None:
+        zones = {line.split("/")[0] for line in self.zonectl("ps", "-aq").stdout.decode().split()}
+        if zones:
+            # Some may be going by themselves.
+            self.zonectl("rm", "-f", *zones, check=False)
+
+    @contextlib.contextmanager
+    def configured(self, text: str) -> Iterator[None]:
+        """Runs zoned with this hedge.yaml for a while."""
+        try:
+            self.sh(f"mkdir -p /etc/hedge; cat >{CONFIGURATION}; systemctl restart zoned", input=text.encode())
+            yield
+        finally:
+            self.sh(f"rm -f {CONFIGURATION}; systemctl restart zoned")
+
+
+@contextlib.contextmanager
+def temporary_node() -> Iterator[Node]:
+    with tempfile.TemporaryDirectory(prefix="hedge-") as home:
+        node = Node(Path(home), "test", free_port())
+        try:
+            node.up()
+            yield node
+        finally:
+            node.zonectl("node", "down", check=False)

@@ -1,0 +1,24 @@
+# The files that Hedge installs in a root zone, laid out under $(BUILD)/stage.
+STAGE := $(BUILD)/stage
+
+# $(eval $(call stage,DIRECTORY,FILES,COMMAND)) has COMMAND copy each file there.
+define stage
+STAGED += $(addprefix $(STAGE)/$1/,$(notdir $2))
+$(foreach file,$2,
+$(STAGE)/$1/$(notdir $(file)): $(file)
+	@mkdir -p $$(@D)
+	@$3 $$< $$@
+)
+endef
+
+$(eval $(call stage,usr/bin,$(BUILD)/bin/zonectl,objcopy --strip-debug))
+$(eval $(call stage,usr/sbin,$(BUILD)/bin/zoned,objcopy --strip-debug))
+$(eval $(call stage,usr/libexec/hedge,$(BUILD)/bin/zone-warden $(BUILD)/bin/zone-image,objcopy --strip-debug))
+$(eval $(call stage,usr/libexec/hedge,$(BUILD)/zone-init.cpio,install -m 644))
+$(eval $(call stage,usr/share/hedge,$(BUILD)/images/busybox.tar $(BUILD)/images/kernel.tar,install -m 644))
+$(eval $(call stage,usr/lib/systemd/system,daemon/zoned.service,install -m 644))
+
+STAGED += $(STAGE)/usr/lib/systemd/system/multi-user.target.wants/zoned.service
+$(STAGE)/usr/lib/systemd/system/multi-user.target.wants/zoned.service: | $(STAGE)/usr/lib/systemd/system/zoned.service
+	@mkdir -p $(@D)
+	@ln -sf ../zoned.service $@

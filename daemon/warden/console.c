@@ -29,8 +29,9 @@ void console_attach(struct warden *w, struct xencons_interface *page, void (*not
     open_log(w, &ignored);
     uint64_t logged = console->log ? log_writer_last(console->log)->position : 0;
     uint32_t consumed = __atomic_load_n(&page->out_cons, __ATOMIC_RELAXED);
+    uint32_t untrusted_ready = __atomic_load_n(&page->out_prod, __ATOMIC_RELAXED) - consumed;
     /* A warden that died between logging bytes and consuming them left the log ahead of the ring. */
-    bool log_is_ahead = (uint32_t)logged - consumed <= RING_SIZE;
+    bool log_is_ahead = (uint32_t)logged - consumed <= MIN(untrusted_ready, RING_SIZE);
     console->position = log_is_ahead ? logged : logged + (uint32_t)(consumed - (uint32_t)logged);
     __atomic_store_n(&page->out_cons, (uint32_t)console->position, __ATOMIC_RELEASE);
     console_drain(w);

@@ -5,7 +5,7 @@
 #include "daemon/job.h"
 #include "daemon/life.h"
 #include "daemon/process.h"
-#include "daemon/store.h"
+#include "daemon/records.h"
 #include "daemon/warden-link.h"
 #include "daemon/warden/log.h"
 #include "lib/log.h"
@@ -22,7 +22,7 @@ static void reach_step(struct container *container, enum container_step step)
         timer_cancel(&container->deadline);
     if (step == STEP_RELEASED)
         container->slot = 0;
-    store_note_container(container);
+    records_note_container(container);
     zone_changed(container->zone);
 }
 
@@ -34,7 +34,7 @@ static void end_with(struct container *container, const Hedge__V1__Exit *exit, u
     container->info->exit = message_copy(exit);
     container->info->exited_at = time;
     container->removing |= !ran;
-    channel_close(&container->call);
+    connection_close(&container->call);
     timer_cancel(&container->grace);
     reach_step(container, step);
     if (ran)
@@ -107,7 +107,7 @@ void container_outlived_zone(struct container *container)
         exit.oom_killed = record.exit.oom_killed;
         container_exited(container, &exit, record.time_ns);
     }
-    channel_close(&container->call);
+    connection_close(&container->call);
     if (container->info->state == CONTAINER_STATE(STARTING)) {
         container->start_errno = zone->start_errno;
         fail_start(container, EXIT_START_FAILED, zone->info->reason, STEP_RELEASED);
@@ -127,7 +127,7 @@ static void on_placed(struct job *job, const struct err *failure)
     container->step = STEP_PLACED;
     /* Unless this is on record, a later zoned would not know that the zone may have started it. */
     struct err e;
-    if (!failure && store_save_container(container, &e) < 0)
+    if (!failure && records_save_container(container, &e) < 0)
         failure = &e;
     if (failure) {
         container->start_errno = failure->code;
@@ -146,7 +146,7 @@ static void on_answer(void *owner, const void *message)
 {
     struct container *container = owner;
     const Hedge__Idm__FromZone *answer = warden_answer(message);
-    channel_close(&container->call);
+    connection_close(&container->call);
     zone_changed(container->zone);
     bool failed = answer->kind_case == FROM_ZONE(FAILURE);
     if (container->step == STEP_PLACED && failed)
@@ -171,13 +171,13 @@ static void on_retry(void *owner)
 static void on_call_lost(void *owner)
 {
     struct container *container = owner;
-    channel_close(&container->call);
+    connection_close(&container->call);
     timer_set(&container->retry, container->zone->zoned->loop, CALL_RETRY_MS, on_retry, container->zone);
 }
 
 static void ask(struct container *container, const Hedge__Idm__ToZone *request)
 {
-    static const struct channel_observer observer = {.received = on_answer, .lost = on_call_lost};
+    static const struct connection_observer observer = {.received = on_answer, .lost = on_call_lost};
     struct err ignored;
     container->call = warden_call(container->zone, request, &observer, container, &ignored);
     if (!container->call)
@@ -223,7 +223,7 @@ static void delete_container(struct container *container)
 {
     struct err e;
     if (log_remove(container->zone->log_directory, container->number, &e) < 0 ||
-        store_delete_container(container, &e) < 0)
+        records_delete_container(container, &e) < 0)
         log_error("zone %s: remove %s: %s", container->zone->info->name, container->info->name, e.text);
     warden_forget(container);
     if (container->info->started_at)
@@ -288,6 +288,6 @@ void container_stop(struct container *container, uint64_t grace_ms)
 void container_remove(struct container *container)
 {
     container->removing = true;
-    store_note_container(container);
+    records_note_container(container);
     zone_changed(container->zone);
 }

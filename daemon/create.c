@@ -9,7 +9,7 @@
 #include "daemon/life.h"
 #include "daemon/lookup.h"
 #include "daemon/process.h"
-#include "daemon/store.h"
+#include "daemon/records.h"
 #include "lib/message.h"
 #include "lib/signals.h"
 #include "lib/units.h"
@@ -172,7 +172,8 @@ static int record(const struct container *container, struct err *e)
     sqlite3 *db = container->zone->zoned->db;
     if (db_run(db, e, "BEGIN") < 0)
         return -1;
-    return db_end(db, store_save_zone(container->zone, e) < 0 ? -1 : store_save_container(container, e), e);
+    return db_end(db, records_save_zone(container->zone, e) < 0 ? -1 : records_save_container(container, e),
+                  e);
 }
 
 static struct container *add_container(struct zone *zone, Hedge__V1__Container info,

@@ -12,7 +12,7 @@
 #include "daemon/events.h"
 #include "daemon/liveness.h"
 #include "daemon/reconcile.h"
-#include "daemon/store.h"
+#include "daemon/records.h"
 #include "daemon/warden/launch.h"
 #include "lib/file.h"
 #include "lib/log.h"
@@ -124,7 +124,7 @@ static int start(struct zoned *zoned, struct err *e)
         !(zoned->initrd = file_read(AT_FDCWD, initrd_path, INITRD_MAX, &zoned->initrd_size, e)) ||
         !(zoned->scratch = scratch_template_make(zoned->settings.zones.disk_size, e)))
         return -1;
-    if (store_open(zoned, e) < 0 || open_images(zoned, e) < 0 || liveness_start(zoned, e) < 0 ||
+    if (records_open(zoned, e) < 0 || open_images(zoned, e) < 0 || liveness_start(zoned, e) < 0 ||
         reconcile(zoned, e) < 0)
         return -1;
     return serve(zoned, e);

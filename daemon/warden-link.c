@@ -28,7 +28,7 @@ enum {
 static void tell(struct zone *zone, const Hedge__Warden__ToWarden *message)
 {
     if (zone->warden.control)
-        channel_send(zone->warden.control, message);
+        connection_send(zone->warden.control, message);
 }
 
 static void take_status(struct zone *zone, const Hedge__Warden__Status *status)
@@ -75,7 +75,7 @@ static void on_timer(void *owner)
 {
     struct zone *zone = owner;
     if (zone->warden.finishing)
-        channel_close(&zone->warden.control);
+        connection_close(&zone->warden.control);
     zone_changed(zone);
 }
 
@@ -83,23 +83,24 @@ static void on_control_lost(void *owner)
 {
     struct zone *zone = owner;
     struct warden *warden = &zone->warden;
-    channel_close(&warden->control);
+    connection_close(&warden->control);
     warden->link = LINK_STATE(CONNECTING);
     warden->usage_awaited = false;
     liveness_link_changed(zone);
     zone_changed(zone);
 }
 
-static struct channel *connect_to(struct zone *zone, const struct channel_observer *observer, void *owner,
-                                  struct err *e)
+static struct connection *connect_to(struct zone *zone, const struct connection_observer *observer,
+                                     void *owner, struct err *e)
 {
-    return channel_connect(zone->zoned->loop, zone->socket_path, &hedge__warden__from_warden__descriptor,
+    return connection_open(zone->zoned->loop, zone->socket_path, &hedge__warden__from_warden__descriptor,
                            WARDEN_ANSWER_MAX, observer, owner, e);
 }
 
 static int take_control(struct zone *zone, struct err *e)
 {
-    static const struct channel_observer observer = {.received = on_control_message, .lost = on_control_lost};
+    static const struct connection_observer observer = {.received = on_control_message,
+                                                        .lost = on_control_lost};
     zone->warden.control = connect_to(zone, &observer, zone, e);
     if (!zone->warden.control)
         return -1;
@@ -178,7 +179,7 @@ void warden_finish(struct zone *zone)
 void warden_disconnect(struct zone *zone)
 {
     struct warden *warden = &zone->warden;
-    channel_close(&warden->control);
+    connection_close(&warden->control);
     timer_cancel(&warden->timer);
     fd_close(&warden->listener);
     message_free(warden->usage);
@@ -213,10 +214,10 @@ void warden_ask_usage(struct zone *zone)
     zone->warden.usage_awaited = zone->warden.control != NULL;
 }
 
-struct channel *warden_call(struct zone *zone, const Hedge__Idm__ToZone *request,
-                            const struct channel_observer *observer, void *owner, struct err *e)
+struct connection *warden_call(struct zone *zone, const Hedge__Idm__ToZone *request,
+                               const struct connection_observer *observer, void *owner, struct err *e)
 {
-    struct channel *call = connect_to(zone, observer, owner, e);
+    struct connection *call = connect_to(zone, observer, owner, e);
     if (call)
         warden_call_send(call, request);
     else
@@ -224,9 +225,9 @@ struct channel *warden_call(struct zone *zone, const Hedge__Idm__ToZone *request
     return call;
 }
 
-void warden_call_send(struct channel *call, const Hedge__Idm__ToZone *message)
+void warden_call_send(struct connection *call, const Hedge__Idm__ToZone *message)
 {
-    channel_send(call, to_warden(CALL, .call = (Hedge__Idm__ToZone *)message));
+    connection_send(call, to_warden(CALL, .call = (Hedge__Idm__ToZone *)message));
 }
 
 const Hedge__Idm__FromZone *warden_answer(const void *received)

@@ -24,9 +24,9 @@ void warden_forget(struct container *container);
 void warden_ask_usage(struct zone *zone);
 
 /* Opens a call to the zone. The observer receives FromWarden messages, for warden_answer. */
-struct channel *warden_call(struct zone *zone, const Hedge__Idm__ToZone *request,
-                            const struct channel_observer *observer, void *owner, struct err *e);
-void warden_call_send(struct channel *call, const Hedge__Idm__ToZone *message);
+struct connection *warden_call(struct zone *zone, const Hedge__Idm__ToZone *request,
+                               const struct connection_observer *observer, void *owner, struct err *e);
+void warden_call_send(struct connection *call, const Hedge__Idm__ToZone *message);
 
 /* Never NULL: anything but an answer reads as a failure. A failure's text is printable. */
 const Hedge__Idm__FromZone *warden_answer(const void *message);

@@ -8,7 +8,7 @@
 #include "daemon/life.h"
 #include "daemon/liveness.h"
 #include "daemon/process.h"
-#include "daemon/store.h"
+#include "daemon/records.h"
 #include "daemon/warden-link.h"
 #include "lib/log.h"
 #include "lib/message.h"
@@ -44,9 +44,9 @@ void zone_stop(struct zone *zone, const char *reason_format, ...)
     zone->removing |= zone->info->state == ZONE_STATE(STARTING);
     zone->info->state = ZONE_STATE(STOPPING);
     message_set_text(&zone->info->reason, reason);
-    channel_close(&zone->configure_call);
+    connection_close(&zone->configure_call);
     timer_cancel(&zone->pause);
-    store_note_zone(zone);
+    records_note_zone(zone);
     zone_changed(zone);
 }
 
@@ -63,7 +63,7 @@ void zone_remove(struct zone *zone)
     if (zone->info->state < ZONE_STATE(STOPPING))
         zone_stop(zone, "it was removed");
     else
-        store_note_zone(zone);
+        records_note_zone(zone);
     zone_changed(zone);
 }
 
@@ -95,7 +95,7 @@ static void on_disks_created(struct job *job, const struct err *failure)
 static void on_configure_lost(void *owner)
 {
     struct zone *zone = owner;
-    channel_close(&zone->configure_call);
+    connection_close(&zone->configure_call);
     zone_changed(zone);
 }
 
@@ -111,7 +111,7 @@ static void on_configured(void *owner, const void *message)
 
 static void configure(struct zone *zone)
 {
-    static const struct channel_observer observer = {.received = on_configured, .lost = on_configure_lost};
+    static const struct connection_observer observer = {.received = on_configured, .lost = on_configure_lost};
     uint8_t entropy[ENTROPY_BYTES];
     if (getrandom(entropy, sizeof entropy, 0) != sizeof entropy)
         abort();
@@ -144,7 +144,7 @@ void zone_started(struct zone *zone)
 {
     zone_end_phase(zone, "container");
     zone->info->state = ZONE_STATE(RUNNING);
-    store_note_zone(zone);
+    records_note_zone(zone);
     events_emit_zone(zone, "zone.start", "");
     liveness_link_changed(zone);
     /* Not before, or a small share of a CPU would make the boot take minutes. */
@@ -226,7 +226,7 @@ static void on_torn_down(struct job *job, const struct err *failure)
         container_outlived_zone(container);
     zone->info->state = ZONE_STATE(STOPPED);
     zone->info->stopped_at = realtime_ns();
-    store_note_zone(zone);
+    records_note_zone(zone);
     events_emit_zone(zone, "zone.stop", zone->info->reason);
 }
 
@@ -249,7 +249,7 @@ static void on_files_deleted(struct job *job, const struct err *failure)
 {
     struct zone *zone = job->zone;
     struct err e;
-    if (is_stuck(zone, failure) || is_stuck(zone, store_delete_zone(zone, &e) < 0 ? &e : NULL))
+    if (is_stuck(zone, failure) || is_stuck(zone, records_delete_zone(zone, &e) < 0 ? &e : NULL))
         return;
     events_emit_zone(zone, "zone.remove", "");
     zone_unlist(zone);

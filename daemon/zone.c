@@ -64,7 +64,7 @@ void container_unlist(struct container *container)
 {
     TAILQ_REMOVE(&container->zone->containers, container, siblings);
     container->gone = true;
-    channel_close(&container->call);
+    connection_close(&container->call);
     timer_cancel(&container->deadline);
     timer_cancel(&container->grace);
     timer_cancel(&container->retry);

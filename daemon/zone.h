@@ -4,7 +4,7 @@
 
 #include "daemon/disk/disks.h"
 #include "daemon/zoned.h"
-#include "lib/channel.h"
+#include "lib/connection.h"
 #include "proto/warden.pb-c.h"
 #include "proto/zones.pb-c.h"
 
@@ -51,15 +51,15 @@ struct container {
     int pending_signal; /* for the zone, to stop it */
     int sent_signal;
     bool asked_removal, gone;
-    uint64_t kill_at;     /* 0 unless it is being stopped */
-    struct channel *call; /* the life cycle's request to the zone, one at a time */
+    uint64_t kill_at;        /* 0 unless it is being stopped */
+    struct connection *call; /* the life cycle's request to the zone, one at a time */
     struct timer *deadline, *grace, *retry;
     LIST_HEAD(, log_claim) claims;
 };
 
 struct warden {
     int listener; /* not -1 while a warden is due to be started on it */
-    struct channel *control;
+    struct connection *control;
     Hedge__Warden__Status__Link link;
     Hedge__Idm__Heartbeat *usage;
     bool usage_awaited, finishing;
@@ -94,7 +94,7 @@ struct zone {
     /* While it starts. */
     struct kernel kernel;
     struct extent addons_extent;
-    struct channel *configure_call;
+    struct connection *configure_call;
     bool has_disks, configured;
     uint64_t phase_began_at;
     int start_errno;

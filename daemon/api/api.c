@@ -30,7 +30,7 @@ void api_send_started(struct rpc_call *call, const struct container *container)
     rpc_send(call, output_of(STARTED, .started = &started));
 }
 
-int api_relay_input(struct channel *to_zone, const Hedge__V1__Input *input, bool is_exec, struct err *e)
+int api_relay_input(struct connection *to_zone, const Hedge__V1__Input *input, bool is_exec, struct err *e)
 {
     if (!input || input->kind_case == INPUT(DATA_END)) {
         Hedge__Idm__Empty end = HEDGE__IDM__EMPTY__INIT;

@@ -20,4 +20,4 @@ printf_like(3) void api_refuse(struct rpc_call *call, int code, const char *form
 void api_send_started(struct rpc_call *call, const struct container *container);
 
 /* Passes a client's input on to a call in the zone. NULL is the end of the client's messages. */
-int api_relay_input(struct channel *to_zone, const Hedge__V1__Input *input, bool is_exec, struct err *e);
+int api_relay_input(struct connection *to_zone, const Hedge__V1__Input *input, bool is_exec, struct err *e);

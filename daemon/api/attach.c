@@ -18,7 +18,7 @@ struct attachment {
     bool made_container, made_zone, detach;
     bool announced;
 
-    struct channel *input;
+    struct connection *input;
     struct timer *input_retry;
     bool input_ended, client_done;
 };
@@ -26,7 +26,7 @@ struct attachment {
 static void attachment_end(struct attachment *attachment, const struct err *failure)
 {
     rpc_finish(attachment->call, failure);
-    channel_close(&attachment->input);
+    connection_close(&attachment->input);
     timer_cancel(&attachment->input_retry);
     feed_close(&attachment->feed);
     zone_unwatch(attachment->container->zone, &attachment->watch);
@@ -43,7 +43,7 @@ static void end_with_exit(struct attachment *attachment)
 static void want_input(void *owner)
 {
     struct attachment *attachment = owner;
-    if (attachment->input && !channel_backlog(attachment->input) && !attachment->client_done)
+    if (attachment->input && !connection_backlog(attachment->input) && !attachment->client_done)
         rpc_receive(attachment->call);
 }
 
@@ -53,7 +53,7 @@ static void open_input(void *owner);
 static void on_input_lost(void *owner)
 {
     struct attachment *attachment = owner;
-    channel_close(&attachment->input);
+    connection_close(&attachment->input);
     timer_set(&attachment->input_retry, attachment->container->zone->zoned->loop, INPUT_RETRY_MS, open_input,
               attachment);
 }
@@ -63,11 +63,11 @@ static void on_input_answer(void *owner, const void *message)
 {
     (void)message;
     struct attachment *attachment = owner;
-    channel_close(&attachment->input);
+    connection_close(&attachment->input);
 }
 
-static struct channel *call_attach(const struct container *container, const struct channel_observer *observer,
-                                   void *owner)
+static struct connection *call_attach(const struct container *container,
+                                      const struct connection_observer *observer, void *owner)
 {
     Hedge__Idm__Attach request = HEDGE__IDM__ATTACH__INIT;
     request.container = container->number;
@@ -77,7 +77,7 @@ static struct channel *call_attach(const struct container *container, const stru
 
 static void open_input(void *owner)
 {
-    static const struct channel_observer observer = {on_input_answer, on_input_lost, want_input};
+    static const struct connection_observer observer = {on_input_answer, on_input_lost, want_input};
     struct attachment *attachment = owner;
     const Hedge__V1__Process *process = attachment->container->info->process;
     if (container_has_exited(attachment->container) || !(process->open_input || process->terminal))
@@ -173,7 +173,7 @@ static void advance(void *owner)
 
 static void on_parting_lost(void *owner)
 {
-    channel_close(owner);
+    connection_close(owner);
     free(owner);
 }
 
@@ -187,8 +187,9 @@ static void on_parting_answer(void *owner, const void *message)
  * so has to outlive the attachment. */
 static void end_input_in_parting(const struct container *container)
 {
-    static const struct channel_observer observer = {.received = on_parting_answer, .lost = on_parting_lost};
-    struct channel **parting = xcalloc(1, sizeof *parting);
+    static const struct connection_observer observer = {.received = on_parting_answer,
+                                                        .lost = on_parting_lost};
+    struct connection **parting = xcalloc(1, sizeof *parting);
     struct err ignored;
     *parting = call_attach(container, &observer, parting);
     if (*parting)

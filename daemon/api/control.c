@@ -16,7 +16,7 @@ struct waiter {
     bool answers_with_exit;
 
     /* For Kill. */
-    struct channel *to_zone;
+    struct connection *to_zone;
     struct timer *deadline;
 };
 
@@ -29,7 +29,7 @@ static void waiter_end(struct waiter *waiter, const struct err *failure)
         rpc_reply(waiter->call, waiter->target.container->info->exit);
     else
         rpc_reply(waiter->call, &empty);
-    channel_close(&waiter->to_zone);
+    connection_close(&waiter->to_zone);
     timer_cancel(&waiter->deadline);
     if (waiter->target.container)
         container_unref(waiter->target.container);
@@ -172,7 +172,7 @@ static void on_signal_deadline(void *owner)
 
 static void send_signal(struct waiter *waiter, uint32_t number)
 {
-    static const struct channel_observer observer = {.received = on_signal_answer, .lost = on_signal_lost};
+    static const struct connection_observer observer = {.received = on_signal_answer, .lost = on_signal_lost};
     struct zone *zone = waiter->target.zone;
     Hedge__Idm__SignalContainer signal = HEDGE__IDM__SIGNAL_CONTAINER__INIT;
     signal.container = waiter->target.container->number;

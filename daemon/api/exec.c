@@ -10,7 +10,7 @@ enum { TIMEOUT_SLACK_MS = 10000 };
 struct exec {
     struct rpc_call *call;
     struct container *container;
-    struct channel *to_zone; /* NULL once lost */
+    struct connection *to_zone; /* NULL once lost */
     struct watch watch;
     struct timer *deadline;
     bool client_done;
@@ -20,7 +20,7 @@ static void exec_end(struct exec *exec, const struct err *failure)
 {
     struct zone *zone = exec->container->zone;
     rpc_finish(exec->call, failure);
-    channel_close(&exec->to_zone);
+    connection_close(&exec->to_zone);
     timer_cancel(&exec->deadline);
     if (--zone->exec_count == 0 && zone->execs_waited_for)
         zone_changed(zone);
@@ -57,7 +57,7 @@ static void on_zone_changed(void *owner)
 static void on_lost(void *owner)
 {
     struct exec *exec = owner;
-    channel_close(&exec->to_zone);
+    connection_close(&exec->to_zone);
     on_zone_changed(exec);
 }
 
@@ -89,20 +89,20 @@ static void on_answer(void *owner, const void *message)
         end_with_error(exec, "the zone's answer made no sense");
         return;
     }
-    channel_pause(exec->to_zone, rpc_is_congested(exec->call));
+    connection_pause(exec->to_zone, rpc_is_congested(exec->call));
 }
 
 static void on_client_drained(void *owner)
 {
     struct exec *exec = owner;
     if (exec->to_zone)
-        channel_pause(exec->to_zone, false);
+        connection_pause(exec->to_zone, false);
 }
 
 static void want_input(void *owner)
 {
     struct exec *exec = owner;
-    if (exec->to_zone && !channel_backlog(exec->to_zone) && !exec->client_done)
+    if (exec->to_zone && !connection_backlog(exec->to_zone) && !exec->client_done)
         rpc_receive(exec->call);
 }
 
@@ -139,7 +139,7 @@ static int exec_check(const Hedge__V1__Input *input, struct err *e)
 
 static int exec_start(struct exec *exec, const Hedge__V1__ExecRequest *request, struct err *e)
 {
-    static const struct channel_observer observer = {on_answer, on_lost, want_input};
+    static const struct connection_observer observer = {on_answer, on_lost, want_input};
     struct zone *zone = exec->container->zone;
     Hedge__Idm__TerminalSize size;
     Hedge__Idm__Process process = process_for_zone(request->process, &size);

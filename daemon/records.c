@@ -1,4 +1,4 @@
-#include "daemon/store.h"
+#include "daemon/records.h"
 
 #include "daemon/db.h"
 #include "lib/log.h"
@@ -61,7 +61,7 @@ static int load_zone(sqlite3_stmt *row, void *context, struct err *e)
                     db_text(zone->info->id));
 }
 
-int store_open(struct zoned *zoned, struct err *e)
+int records_open(struct zoned *zoned, struct err *e)
 {
     /* A loss of power ends every zone anyway, so a start need not wait for the disk. */
     scoped_free char *path = xasprintf("%s/zones.db", zoned->settings.state_directory);
@@ -75,7 +75,7 @@ int store_open(struct zoned *zoned, struct err *e)
     return 0;
 }
 
-int store_save_zone(const struct zone *zone, struct err *e)
+int records_save_zone(const struct zone *zone, struct err *e)
 {
     ProtobufCBinaryData info = message_pack(zone->info);
     scoped_free uint8_t *packed = info.data;
@@ -87,7 +87,7 @@ int store_save_zone(const struct zone *zone, struct err *e)
                   db_integer(zone->last_container), db_integer(zone->removing));
 }
 
-int store_save_container(const struct container *container, struct err *e)
+int records_save_container(const struct container *container, struct err *e)
 {
     ProtobufCBinaryData info = message_pack(container->info);
     scoped_free uint8_t *packed = info.data;
@@ -100,26 +100,26 @@ int store_save_container(const struct container *container, struct err *e)
                   db_integer(container->removing));
 }
 
-void store_note_zone(const struct zone *zone)
+void records_note_zone(const struct zone *zone)
 {
     struct err e;
-    if (store_save_zone(zone, &e) < 0)
+    if (records_save_zone(zone, &e) < 0)
         log_error("save zone %s: %s", zone->info->name, e.text);
 }
 
-void store_note_container(const struct container *container)
+void records_note_container(const struct container *container)
 {
     struct err e;
-    if (store_save_container(container, &e) < 0)
+    if (records_save_container(container, &e) < 0)
         log_error("save container %s/%s: %s", container->zone->info->name, container->info->name, e.text);
 }
 
-int store_delete_zone(const struct zone *zone, struct err *e)
+int records_delete_zone(const struct zone *zone, struct err *e)
 {
     return db_run(zone->zoned->db, e, "DELETE FROM zones WHERE id = ?", db_text(zone->info->id));
 }
 
-int store_delete_container(const struct container *container, struct err *e)
+int records_delete_container(const struct container *container, struct err *e)
 {
     return db_run(container->zone->zoned->db, e, "DELETE FROM containers WHERE zone = ? AND number = ?",
                   db_text(container->zone->info->id), db_integer(container->number));

@@ -1,0 +1,18 @@
+/* The zone database. docs/architecture.md gives its format. */
+#pragma once
+
+#include "daemon/zone.h"
+
+/* Opens it and lists the zones that it holds. */
+int records_open(struct zoned *zoned, struct err *e);
+
+int records_save_zone(const struct zone *zone, struct err *e);
+int records_save_container(const struct container *container, struct err *e);
+
+/* For what has happened whether or not it can be saved: a failure is logged, and the next start works the
+ * state out again. This is what lets zones be stopped and removed on a full disk. */
+void records_note_zone(const struct zone *zone);
+void records_note_container(const struct container *container);
+
+int records_delete_zone(const struct zone *zone, struct err *e);
+int records_delete_container(const struct container *container, struct err *e);

@@ -18,26 +18,25 @@ static const char *setting(const char *variable)
     return value && *value ? value : NULL;
 }
 
-static struct rpc_client *dial_node(const char *node, struct err *e)
+const char *api_chosen_node(void)
 {
-    scoped_free char *path = node_api_socket(node, e);
-    struct rpc_client *client = path ? rpc_client_connect(path, e) : NULL;
-    if (path && !client && (e->code == ENOENT || e->code == ECONNREFUSED)) {
-        bool named = !text_equal(node, "default");
-        err_record(e, ECONNREFUSED, "node \"%s\" is not running; start it with \"zonectl node up%s%s\"", node,
-                   named ? " --name " : "", named ? node : "");
-    }
-    return client;
+    return api_node ?: setting("HEDGE_NODE");
+}
+
+static char *socket_path(struct err *e)
+{
+    const char *node = api_chosen_node(), *path = setting("HEDGE_SOCKET");
+    if (node || (!path && access(RUNTIME_DIRECTORY, F_OK) < 0))
+        return node_api_socket(node ?: "default", e);
+    return xstrdup(path ?: RUNTIME_DIRECTORY "/zoned.sock");
 }
 
 struct rpc_client *api_dial(struct err *e)
 {
-    const char *node = api_node ?: setting("HEDGE_NODE"), *path = setting("HEDGE_SOCKET");
-    if (node || (!path && access(RUNTIME_DIRECTORY, F_OK) < 0))
-        return dial_node(node ?: "default", e);
-    struct rpc_client *client = rpc_client_connect(path ?: RUNTIME_DIRECTORY "/zoned.sock", e);
+    scoped_free char *path = socket_path(e);
+    struct rpc_client *client = path ? rpc_client_connect(path, e) : NULL;
     if (!client)
-        err_record(e, ECONNREFUSED, "cannot reach zoned: %s", e->text);
+        err_record(e, ECONNREFUSED, "%s%s", path ? "cannot reach zoned: " : "", e->text);
     return client;
 }
 

@@ -12,6 +12,9 @@
 /* From --node, or NULL. */
 extern const char *api_node;
 
+/* From --node or HEDGE_NODE, or NULL. */
+const char *api_chosen_node(void);
+
 /* A further connection, which the caller closes. ECONNREFUSED means that zoned cannot be reached. */
 struct rpc_client *api_dial(struct err *e);
 

@@ -46,7 +46,7 @@ static int help(char **operands, struct err *e)
         return 0;
     }
     if (text_equal(operands[0], "node"))
-        exit(node_main(2, (char *[]){"node", "--help", NULL}));
+        exit(node_main(NULL, 2, (char *[]){"node", "--help", NULL}));
     const struct verb *verb = verb_find(&operands, e);
     if (!verb)
         return -1;

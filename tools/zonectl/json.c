@@ -64,7 +64,7 @@ static json_t *item_json(const ProtobufCFieldDescriptor *field, const void *item
     case PROTOBUF_C_TYPE_MESSAGE:
         return ITEM(void *) ? message_json(ITEM(void *)) : json_null();
     default:
-        abort(); /* The API uses no other type, which a unit test checks. */
+        abort(); /* The API uses no other type. */
     }
 }
 

@@ -1,5 +1,7 @@
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
+#include <pthread.h>
 
 #include "lib/text.h"
 #include "tools/node/node.h"
@@ -18,6 +20,17 @@ static void reserve_standard_streams(void)
             leave(1);
 }
 
+/* gRPC starts six threads. An arena and a far-off stack for each would cost page tables, which are dear in a
+ * PV root zone. */
+static void make_threads_cheap(void)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 256 * KIB);
+    pthread_setattr_default_np(&attributes);
+    mallopt(M_ARENA_MAX, 1);
+}
+
 static bool wants_list(const char *word)
 {
     return !word || text_equal(word, "-h") || text_equal(word, "--help");
@@ -28,9 +41,7 @@ static int run_node(char **args)
     int count = 0;
     while (args[count])
         count++;
-    if (api_node)
-        setenv("HEDGE_NODE", api_node, true);
-    return node_main(count, args);
+    return node_main(api_chosen_node(), count, args);
 }
 
 static int run_verb_with(const struct verb *verb, char **args, struct err *e)
@@ -42,10 +53,12 @@ static int run_verb_with(const struct verb *verb, char **args, struct err *e)
         complain("%s: %s", verb->name, e->text);
         return err_set(e, EINVAL, "see \"zonectl %s --help\"", verb->name);
     }
-    if (parsed == 0)
-        return verb->run(args, e);
-    help_show(verb);
-    return 0;
+    if (parsed > 0) {
+        help_show(verb);
+        return 0;
+    }
+    make_threads_cheap();
+    return verb->run(args, e);
 }
 
 static int dispatch(char **args, struct err *e)

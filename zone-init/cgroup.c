@@ -36,11 +36,18 @@ int cgroups_open(struct err *e)
     if (dir_make(PARENT, 0755, e) < 0 ||
         file_write_text(AT_FDCWD, PARENT "/cgroup.subtree_control", CONTROLLERS, e) < 0)
         return -1;
+    uint64_t tasks = MIN(zone_memory_read().total / MEMORY_PER_TASK, TASKS_MAX);
+    return write_number(AT_FDCWD, PARENT "/pids.max", tasks, e);
+}
+
+int cgroups_limit_memory(struct err *e)
+{
+    struct counters limit = counters_read_at(AT_FDCWD, PARENT "/memory.max");
+    if (counters_get(&limit, "") != 0)
+        return 0;
     struct zone_memory memory = zone_memory_read();
-    uint64_t reserve = MIN(3 * MIB + memory.total / 32, memory.available / 2);
-    if (write_number(AT_FDCWD, PARENT "/memory.max", memory.available - reserve, e) < 0)
-        return -1;
-    return write_number(AT_FDCWD, PARENT "/pids.max", MIN(memory.total / MEMORY_PER_TASK, TASKS_MAX), e);
+    uint64_t reserve = MIN(3 * MIB + memory.total / 32, memory.spare / 2);
+    return write_number(AT_FDCWD, PARENT "/memory.max", memory.spare - reserve, e);
 }
 
 static int set_limits(int directory, const StartContainer *container, struct err *e)

@@ -14,6 +14,10 @@ struct cgroup {
 
 int cgroups_open(struct err *e);
 
+/* Sets the parent's memory limit unless that has been done. For a child that has just mounted its disks:
+ * only then have their drivers and filesystems taken what they need. */
+int cgroups_limit_memory(struct err *e);
+
 /* Even on failure it is to be closed and deleted. */
 int cgroup_create(struct cgroup *cgroup, const StartContainer *container, struct err *e);
 void cgroup_close(struct cgroup *cgroup);

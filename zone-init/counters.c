@@ -33,5 +33,9 @@ struct zone_memory zone_memory_read(void)
 {
     struct counters counters = counters_read_at(AT_FDCWD, "/proc/meminfo");
     return (struct zone_memory){.total = counters_get(&counters, "MemTotal:") * KIB,
-                                .available = counters_get(&counters, "MemAvailable:") * KIB};
+                                .available = counters_get(&counters, "MemAvailable:") * KIB,
+                                .spare = (counters_get(&counters, "MemFree:") +
+                                          counters_get(&counters, "Active(file):") +
+                                          counters_get(&counters, "Inactive(file):")) *
+                                         KIB};
 }

@@ -15,5 +15,6 @@ uint64_t counters_get(const struct counters *counters, const char *key);
 
 struct zone_memory {
     uint64_t total, available;
+    uint64_t spare; /* free or page cache; `available` also counts slabs that a new kernel cannot give up */
 };
 struct zone_memory zone_memory_read(void);

@@ -6,3 +6,9 @@ $(BUILD)/zone-init.cpio: $(BUILD)/bin/zone-init zone-init/make-initramfs
 	@echo "  GEN $@"
 	@strip -R .note.gnu.build-id -o $(BUILD)/obj/zone-init/init $<
 	@zone-init/make-initramfs $(BUILD)/obj/zone-init/init >$@
+
+$(eval $(call unit_test,init-user,zone-init/user.c,))
+$(eval $(call unit_test,init-program,zone-init/environment.c zone-init/program.c,-lprotobuf-c))
+$(eval $(call unit_test,init-modules,zone-init/module-index.c,))
+RELAY_SOURCES := $(patsubst %,zone-init/%.c,cgroup child counters input loop output parcel process)
+$(eval $(call unit_test,init-relay,$(RELAY_SOURCES),-lprotobuf-c))

@@ -7,6 +7,7 @@
 
 #define RETRY_NS NS_PER_S
 
+/* NOLINTNEXTLINE(misc-redundant-expression): two limits that happen to be equal */
 static_assert(IDM_OUTPUT_MAX <= LOG_DATA_MAX, "a message fits a record");
 
 struct container {

@@ -93,7 +93,8 @@ static void run_zone(const struct framed *connection)
     assert_true(more || poll(fds, COUNT_OF(fds), HANG_MS) > 0);
     eventfd_t count;
     eventfd_read(to_zone, &count);
-    assert_true(idm_pump(rig.zone, &e) >= 0);
+    while ((more = idm_pump(rig.zone, &e)) != 0)
+        assert_int_equal(more, 1);
 }
 
 static int set_up(void **state)

@@ -164,6 +164,8 @@ static void received(struct rpc_call *call, bool ok)
             refuse(call, EINVAL, "the request is missing or malformed");
     } else if (buffer && !message) {
         grpc_call_cancel_with_status(call->grpc, GRPC_STATUS_INVALID_ARGUMENT, "malformed message", NULL);
+    } else if (!buffer && grpc_call_failed_before_recv_message(call->grpc)) {
+        /* A client that has gone has not finished sending; `closed` reports it. */
     } else if (ok && call->observer && call->observer->received) {
         call->observer->received(call->owner, message);
     }

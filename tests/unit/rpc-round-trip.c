@@ -1,0 +1,303 @@
+/* lib/rpc-client against lib/rpc-server, whose loop runs on a second thread. The methods are borrowed from
+ * the zone API and given toy meanings. */
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+
+#include "lib/mailbox.h"
+#include "lib/message.h"
+#include "lib/rpc-client.h"
+#include "lib/rpc-server.h"
+#include "lib/socket.h"
+#include "proto/zones.pb-c.h"
+#include "tests/unit/lib-testing.h"
+
+#define ZONES (&hedge__v1__zones__descriptor)
+
+enum { PIECE = 32 * 1024, PIECES = 400, IN_FLIGHT_MAX = 160 };
+
+static struct err e;
+static struct rpc_server *server;
+static struct rpc_client *client;
+static sem_t held, cancelled;
+static atomic_uint produced, consumed;
+static uint8_t filler[PIECE];
+
+static void get(struct rpc_call *call, const void *request, void *service)
+{
+    (void)service;
+    char *target = ((const Hedge__V1__Target *)request)->target;
+    Hedge__V1__Zone zone = HEDGE__V1__ZONE__INIT;
+    zone.name = target;
+    struct err failure;
+    err_record(&failure, ENOENT, "no such zone: %s", target);
+    if (target[0] == '!')
+        rpc_finish(call, &failure);
+    else
+        rpc_reply(call, &zone);
+}
+
+static void send_output(struct rpc_call *call, ProtobufCBinaryData data, uint64_t position)
+{
+    Hedge__V1__Output output = HEDGE__V1__OUTPUT__INIT;
+    output.kind_case = HEDGE__V1__OUTPUT__KIND_OUTPUT;
+    output.output = data;
+    output.position = position;
+    rpc_send(call, &output);
+}
+
+static void on_cancelled(void *call)
+{
+    rpc_finish(call, NULL);
+    sem_post(&cancelled);
+}
+
+static void flood(void *call)
+{
+    while (!rpc_is_congested(call) && produced < PIECES)
+        send_output(call, (ProtobufCBinaryData){PIECE, filler}, ++produced);
+    if (produced == PIECES)
+        rpc_finish(call, NULL);
+}
+
+/* Floods the client, and finishes with a receive pending. */
+static void attach(struct rpc_call *call, const void *request, void *service)
+{
+    (void)request, (void)service;
+    static const struct rpc_observer observer = {.drained = flood, .cancelled = on_cancelled};
+    produced = 0;
+    rpc_observe(call, &observer, call);
+    rpc_receive(call);
+    flood(call);
+}
+
+static void echo(void *call, const void *message)
+{
+    const Hedge__V1__Input *input = message;
+    struct err failure;
+    err_record(&failure, ENOSPC, "the disk is full");
+    if (!input || input->kind_case == HEDGE__V1__INPUT__KIND_SIGNAL)
+        rpc_finish(call, input ? &failure : NULL);
+    else
+        send_output(call, input->data, ++consumed);
+}
+
+static void ask_for_more(void *call)
+{
+    rpc_receive(call);
+}
+
+/* Echoes, taking the next input only once the last has gone out. */
+static void exec(struct rpc_call *call, const void *request, void *service)
+{
+    (void)service;
+    static const struct rpc_observer observer = {echo, ask_for_more, on_cancelled};
+    consumed = 0;
+    rpc_observe(call, &observer, call);
+    echo(call, request);
+}
+
+static void never_called(void *call, const void *message)
+{
+    (void)call, (void)message;
+    abort();
+}
+
+/* Never answers. A client that goes away must not look like one that has sent everything. */
+static void run(struct rpc_call *call, const void *request, void *service)
+{
+    (void)request, (void)service;
+    static const struct rpc_observer observer = {.received = never_called, .cancelled = on_cancelled};
+    rpc_observe(call, &observer, call);
+    rpc_receive(call);
+    sem_post(&held);
+}
+
+static void *serve(void *loop)
+{
+    sd_event_loop(loop);
+    return NULL;
+}
+
+static int set_up(void **state)
+{
+    static const struct rpc_method methods[] = {
+        {"Get", get}, {"Attach", attach}, {"Exec", exec}, {"Run", run}, {0}};
+    sd_event *loop = NULL;
+    sem_init(&held, 0, 0);
+    sem_init(&cancelled, 0, 0);
+    if (scratch_enter(state) < 0 || sd_event_new(&loop) < 0 || !(server = rpc_server_new(loop, &e)))
+        return -1;
+    rpc_server_add(server, ZONES, methods, NULL);
+    if (rpc_server_listen(server, "api", &e) < 0 || thread_start(serve, loop, &e) < 0)
+        return -1;
+    alarm(120); /* a fault here is usually a hang */
+    return (client = rpc_client_connect("api", &e)) ? 0 : -1;
+}
+
+static void *call_with_target(struct rpc_client *through, const char *method, char *text)
+{
+    Hedge__V1__Target target = HEDGE__V1__TARGET__INIT;
+    target.target = text;
+    return rpc_client_call(through, ZONES, method, &target, &e);
+}
+
+static Hedge__V1__Input data_input(void)
+{
+    Hedge__V1__Input input = HEDGE__V1__INPUT__INIT;
+    input.kind_case = HEDGE__V1__INPUT__KIND_DATA;
+    input.data = (ProtobufCBinaryData){PIECE, filler};
+    return input;
+}
+
+static struct rpc_stream *open_stream(const char *method)
+{
+    Hedge__V1__Input input = data_input();
+    return rpc_stream_open(client, ZONES, method, &input, true);
+}
+
+static void unary_calls_carry_small_and_large_messages(void **state)
+{
+    (void)state;
+    for (size_t size = 0; size <= 4 * MIB; size = size ? size * 32 : 4) {
+        scoped_free char *name = memset(xcalloc(size + 1, 1), 'n', size);
+        scoped_message Hedge__V1__Zone *zone = call_with_target(client, "Get", name);
+        assert_true(zone && text_equal(zone->name, name));
+    }
+}
+
+static void failures_keep_their_code_and_text(void **state)
+{
+    (void)state;
+    assert_null(call_with_target(client, "Get", "!\u00e9 100%\n"));
+    assert_int_equal(e.code, ENOENT);
+    assert_string_equal(e.text, "no such zone: !\u00e9 100%\n");
+    assert_null(call_with_target(client, "Wait", ""));
+    assert_int_equal(e.code, ENOSYS);
+    assert_null(rpc_client_connect("absent", &e));
+    assert_string_equal(e.text, "connect to absent: No such file or directory");
+}
+
+static void assert_receives_all(struct rpc_stream *stream, atomic_uint *server_count)
+{
+    for (uint64_t position = 1; position <= PIECES; position++) {
+        scoped_message Hedge__V1__Output *output = NULL;
+        assert_int_equal(rpc_stream_receive(stream, &output, &e), 1);
+        assert_true(output && output->position == position && output->output.len == PIECE);
+        assert_in_range(*server_count, position, position + IN_FLIGHT_MAX);
+        /* A whole call on the same connection gives the server time to run ahead if it can. */
+        message_free(call_with_target(client, "Get", ""));
+    }
+    void *none = NULL;
+    assert_int_equal(rpc_stream_receive(stream, &none, &e), 0);
+    assert_int_equal(rpc_stream_receive(stream, &none, &e), 0);
+}
+
+static void a_slow_reader_holds_the_server_back_and_loses_nothing(void **state)
+{
+    (void)state;
+    scoped_stream struct rpc_stream *stream = open_stream("Attach");
+    assert_receives_all(stream, &produced);
+}
+
+static void *send_pieces(void *stream)
+{
+    Hedge__V1__Input input = data_input();
+    for (unsigned sent = 1; sent < PIECES; sent++)
+        if (!rpc_stream_send(stream, &input) || sent > consumed + IN_FLIGHT_MAX)
+            return NULL;
+    return rpc_stream_send(stream, NULL) ? stream : NULL;
+}
+
+static void a_slow_server_holds_the_sender_back_and_loses_nothing(void **state)
+{
+    (void)state;
+    scoped_stream struct rpc_stream *stream = open_stream("Exec");
+    pthread_t sender;
+    void *sent_all = NULL;
+    assert_int_equal(pthread_create(&sender, NULL, send_pieces, stream), 0);
+    assert_receives_all(stream, &consumed);
+    pthread_join(sender, &sent_all);
+    assert_non_null(sent_all);
+}
+
+static void a_failure_midway_stops_the_sender_and_follows_the_output(void **state)
+{
+    (void)state;
+    scoped_stream struct rpc_stream *stream = open_stream("Exec");
+    Hedge__V1__Input input = HEDGE__V1__INPUT__INIT;
+    input.kind_case = HEDGE__V1__INPUT__KIND_SIGNAL;
+    while (rpc_stream_send(stream, &input))
+        input = data_input();
+    scoped_message void *echoed = NULL;
+    assert_int_equal(rpc_stream_receive(stream, &echoed, &e), 1);
+    assert_null(rpc_stream_result(stream, &e));
+    assert_int_equal(e.code, ENOSPC);
+    assert_string_equal(e.text, "the disk is full");
+}
+
+static void *cancel_once_held(void *stream)
+{
+    sem_wait(&held);
+    rpc_stream_cancel(stream);
+    return NULL;
+}
+
+static void cancelling_reaches_both_ends(void **state)
+{
+    (void)state;
+    for (int round = 0; round < 50; round++) {
+        scoped_stream struct rpc_stream *stream = open_stream("Run");
+        pthread_t canceller;
+        assert_int_equal(pthread_create(&canceller, NULL, cancel_once_held, stream), 0);
+        assert_null(rpc_stream_result(stream, &e));
+        assert_int_equal(e.code, ECANCELED);
+        pthread_join(canceller, NULL);
+        sem_wait(&cancelled);
+    }
+}
+
+static void a_congested_server_learns_that_the_client_has_gone(void **state)
+{
+    (void)state;
+    struct rpc_stream *stream = open_stream("Attach");
+    scoped_message void *first = NULL;
+    assert_int_equal(rpc_stream_receive(stream, &first, &e), 1);
+    rpc_stream_free(stream);
+    sem_wait(&cancelled);
+    assert_in_range(produced, 1, IN_FLIGHT_MAX);
+}
+
+static void a_silent_server_times_out_and_a_lost_one_is_enotconn(void **state)
+{
+    (void)state;
+    scoped_fd int listener = socket_listen("mute", &e);
+    struct rpc_client *other = rpc_client_connect("mute", &e);
+    Hedge__V1__Empty empty = HEDGE__V1__EMPTY__INIT;
+    scoped_stream struct rpc_stream *hasty = rpc_stream_open(other, ZONES, "List", &empty, false);
+    scoped_stream struct rpc_stream *patient = rpc_stream_open(other, ZONES, "List", &empty, false);
+    rpc_stream_set_timeout(hasty, 1);
+    assert_null(rpc_stream_result(hasty, &e));
+    assert_int_equal(e.code, ETIMEDOUT);
+    fd_close(&listener);
+    assert_null(rpc_stream_result(patient, &e));
+    assert_int_equal(e.code, ENOTCONN);
+    assert_null(call_with_target(other, "Get", ""));
+    assert_int_equal(e.code, ENOTCONN);
+    rpc_client_close(other);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(unary_calls_carry_small_and_large_messages),
+        cmocka_unit_test(failures_keep_their_code_and_text),
+        cmocka_unit_test(a_slow_reader_holds_the_server_back_and_loses_nothing),
+        cmocka_unit_test(a_slow_server_holds_the_sender_back_and_loses_nothing),
+        cmocka_unit_test(a_failure_midway_stops_the_sender_and_follows_the_output),
+        cmocka_unit_test(cancelling_reaches_both_ends),
+        cmocka_unit_test(a_congested_server_learns_that_the_client_has_gone),
+        cmocka_unit_test(a_silent_server_times_out_and_a_lost_one_is_enotconn),
+    };
+    return cmocka_run_group_tests_name("rpc-round-trip", tests, set_up, scratch_leave);
+}

@@ -18,14 +18,24 @@ static bool is_indented_by_tab(const char *text, size_t line)
     return text[strspn(text, " ")] == '\t';
 }
 
+static size_t line_at(const char *text, size_t offset)
+{
+    size_t line = 1;
+    for (size_t i = 0; i < offset && text[i]; i++)
+        line += text[i] == '\n';
+    return line;
+}
+
 static int syntax_error(const yaml_parser_t *parser, const char *path, const char *text, struct err *e)
 {
     size_t line = parser->problem_mark.line;
-    if (parser->error == YAML_READER_ERROR) {
-        for (size_t i = 0; i < parser->problem_offset && text[i]; i++)
-            line += text[i] == '\n';
-        return err_set(e, EINVAL, "%s:%zu: not UTF-8 text: %s", path, line + 1, parser->problem);
-    }
+    if (parser->error == YAML_READER_ERROR)
+        return err_set(e, EINVAL, "%s:%zu: not UTF-8 text: %s", path, line_at(text, parser->problem_offset),
+                       parser->problem);
+    const char *pasted = strstr(text, ":\u00a0");
+    if (pasted && line_at(text, pasted - text) <= line + 1)
+        return err_set(e, EINVAL, "%s:%zu: the colon is followed by a no-break space, not a plain one", path,
+                       line_at(text, pasted - text));
     if (is_indented_by_tab(text, line))
         return err_set(e, EINVAL, "%s:%zu: YAML is indented with spaces, and this line has a tab", path,
                        line + 1);

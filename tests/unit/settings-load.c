@@ -77,6 +77,7 @@ static void mistakes_are_named_with_their_line(void **state)
         {"zones:\n  memory: 256\n", "h.yaml:2: zones.memory: 256 B is outside the range from 48 MiB to"},
         {"zones:\n  cpus: 33\n", "h.yaml:2: zones.cpus: \"33\" is not a whole number from 1 to 32"},
         {"zones:\n  cpus: [1]\n", "h.yaml:2: zones.cpus: expected a single value, not a list"},
+        {"state_directory:\u00a0/a\nzones:\n", "h.yaml:1: the colon is followed by a no-break space"},
         {"zones: 3\n", "h.yaml:1: zones: expected \"key: value\" lines, not a single value"},
         {"zones:\n\tcpus: 1\n", "h.yaml:2: YAML is indented with spaces"},
         {"zones: {}\n---\nimages: {}\n", "h.yaml:3: a second YAML document"},

@@ -1,0 +1,106 @@
+#include "tools/node/machine.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "lib/file.h"
+#include "lib/text.h"
+
+#define SETTINGS_FILE "settings"
+#define QEMU "qemu-system-x86_64"
+
+/* Xen's root zone dies under emulation with SMAP on, and PVH zones do with the others. */
+#define EMULATED_CPU "max,-smap,-rdtscp,-pku,-mpx,-la57"
+
+void node_machine_fill_defaults(struct node_machine *machine)
+{
+    machine->cpus = machine->cpus ? machine->cpus : 2;
+    machine->memory = machine->memory ? machine->memory : 4 * GIB;
+}
+
+uint64_t node_machine_root_memory(const struct node_machine *machine)
+{
+    return MIN(MAX(machine->memory / 4, 512 * MIB), 4 * GIB) / MIB * MIB;
+}
+
+bool node_machine_forwards(const struct node_machine *machine, uint32_t port)
+{
+    for (size_t i = 0; i < machine->forward_count; i++)
+        if (machine->forwards[i] == port)
+            return true;
+    return false;
+}
+
+int node_machine_save(const struct node *node, const struct node_machine *machine, struct err *e)
+{
+    return file_replace(node_file(node, SETTINGS_FILE).text, machine, sizeof *machine, 0600, e);
+}
+
+int node_machine_load(const struct node *node, struct node_machine *machine, struct err *e)
+{
+    size_t size;
+    scoped_free struct node_machine *saved =
+        (struct node_machine *)file_read(AT_FDCWD, node_file(node, SETTINGS_FILE).text, MIB, &size, e);
+    if (!saved)
+        return -1;
+    if (size != sizeof *saved || saved->forward_count > NODE_FORWARDS_MAX)
+        return err_set(e, EPROTO, "node %s was started by another version of zonectl; take it down",
+                       node->name);
+    *machine = *saved;
+    return 0;
+}
+
+static char *xen_command_line(const struct node_machine *machine)
+{
+    /* Lazy FPU switching loses vector registers under emulation. */
+    uint64_t root_mib = node_machine_root_memory(machine) / MIB;
+    return xasprintf("console=com1 dom0_mem=%" PRIu64 "M,max:%" PRIu64 "M%s", root_mib, root_mib,
+                     machine->kvm ? "" : " spec-ctrl=eager-fpu");
+}
+
+/* Multiboot modules, separated by commas. systemd halts at basic.target until our own files are installed. */
+static char *boot_modules(const struct node_machine *machine)
+{
+    char ports[NODE_FORWARDS_MAX * sizeof "65535:"] = "";
+    for (size_t i = 0, used = 0; i < machine->forward_count; i++)
+        used += (size_t)snprintf(ports + used, sizeof ports - used, "%u:", machine->forwards[i]);
+    return xasprintf("vmlinux console=hvc0 quiet loglevel=5 panic=-1 audit=0 cryptomgr.notests "
+                     "systemd.unit=basic.target systemd.show_status=error systemd.log_color=0 "
+                     "systemd.setenv=" NODE_FORWARD_VARIABLE "=%s%s,initrd",
+                     ports, machine->offline ? "" : " hedge.online");
+}
+
+int node_machine_exec(const struct node_machine *machine, int link, struct err *e)
+{
+    scoped_free char *cpus = xasprintf("%" PRIu64, machine->cpus);
+    scoped_free char *memory = xasprintf("%" PRIu64 "M", machine->memory / MIB);
+    scoped_free char *chardev = xasprintf("socket,id=link,fd=%d", link);
+    scoped_free char *xen_options = xen_command_line(machine), *modules = boot_modules(machine);
+    struct node_path xen = node_build_file("hypervisor/xen");
+    const char *const options[][2] = {
+        {"-nodefaults", "-no-user-config"},
+        {"-no-reboot", NULL},
+        {"-machine", "q35,sata=off,smbus=off"},
+        {"-accel", machine->kvm ? "kvm" : "tcg,thread=multi"},
+        {"-cpu", machine->kvm ? "host" : EMULATED_CPU},
+        {"-smp", cpus},
+        {"-m", memory},
+        {"-display", "none"},
+        {"-serial", "file:" NODE_SERIAL_LOG},
+        {"-drive", "file=" NODE_DISK ",if=virtio,format=raw,discard=unmap"},
+        {"-device", "virtio-rng-pci"},
+        {"-chardev", chardev},
+        {"-device", "virtio-serial-pci,max_ports=2"},
+        {"-device", "virtserialport,chardev=link,name=" NODE_PORT_NAME},
+        {"-nic", machine->offline ? "none" : "user,model=virtio-net-pci,ipv6=off"},
+        {"-kernel", xen.text},
+        {"-append", xen_options},
+        {"-initrd", modules},
+    };
+    const char *arguments[2 * COUNT_OF(options) + 2] = {QEMU};
+    for (size_t i = 0, count = 1; i < COUNT_OF(options); i++)
+        for (size_t word = 0; word < 2 && options[i][word]; word++)
+            arguments[count++] = options[i][word];
+    execvp(QEMU, (char *const *)arguments);
+    return err_sys(e, "run " QEMU " (Debian's package qemu-system-x86)");
+}

@@ -18,7 +18,7 @@
 #define CPU_PERIOD_US 100000
 #define CPU_QUOTA_MIN_US 1000
 
-/* What a small process costs, with its page tables and stacks. */
+/* More than a small process costs, so that a fork bomb is refused before it starves its neighbours. */
 #define MEMORY_PER_TASK (128 * KIB)
 #define TASKS_MAX 16384
 
@@ -33,21 +33,21 @@ int cgroups_open(struct err *e)
 {
     if (file_write_text(AT_FDCWD, ZONE_CGROUPS "/cgroup.subtree_control", CONTROLLERS, e) < 0)
         return err_wrap(e, "enable the cpu, memory and pids controllers");
-    if (dir_make(PARENT, 0755, e) < 0 ||
-        file_write_text(AT_FDCWD, PARENT "/cgroup.subtree_control", CONTROLLERS, e) < 0)
+    if (dir_make(PARENT, 0755, e) < 0)
         return -1;
-    uint64_t tasks = MIN(zone_memory_read().total / MEMORY_PER_TASK, TASKS_MAX);
-    return write_number(AT_FDCWD, PARENT "/pids.max", tasks, e);
+    return file_write_text(AT_FDCWD, PARENT "/cgroup.subtree_control", CONTROLLERS, e);
 }
 
-int cgroups_limit_memory(struct err *e)
+int cgroups_limit_parent(struct err *e)
 {
-    struct counters limit = counters_read_at(AT_FDCWD, PARENT "/memory.max");
-    if (counters_get(&limit, "") != 0)
+    struct counters current = counters_read_at(AT_FDCWD, PARENT "/memory.max");
+    if (counters_get(&current, "") != 0)
         return 0;
     struct zone_memory memory = zone_memory_read();
-    uint64_t reserve = MIN(3 * MIB + memory.total / 32, memory.spare / 2);
-    return write_number(AT_FDCWD, PARENT "/memory.max", memory.spare - reserve, e);
+    uint64_t limit = memory.spare - MIN(3 * MIB + memory.total / 32, memory.spare / 2);
+    if (write_number(AT_FDCWD, PARENT "/pids.max", MIN(limit / MEMORY_PER_TASK, TASKS_MAX), e) < 0)
+        return -1;
+    return write_number(AT_FDCWD, PARENT "/memory.max", limit, e);
 }
 
 static int set_limits(int directory, const StartContainer *container, struct err *e)

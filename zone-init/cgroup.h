@@ -14,9 +14,9 @@ struct cgroup {
 
 int cgroups_open(struct err *e);
 
-/* Sets the parent's memory limit unless that has been done. For a child that has just mounted its disks:
+/* Sets the parent's limits unless that has been done. For a child that has just mounted its disks:
  * only then have their drivers and filesystems taken what they need. */
-int cgroups_limit_memory(struct err *e);
+int cgroups_limit_parent(struct err *e);
 
 /* Even on failure it is to be closed and deleted. */
 int cgroup_create(struct cgroup *cgroup, const StartContainer *container, struct err *e);

@@ -67,7 +67,7 @@ static int load_aliases(const struct search *search, const char *name, struct er
     for (char *rest = aliases; rest;) {
         char *module = (char *)text_after(strsep(&rest, "\n"), "alias ");
         char *pattern = strsep(&module, " ");
-        if (!module || fnmatch(normalise(pattern), name, 0) != 0)
+        if (!pattern || !module || fnmatch(normalise(pattern), name, 0) != 0)
             continue;
         scoped_free char *line = find_line(search->dependencies, normalise(module));
         if (line && load_line(search, line, e) == 0)

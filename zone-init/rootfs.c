@@ -156,7 +156,7 @@ static int hide_kernel_controls(struct err *e)
 int rootfs_enter(const struct rootfs *rootfs, int anchor, struct err *e)
 {
     umask(0);
-    if (mount_root(rootfs, anchor, e) < 0 || cgroups_limit_memory(e) < 0)
+    if (mount_root(rootfs, anchor, e) < 0 || cgroups_limit_parent(e) < 0)
         return -1;
 
     scoped_fd int shm = mount_copy(ZONE_SHM, e), modules = -1, zone_devices = -1;

@@ -47,6 +47,7 @@ soak: test-packages all
 
 ## The benchmarks, or the one named by BENCH=
 bench: test-packages all
+	@$(MAKE) $(BENCH_INPUTS)
 	@HEDGE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests /usr/bin/python3 -m bench $(BENCH)
 
 packages:

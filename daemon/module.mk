@@ -4,3 +4,7 @@ ZONED_LIBS := -lxenguest -lxenctrl -lxenstore -lgrpc -lgpr -lprotobuf-c -lsqlite
 $(eval $(call program,zoned,$(ZONED_SOURCES),$(ZONED_LIBS)))
 
 PACKAGES += libsqlite3-dev
+
+$(eval $(call unit_test,zoned-db,daemon/db.c,-lsqlite3))
+$(eval $(call unit_test,zoned-process,daemon/process.c,-lprotobuf-c))
+$(eval $(call unit_test,zoned-silence,daemon/silence.c,))

@@ -13,8 +13,8 @@
 #define LINK_STATE(name) HEDGE__WARDEN__STATUS__LINK__##name
 
 enum {
-    ZONES_MAX = 4096,           /* stopped ones included */
-    CONTAINERS_KEPT_MAX = 1024, /* in one zone, exited ones included */
+    ZONES_MAX = 4096,          /* stopped ones included */
+    CONTAINERS_KEPT_MAX = 256, /* in one zone, exited ones included */
 };
 
 /* Stored, so the numbers are fixed. */

@@ -1,0 +1,1 @@
+"""Hedge's benchmarks. docs/performance.md gives the method."""

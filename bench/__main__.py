@@ -1,0 +1,24 @@
+import json
+import sys
+
+from bench import report, start
+from support.node import BUILD, temporary_node
+
+BENCHMARKS = {"start": start.measure}
+
+
+def main(names: list[str]) -> int:
+    if unknown := sorted(set(names) - set(BENCHMARKS)):
+        print(f"no benchmark is called {', '.join(unknown)}; there are: {', '.join(BENCHMARKS)}", file=sys.stderr)
+        return 2
+    with temporary_node() as node:
+        status = json.loads(node.zonectl("node", "status", "-o", "json").stdout)
+        machine = "under KVM" if status["accelerator"] == "kvm" else "EMULATED"
+        for name in names or BENCHMARKS:
+            rows = BENCHMARKS[name](node)
+            print(f"\n{name}, {machine}\n{report.table(rows)}")
+            report.save(rows, BUILD / "bench" / f"{name}.json")
+    return 0
+
+
+sys.exit(main(sys.argv[1:]))

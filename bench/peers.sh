@@ -1,0 +1,77 @@
+# shellcheck shell=bash
+# Runs in the root zone: how each peer is started and timed. Times are printed in microseconds.
+cd /root/bench || exit
+
+now() { printf -v "$1" %s "${EPOCHREALTIME/./}"; }
+
+timed() {
+    local began ended
+    now began
+    "$@" >&2
+    now ended
+    echo $((ended - began))
+}
+
+prepare() {
+    # xl wants the root zone named in xenstore; its guests' console output has to be taken away.
+    /usr/lib/xen-4.17/bin/xen-init-dom0 >/dev/null 2>&1 || true
+    xenstore-write /bench/init none
+    xenstore-chmod /bench/init b0
+    mkdir -p /run/xen /var/lib/xen /var/log/xen bundle/rootfs/bin
+    systemd-run --quiet --unit=bench-console /usr/lib/xen-4.17/bin/xenconsoled --interactive
+    install busybox bundle/rootfs/bin/true
+    (cd bundle && runc spec && sed -i 's/"terminal": true/"terminal": false/; s/"sh"/"true"/' config.json)
+}
+
+# xl_describe NAME MIB COMMAND_LINE IMAGES_SECTORS WRITES_SECTORS: a guest with a zone's kernel and disks.
+xl_describe() {
+    dmsetup create --noudevsync --readonly "$1-images" --table "0 $4 zero"
+    dmsetup create --noudevsync "$1-writes" --table "0 $5 zero"
+    dmsetup mknodes "$1-images" "$1-writes"
+    cat >"$1.cfg" <<EOF
+name = "$1"
+type = "pv"
+memory = $2
+kernel = "/root/bench/vmlinux"
+ramdisk = "/root/bench/marker-init.cpio"
+cmdline = "$3"
+disk = ["/dev/mapper/$1-images,raw,xvda,ro", "/dev/mapper/$1-writes,raw,xvdb,rw"]
+EOF
+}
+
+# xl_start NAME: from `xl create` to the guest's init. The watch fires once when it is set, then for init.
+xl_start() {
+    local began ended
+    exec 3< <(xenstore-watch -n 2 /bench/init)
+    read -r -u 3
+    now began
+    xl create -q "$1.cfg" >&2 &
+    read -r -t 120 -u 3
+    now ended
+    wait "$!"
+    echo $((ended - began))
+}
+
+zone_start() { timed zonectl run --rm busybox true; }
+runc_start() { timed runc run --bundle bundle bench; }
+
+# What the kernel holds that is neither cache nor any process's own, in KiB. Grant mappings and the back
+# ends' page pools are under no heading of their own, so it is what is left when the rest is taken away.
+kernel_memory() {
+    sync
+    echo 3 >/proc/sys/vm/drop_caches
+    awk '/^MemTotal:/ { left += $2 } /^(MemFree|Cached|Buffers|AnonPages):/ { left -= $2 }
+         $1 == "count:" { left -= 4 * $2 } END { print left }' /proc/meminfo /proc/zoneinfo
+}
+
+resident_memory() {
+    local pid
+    for pid in $(pgrep -x "$1"); do awk '/^Rss:/ { print $2 }' "/proc/$pid/smaps_rollup"; done
+}
+
+# wakeups PATTERN: how often the threads of the matching processes have gone back to sleep.
+wakeups() {
+    local pid
+    for pid in $(pgrep "$1"); do cat /proc/"$pid"/task/*/status; done |
+        awk '/^voluntary_ctxt_switches/ { total += $2 } END { print total + 0 }'
+}

@@ -1,0 +1,52 @@
+"""Results as ratios to a peer that was measured in the same run. Lower is better."""
+
+import dataclasses
+import json
+import math
+import statistics
+from pathlib import Path
+from typing import Optional, Sequence
+
+
+@dataclasses.dataclass
+class Row:
+    name: str
+    peer: str
+    unit: str
+    ours: float
+    theirs: float
+    ratio: float
+    stderr: float  # of the ratio
+    target: Optional[float]
+
+
+def standard_error(samples: Sequence[float]) -> float:
+    return statistics.stdev(samples) / math.sqrt(len(samples)) if len(samples) > 1 else 0.0
+
+
+def compare(name: str, peer: str, unit: str, ours: Sequence[float], theirs: Sequence[float],
+            target: Optional[float] = None) -> Row:
+    our_mean, their_mean = statistics.mean(ours), statistics.mean(theirs)
+    ratio = our_mean / their_mean
+    error = math.hypot(standard_error(ours), ratio * standard_error(theirs)) / their_mean
+    return Row(name, peer, unit, round(our_mean, 2), round(their_mean, 2), round(ratio, 3), round(error, 3), target)
+
+
+def verdict(row: Row) -> str:
+    if row.target is None:
+        return ""
+    return f"{row.target:g}: {'met' if row.ratio <= row.target else 'MISSED'}"
+
+
+def table(rows: Sequence[Row]) -> str:
+    cells = [["Measure", "Peer", "Ours", "Theirs", "Ratio", "Target"]]
+    cells += [[row.name, row.peer, f"{row.ours:g} {row.unit}", f"{row.theirs:g} {row.unit}",
+               f"{row.ratio:.2f} ± {row.stderr:.2f}", verdict(row)] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    cells.insert(1, ["-" * width for width in widths])
+    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in cells)
+
+
+def save(rows: Sequence[Row], path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps([dataclasses.asdict(row) for row in rows], indent=2) + "\n")

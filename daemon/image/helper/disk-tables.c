@@ -141,9 +141,9 @@ static int write_remaining_tables(struct tables *tables)
     disk->super.directory_table_start = disk->size;
     return result
                ?: sqfs_meta_write_write_to_file(tables->listings)
-               ?: sqfs_frag_table_write(disk->fragments, &disk->file, &disk->super, disk->compressor)
-               ?: sqfs_id_table_write(tables->ids, &disk->file, &disk->super, disk->compressor)
-               ?: sqfs_xattr_writer_flush(disk->xattrs, &disk->file, &disk->super, disk->compressor);
+               ?: sqfs_frag_table_write(disk->fragments, &disk->file, &disk->super, &disk->compressor)
+               ?: sqfs_id_table_write(tables->ids, &disk->file, &disk->super, &disk->compressor)
+               ?: sqfs_xattr_writer_flush(disk->xattrs, &disk->file, &disk->super, &disk->compressor);
 }
 
 int disk_finish(struct disk *disk, struct tree *tree, struct err *e)
@@ -152,8 +152,8 @@ int disk_finish(struct disk *disk, struct tree *tree, struct err *e)
         return -1;
     scoped(tables_free) struct tables tables = {
         .disk = disk,
-        .inodes = sqfs_meta_writer_create(&disk->file, disk->compressor, 0),
-        .listings = sqfs_meta_writer_create(&disk->file, disk->compressor, SQFS_META_WRITER_KEEP_IN_MEMORY),
+        .inodes = sqfs_meta_writer_create(&disk->file, &disk->compressor, 0),
+        .listings = sqfs_meta_writer_create(&disk->file, &disk->compressor, SQFS_META_WRITER_KEEP_IN_MEMORY),
         .ids = sqfs_id_table_create(0),
     };
     if (!tables.inodes || !tables.listings || !tables.ids ||

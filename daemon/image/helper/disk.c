@@ -47,10 +47,28 @@ static int compressor_new(sqfs_u16 flags, sqfs_compressor_t **compressor)
                ?: sqfs_compressor_create(&config, compressor);
 }
 
+/* The library's LZ4 lets small tables grow, which unsquashfs takes for damage. */
+static sqfs_s32 compress_block(sqfs_compressor_t *compressor, const sqfs_u8 *in, sqfs_u32 size, sqfs_u8 *out,
+                               sqfs_u32 room)
+{
+    struct disk *disk = (struct disk *)((char *)compressor - offsetof(struct disk, compressor));
+    sqfs_s32 packed = disk->lz4->do_block(disk->lz4, in, size, out, room);
+    return packed < (sqfs_s32)size ? packed : 0;
+}
+
+/* On a SquashFS with no attributes at all, listxattr fails instead of listing none. */
+static int add_unused_xattr(sqfs_xattr_writer_t *xattrs)
+{
+    sqfs_u32 index = 0;
+    int result = sqfs_xattr_writer_begin(xattrs, 0) ?: sqfs_xattr_writer_add(xattrs, "user.unused", "1", 1);
+    return result ?: sqfs_xattr_writer_end(xattrs, &index);
+}
+
 struct disk *disk_create(const char *path, struct err *e)
 {
     scoped(disk_free) struct disk *disk = xcalloc(1, sizeof *disk);
     disk->file = (sqfs_file_t){.write_at = file_write_at, .get_size = file_get_size};
+    disk->compressor.do_block = compress_block;
     disk->fragments = sqfs_frag_table_create(0);
     disk->xattrs = sqfs_xattr_writer_create(0);
     if (!disk->fragments || !disk->xattrs)
@@ -59,10 +77,10 @@ struct disk *disk_create(const char *path, struct err *e)
         err_record_errno(e, errno, "write to the image store");
         return NULL;
     }
-    int result = compressor_new(0, &disk->compressor)
+    int result = compressor_new(0, &disk->lz4) ?: add_unused_xattr(disk->xattrs)
                      ?: sqfs_super_init(&disk->super, DISK_BLOCK_SIZE, 0, SQFS_COMP_LZ4)
                      ?: sqfs_super_write(&disk->super, &disk->file)
-                     ?: disk->compressor->write_options(disk->compressor, &disk->file);
+                     ?: disk->lz4->write_options(disk->lz4, &disk->file);
     disk->super.flags |= SQFS_FLAG_COMPRESSOR_OPTIONS;
     return disk_check(disk, result, e) < 0 ? NULL : pointer_take(disk);
 }
@@ -73,7 +91,7 @@ void disk_free(struct disk **variable)
     if (!disk)
         return;
     fd_close(&disk->fd);
-    sqfs_destroy(disk->compressor);
+    sqfs_destroy(disk->lz4);
     sqfs_destroy(disk->fragments);
     sqfs_destroy(disk->xattrs);
 }
@@ -83,9 +101,7 @@ static int write_buffer(struct disk *disk, struct disk_buffer *buffer, uint32_t 
 {
     size_t size = buffer->used;
     buffer->used = 0;
-    /* With no room for a result that is no smaller, the compressor gives up. */
-    sqfs_s32 packed =
-        disk->compressor->do_block(disk->compressor, buffer->data, size, disk->packed, size - 1);
+    sqfs_s32 packed = compress_block(&disk->compressor, buffer->data, size, disk->packed, DISK_BLOCK_SIZE);
     *stored = packed > 0 ? (uint32_t)packed : size | STORED_PLAIN;
     const uint8_t *data = packed > 0 ? disk->packed : buffer->data;
     return disk_check(disk, file_write_at(&disk->file, disk->size, data, SQFS_ON_DISK_BLOCK_SIZE(*stored)),

@@ -16,7 +16,7 @@ struct disk {
     int io_error; /* the library drops errno */
     uint64_t size;
     sqfs_super_t super;
-    sqfs_compressor_t *compressor;
+    sqfs_compressor_t *lz4, compressor; /* the latter declines a block that it cannot make smaller */
     sqfs_frag_table_t *fragments;
     sqfs_xattr_writer_t *xattrs;
     struct content *content; /* being written */

@@ -11,9 +11,13 @@
 #include "lib/text.h"
 #include "tools/node/link/protocol.h"
 
+/* The way out if the command ignores them, or the node hangs. */
+enum { INTERRUPTS_TO_LEAVE = 3 };
+
 struct attachment {
     struct wire wire;
     int signals;
+    int interrupts;
     uint32_t credit; /* for input */
     bool input_ended;
     struct wire_frame output; /* what is left of the frame being written; the wire is not read meanwhile */
@@ -63,6 +67,8 @@ static void pass_signal(struct attachment *a)
         put_terminal_size(&a->wire);
     else
         wire_put_number(&a->wire, NODE_EXEC_SIGNAL, 0, info.ssi_signo);
+    if ((info.ssi_signo == SIGINT || info.ssi_signo == SIGTERM) && ++a->interrupts == INTERRUPTS_TO_LEAVE)
+        a->exit_code = 128 + (int)info.ssi_signo;
 }
 
 static void pass_input(struct attachment *a)

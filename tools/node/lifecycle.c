@@ -81,6 +81,7 @@ static int start_node(const struct node *node, struct node_machine machine, stru
         node_boot_show_logs(node);
         return -1;
     }
+    node_relay_settle();
     printf("Node %s is up after %" PRIu64 " s\n", node->name, (monotonic_ns() - start) / NS_PER_S);
     return 0;
 }

@@ -18,3 +18,5 @@ $(BUILD)/node/hedge-node/agent: $(NODE_AGENT_SOURCES:%.c=$(BUILD)/obj/%.o) $(BUI
 $(BUILD)/node/agent.cpio: $(BUILD)/node/hedge-node/agent
 	@printf '%s\n' hedge-node hedge-node/agent | \
 		cpio --quiet --create --format=newc --owner=0:0 --directory=$(@D) >$@
+
+$(eval $(call unit_test,node-mux,tools/node/link/mux.c tools/node/link/wire.c,))

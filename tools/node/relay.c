@@ -11,9 +11,10 @@
 #include <sys/wait.h>
 
 #include "lib/file.h"
+#include "lib/socket.h"
 #include "lib/units.h"
+#include "tools/node/link/loopback.h"
 #include "tools/node/link/mux.h"
-#include "tools/node/link/socket.h"
 
 enum { REPORT_FD = 3, STOP_DEADLINE_MS = 20000 };
 
@@ -33,7 +34,7 @@ struct relay {
 static int connect_forward(void *context, uint32_t port)
 {
     const struct relay *relay = context;
-    return node_machine_forwards(relay->machine, port) ? node_tcp_connect(port) : -1;
+    return node_machine_forwards(relay->machine, port) ? loopback_connect(port) : -1;
 }
 
 static void tell_time(void *context, const struct wire_frame *frame)
@@ -71,10 +72,9 @@ static int detach(const struct node *node, struct err *e)
 static int listen_and_lock(struct relay *relay, struct err *e)
 {
     for (size_t i = 0; i < NODE_SERVICES; i++) {
-        unlink(socket_names[i]);
-        relay->watched[i] = (struct pollfd){.fd = node_unix_listen(socket_names[i]), .events = POLLIN};
+        relay->watched[i] = (struct pollfd){.fd = socket_listen(socket_names[i], e), .events = POLLIN};
         if (relay->watched[i].fd < 0)
-            return err_sys(e, "listen on %s", socket_names[i]);
+            return -1;
     }
     int held_until_exit = open(NODE_RUNNING_LOCK, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (held_until_exit < 0 || fcntl(held_until_exit, F_SETLK, &(struct flock){.l_type = F_WRLCK}) < 0)
@@ -123,9 +123,9 @@ static void serve(struct relay *relay)
     while (mux_step(relay->mux, relay->watched, COUNT_OF(relay->watched), -1, &e) == 0) {
         if (relay->watched[NODE_SERVICES].revents)
             return;
-        for (int service = 0, fd; service < NODE_SERVICES; service++)
-            if (relay->watched[service].revents && (fd = node_accept(relay->watched[service].fd)) >= 0)
-                mux_open(relay->mux, fd, service);
+        for (int service = 0; service < NODE_SERVICES; service++)
+            if (relay->watched[service].revents)
+                mux_accept(relay->mux, relay->watched[service].fd, service);
     }
     if (e.code != ECONNRESET)
         fprintf(stderr, "link to the root zone: %s\n", e.text);
@@ -154,6 +154,31 @@ static _Noreturn void run_relay(const struct node *node, const struct node_machi
     _exit(0);
 }
 
+static volatile sig_atomic_t unsettled_relay = -1;
+
+static void abandon_start(int number)
+{
+    /* NOLINTBEGIN(bugprone-signal-handler,cert-sig30-c): both are plain system calls */
+    pidfd_send_signal(unsettled_relay, SIGTERM, NULL, 0);
+    if (unsettled_relay >= 0)
+        node_relay_wait(unsettled_relay, STOP_DEADLINE_MS);
+    /* NOLINTEND(bugprone-signal-handler,cert-sig30-c) */
+    _exit(128 + number);
+}
+
+static void stop_if_interrupted(int relay)
+{
+    unsettled_relay = relay;
+    signal(SIGTERM, abandon_start);
+    if (signal(SIGINT, abandon_start) == SIG_IGN)
+        signal(SIGINT, SIG_IGN);
+}
+
+void node_relay_settle(void)
+{
+    unsettled_relay = -1;
+}
+
 int node_relay_start(const struct node *node, const struct node_machine *machine, struct err *e)
 {
     int ends[2];
@@ -167,6 +192,7 @@ int node_relay_start(const struct node *node, const struct node_machine *machine
     scoped_fd int relay = child < 0 ? -1 : pidfd_open(child, 0);
     if (relay < 0)
         return err_sys(e, "start the relay");
+    stop_if_interrupted(relay);
     if (read_full(report, e, sizeof *e) > 0) {
         node_relay_stop(relay);
         return -1;
@@ -194,6 +220,7 @@ bool node_relay_wait(int relay, int timeout_ms)
 
 void node_relay_stop(int relay)
 {
+    node_relay_settle();
     pidfd_send_signal(relay, SIGTERM, NULL, 0);
     if (!node_relay_wait(relay, STOP_DEADLINE_MS)) {
         pidfd_send_signal(relay, SIGKILL, NULL, 0);

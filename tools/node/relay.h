@@ -6,6 +6,9 @@
 /* Returns a pidfd of the new relay, once its sockets listen. The relay and QEMU always end together. */
 int node_relay_start(const struct node *node, const struct node_machine *machine, struct err *e);
 
+/* Until this is called, interrupting the process that started the relay also stops the relay. */
+void node_relay_settle(void);
+
 /* Returns a pidfd of the running relay. Fails with ENOENT if the node is down. */
 int node_relay_find(const struct node *node, struct err *e);
 

@@ -7,8 +7,8 @@
 #include <sys/un.h>
 
 #include "lib/file.h"
+#include "lib/socket.h"
 #include "lib/text.h"
-#include "tools/node/link/socket.h"
 #include "tools/node/node.h"
 
 enum { NAME_LENGTH_MAX = 63, FILE_NAME_ROOM = 64 };
@@ -142,8 +142,8 @@ int node_connect(const struct node *node, const char *socket, struct err *e)
     scoped_free char *path = socket_path(node, socket, &directory, e);
     if (!path)
         return -1;
-    int fd = node_unix_connect(path);
-    return fd < 0 ? err_sys(e, "connect to node %s", node->name) : fd;
+    int fd = socket_connect(path, e);
+    return fd < 0 ? err_wrap(e, "node %s", node->name) : fd;
 }
 
 char *node_api_socket(const char *name, struct err *e)

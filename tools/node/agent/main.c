@@ -9,12 +9,13 @@
 
 #include "lib/file.h"
 #include "lib/log.h"
+#include "lib/socket.h"
 #include "lib/text.h"
 #include "lib/units.h"
 #include "tools/node/agent/services.h"
+#include "tools/node/link/loopback.h"
 #include "tools/node/link/mux.h"
 #include "tools/node/link/protocol.h"
-#include "tools/node/link/socket.h"
 
 enum { CLOCK_CHECK_S = 20, CLOCK_TOLERANCE_MS = 50, PORT_WAIT_S = 60 };
 
@@ -80,7 +81,7 @@ static int connect_service(void *context, uint32_t service)
     (void)context;
     switch (service) {
     case NODE_SERVICE_API:
-        return node_unix_connect("/run/hedge/zoned.sock");
+        return socket_connect("/run/hedge/zoned.sock", &(struct err){0});
     case NODE_SERVICE_EXEC:
         return spawn(serve_exec);
     case NODE_SERVICE_SYNC:
@@ -135,7 +136,7 @@ static int listen_on_forwards(struct pollfd *listeners, uint64_t *ports, struct 
          count++) {
         if (number_parse(word, 1, UINT16_MAX, &ports[count], e) < 0)
             return err_wrap(e, NODE_FORWARD_VARIABLE);
-        listeners[count] = (struct pollfd){.fd = node_tcp_listen(ports[count]), .events = POLLIN};
+        listeners[count] = (struct pollfd){.fd = loopback_listen(ports[count]), .events = POLLIN};
         if (listeners[count].fd < 0)
             return err_sys(e, "listen on port %s", word);
     }
@@ -157,9 +158,9 @@ static int run(struct err *e)
     while (mux_step(mux, watched, 1 + forwards, -1, e) == 0) {
         if (timer->revents)
             ask_time(mux, timer->fd);
-        for (int i = 0, fd; i < forwards; i++)
-            if (listeners[i].revents && (fd = node_accept(listeners[i].fd)) >= 0)
-                mux_open(mux, fd, ports[i]);
+        for (int i = 0; i < forwards; i++)
+            if (listeners[i].revents)
+                mux_accept(mux, listeners[i].fd, ports[i]);
     }
     mux_free(mux);
     return err_wrap(e, "link to zonectl");

@@ -91,6 +91,13 @@ void mux_open(struct mux *mux, int fd, uint32_t service)
     wire_put_number(&mux->link, MUX_OPEN, mux->next_id, service);
 }
 
+void mux_accept(struct mux *mux, int listener, uint32_t service)
+{
+    int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0)
+        mux_open(mux, fd, service);
+}
+
 static int handle_open(struct mux *mux, const struct wire_frame *frame, struct err *e)
 {
     uint32_t service;

@@ -40,6 +40,9 @@ void mux_free(struct mux *mux);
 /* Takes the non-blocking socket `fd` and joins it to one of the peer's services. */
 void mux_open(struct mux *mux, int fd, uint32_t service);
 
+/* The same for a connection that waits on `listener`, if there is one. */
+void mux_accept(struct mux *mux, int listener, uint32_t service);
+
 void mux_send_note(struct mux *mux, const void *body, size_t size);
 size_t mux_channel_count(const struct mux *mux);
 

@@ -16,8 +16,8 @@ enum { SERVICES_DEADLINE_MS = 300000, POWER_OFF_DEADLINE_MS = 90000 };
 #define RELOAD "systemctl daemon-reload\n"
 #define FINISH_BOOT "systemctl start multi-user.target\n"
 #define ZONED(action) \
-    "[ -e /usr/lib/systemd/system/zoned.service ] || exit 0\n" \
-    "systemctl " action " zoned.service || { journalctl --no-pager -b -n 20 -u zoned.service; exit 1; }\n"
+    "[ ! -e /usr/lib/systemd/system/zoned.service ] || systemctl " action " zoned.service ||\n" \
+    "    { journalctl --no-pager -b -n 20 -u zoned.service; exit 1; }\n"
 
 static int start_services(const struct node *node, const char *script, struct err *e)
 {
@@ -36,7 +36,7 @@ static int finish_boot(const struct node *node, struct err *e)
         return err_wrap(e, "install Hedge in the root zone");
     if (changes > 0)
         fprintf(stderr, "Installed %d changed file%s\n", changes, changes == 1 ? "" : "s");
-    return start_services(node, changes ? RELOAD FINISH_BOOT ZONED("restart") : FINISH_BOOT ZONED("start"),
+    return start_services(node, changes ? RELOAD ZONED("restart") FINISH_BOOT : ZONED("start") FINISH_BOOT,
                           e);
 }
 

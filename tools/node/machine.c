@@ -9,8 +9,9 @@
 #define SETTINGS_FILE "settings"
 #define QEMU "qemu-system-x86_64"
 
-/* Xen's root zone dies under emulation with SMAP on, and PVH zones do with the others. */
-#define EMULATED_CPU "max,-smap,-rdtscp,-pku,-mpx,-la57"
+/* Xen's root zone dies under emulation with SMAP on, and PVH zones do with the next four. ERMS makes
+ * kernels copy and clear memory with byte instructions, which QEMU runs a byte at a time. */
+#define EMULATED_CPU "max,-smap,-rdtscp,-pku,-mpx,-la57,-erms"
 
 void node_machine_fill_defaults(struct node_machine *machine)
 {

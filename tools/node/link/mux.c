@@ -156,14 +156,8 @@ static int handle_frame(struct mux *mux, const struct wire_frame *frame, struct 
 
 static int receive(struct mux *mux, struct err *e)
 {
-    /* A virtio port yields a page per read, so go on while it has more. */
-    for (int reads = 0; reads < 64 && mux->link.in.size < LINK_BACKLOG_MAX; reads++) {
-        size_t before = mux->link.in.size;
-        if (wire_fill(&mux->link, e) < 0)
-            return -1;
-        if (mux->link.in.size - before < 4096)
-            break;
-    }
+    if (wire_fill(&mux->link, e) < 0)
+        return -1;
     struct wire_frame frame;
     int found;
     while ((found = wire_next(&mux->link, &frame, e)) > 0)

@@ -2,8 +2,9 @@
 
 #include <poll.h>
 #include <string.h>
+#include <sys/uio.h>
 
-enum { READ_SIZE = 256 * 1024 };
+enum { PAGE_BYTES = 4096, PAGES_PER_READ = 64 };
 
 struct header {
     uint32_t type, channel, size;
@@ -96,8 +97,12 @@ short wire_events(const struct wire *wire)
 
 int wire_fill(struct wire *wire, struct err *e)
 {
-    char *end = reserve(&wire->in, READ_SIZE);
-    ssize_t count = TEMP_FAILURE_RETRY(read(wire->fd, end, READ_SIZE));
+    /* A virtio port yields a page per read, but goes on to the next for each entry of a vector. */
+    struct iovec pages[PAGES_PER_READ];
+    char *end = reserve(&wire->in, PAGES_PER_READ * PAGE_BYTES);
+    for (size_t i = 0; i < PAGES_PER_READ; i++)
+        pages[i] = (struct iovec){end + i * PAGE_BYTES, PAGE_BYTES};
+    ssize_t count = TEMP_FAILURE_RETRY(readv(wire->fd, pages, PAGES_PER_READ));
     if (count == 0 || (count < 0 && errno == ECONNRESET))
         return closed(e);
     if (count < 0)

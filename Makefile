@@ -5,7 +5,7 @@ include $(sort $(wildcard */module.mk)) $(sort $(wildcard */*/module.mk))
 include tools/build/stage.mk tools/build/lint.mk
 
 .PHONY: all built run test test-unit test-images test-e2e soak bench lint format clean help
-.PHONY: packages test-packages unit-tests
+.PHONY: sync as-root packages test-packages unit-tests
 
 # What is built depends on packages, so they are installed first and make starts afresh.
 PARALLEL_MAKE = $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -21,8 +21,12 @@ built: $(PROGRAMS) $(STAGED) node-image
 run: all
 	@tools/build/first-run $(BUILD)/bin/zonectl
 
+## Rebuild, and restart the daemons of the running node
+sync: all
+	@$(BUILD)/bin/zonectl node sync
+
 ## Lint, then every test
-test:
+test: as-root
 	@set -e; for part in lint test-unit test-images test-e2e; do $(MAKE) $$part; done
 
 ## The native C tests
@@ -33,22 +37,25 @@ test-unit: test-packages
 unit-tests: $(UNIT_TESTS)
 
 ## The image store against a real registry, without Xen
-test-images: test-packages
+test-images: as-root test-packages
 	@$(PARALLEL_MAKE) $(PROGRAMS) $(IMAGE_TEST_INPUTS)
 	@$(PYTEST) tests/images
 
 ## The tests on real Xen; PYTEST_ARGS='-k NAME' picks some
-test-e2e: test-packages all
+test-e2e: as-root test-packages all
 	@$(PYTEST) tests/e2e
 
 ## The tests on real Xen, with their long repetitions
-soak: test-packages all
+soak: as-root test-packages all
 	@HEDGE_SOAK=1 $(PYTEST) tests/e2e
 
 ## The benchmarks, or the one named by BENCH=
 bench: test-packages all
 	@$(MAKE) $(BENCH_INPUTS)
 	@HEDGE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests /usr/bin/python3 -m bench $(BENCH)
+
+as-root:
+	@[ "$$(id -u)" = 0 ] || { echo "These tests make images with files of many owners: run them as root."; exit 1; }
 
 packages:
 	@tools/build/install-packages $(sort $(PACKAGES))

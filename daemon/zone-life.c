@@ -252,7 +252,9 @@ static void on_files_deleted(struct job *job, const struct err *failure)
     if (is_stuck(zone, failure) || is_stuck(zone, records_delete_zone(zone, &e) < 0 ? &e : NULL))
         return;
     events_emit_zone(zone, "zone.remove", "");
+    struct images *images = zone->zoned->images;
     zone_unlist(zone);
+    images_sweep(images);
 }
 
 static void advance_stopped(struct zone *zone)

@@ -29,14 +29,15 @@ cached() {
         rm -rf "$entry.partial"
         mkdir "$entry.partial"
         say "Building $name (log: $log)"
-        # In the background, because errexit is ignored in a command whose status is tested.
         (set -e; "$build" "$entry.partial") >"$log" 2>&1 9>&- &
         if ! wait_showing_progress "$!" "$name" "$log"; then
             tail -n 30 "$log" >&2
             die "building $name failed; the whole log is $log"
         fi
         mv "$entry.partial" "$entry"
-    ) 9>"$HEDGE_CACHE/$name.lock" || exit 1
+    ) 9>"$HEDGE_CACHE/$name.lock"
+    # Not with || on the lines above: bash ignores errexit in all that a tested command runs.
+    [ -d "$entry" ] || exit 1
     printf '%s\n' "$entry"
 }
 

@@ -107,21 +107,25 @@ static int load(struct build *build, struct err *e)
     return 0;
 }
 
-/* Nothing watches the directory yet, so these need no transaction. The name comes first: it is our tag. */
+/* Nothing watches the directory yet, so these need no transaction. */
 static int publish(struct xen *xen, const struct build *build, struct err *e)
 {
     if (store_forget_domain(xen->store, build->domain, e) < 0)
         return -1;
-    struct store_writer writer = {.store = xen->store, .e = e};
+    struct store_writer writer = {.store = xen->store, .directory = LEDGER, .e = e};
+    struct uuid_text uuid = uuid_format(&build->spec->uuid);
+    char key[40];
+    snprintf(key, sizeof key, "%u", build->domain);
+    store_put(&writer, key, "%s", uuid.text);
     store_enter(&writer, 0, build->domain, "/local/domain/%u", build->domain);
-    store_put(&writer, "name", DOMAIN_NAME_FORMAT, uuid_format(&build->spec->uuid).text);
+    store_put(&writer, "name", "hedge-%s", uuid.text);
     store_put(&writer, "memory/target", "%" PRIu64, build->spec->memory / KIB);
     store_put(&writer, "device", "%s", "");
     for (uint32_t cpu = 0; cpu < build->spec->vcpus; cpu++) {
-        char key[40];
         snprintf(key, sizeof key, "cpu/%u/availability", cpu);
         store_put(&writer, key, "online");
     }
+    store_enter(&writer, build->domain, 0, "/local/domain/%u/control", build->domain);
     store_enter(&writer, build->domain, 0, "/local/domain/%u/data", build->domain);
     if (writer.result == 0 &&
         !xs_introduce_domain(xen->store, build->domain, build->store_frame, build->store_port))

@@ -21,8 +21,8 @@ static void describe(struct store_writer *writer, const void *context)
     snprintf(front, sizeof front, "/local/domain/%u/device/vbd/%u", domain, number);
     snprintf(back, sizeof back, "/local/domain/%u/backend/vbd/%u/%u", disk->backend, domain, number);
 
-    snprintf(writer->directory, sizeof writer->directory, "/local/domain/%u", domain);
-    snprintf(backend_key, sizeof backend_key, "backends/%u", disk->backend);
+    snprintf(writer->directory, sizeof writer->directory, LEDGER "/%u", domain);
+    snprintf(backend_key, sizeof backend_key, "%u", disk->backend);
     store_put(writer, backend_key, "vbd");
 
     store_enter(writer, domain, disk->backend, "%s", front);

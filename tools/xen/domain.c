@@ -76,14 +76,14 @@ int xen_cap_domain(struct xen *xen, uint32_t domain, uint16_t percent, struct er
 /* Someone else destroyed the domain, and may have left its xenstore entries. */
 static int forget_vanished(struct xen *xen, const struct uuid *uuid, struct err *e)
 {
-    scoped_free char *wanted = xasprintf(DOMAIN_NAME_FORMAT, uuid_format(uuid).text);
     unsigned count = 0;
-    scoped_free char **entries = xs_directory(xen->store, XBT_NULL, "/local/domain", &count);
+    scoped_free char **entries = xs_directory(xen->store, XBT_NULL, LEDGER, &count);
     for (unsigned i = 0; entries && i < count; i++) {
-        scoped_free char *path = xasprintf("/local/domain/%s/name", entries[i]);
-        scoped_free char *name = xs_read(xen->store, XBT_NULL, path, &(unsigned){0});
+        scoped_free char *path = xasprintf(LEDGER "/%s", entries[i]);
+        scoped_free char *owner = xs_read(xen->store, XBT_NULL, path, &(unsigned){0});
         uint64_t domain = 0;
-        if (name && text_equal(name, wanted) && number_parse(entries[i], 1, UINT16_MAX, &domain, e) == 0)
+        if (owner && text_equal(owner, uuid_format(uuid).text) &&
+            number_parse(entries[i], 1, UINT16_MAX, &domain, e) == 0)
             return store_forget_domain(xen->store, (uint32_t)domain, e);
     }
     return 0;

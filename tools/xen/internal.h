@@ -35,8 +35,9 @@ int store_transact(struct xs_handle *store, void (*fill)(struct store_writer *wr
 /* A missing path is no failure. */
 printf_like(3) int store_remove(struct xs_handle *store, struct err *e, const char *format, ...);
 
-/* What marks a domain's xenstore directory as ours. */
-#define DOMAIN_NAME_FORMAT "hedge-%s"
+/* Our own list of what we put in xenstore, where neither the guest nor another toolstack changes it:
+ * LEDGER/DOMAIN holds the domain's UUID, and has a key below it for each domain that serves it disks. */
+#define LEDGER "/hedge"
 
 /* Removes the domain's directory, and its devices from their back ends. */
 int store_forget_domain(struct xs_handle *store, uint32_t domain, struct err *e);

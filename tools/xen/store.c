@@ -63,13 +63,14 @@ int store_remove(struct xs_handle *store, struct err *e, const char *format, ...
 
 int store_forget_domain(struct xs_handle *store, uint32_t domain, struct err *e)
 {
-    /* The guest can rewrite its front ends, so the back ends are found from our own list. */
-    char path[96];
-    snprintf(path, sizeof path, "/local/domain/%u/backends", domain);
+    char entry[32];
+    snprintf(entry, sizeof entry, LEDGER "/%u", domain);
     unsigned count = 0;
-    scoped_free char **backends = xs_directory(store, XBT_NULL, path, &count);
+    scoped_free char **backends = xs_directory(store, XBT_NULL, entry, &count);
     for (unsigned i = 0; backends && i < count; i++)
         if (store_remove(store, e, "/local/domain/%s/backend/vbd/%u", backends[i], domain) < 0)
             return -1;
-    return store_remove(store, e, "/local/domain/%u", domain);
+    if (store_remove(store, e, "/local/domain/%u", domain) < 0)
+        return -1;
+    return backends ? store_remove(store, e, "%s", entry) : 0;
 }

@@ -56,7 +56,7 @@ struct xen_built_domain {
     uint32_t console_port;
 };
 
-/* Slow. Builds a paused PV domain, which may write below `data` in its xenstore directory.
+/* Slow. Builds a paused PV domain, which may write below `data` and `control` in its xenstore directory.
  * After a failure, xen_destroy_domain removes what was made. */
 int xen_build_domain(struct xen *xen, const struct xen_domain_spec *spec, struct xen_built_domain *built,
                      struct err *e);

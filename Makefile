@@ -5,7 +5,7 @@ include $(sort $(wildcard */module.mk)) $(sort $(wildcard */*/module.mk))
 include tools/build/stage.mk tools/build/lint.mk
 
 .PHONY: all built run test test-unit test-images test-e2e soak bench lint format clean help
-.PHONY: sync as-root packages test-packages unit-tests
+.PHONY: built-for-tests sync as-root packages test-packages unit-tests
 
 # What is built depends on packages, so they are installed first and make starts afresh.
 PARALLEL_MAKE = $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -13,7 +13,7 @@ PYTEST = HEDGE_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -m pytest $(PYTEST_ARG
 
 ## Build everything that a node needs
 all: packages
-	@$(PARALLEL_MAKE) built
+	+@$(PARALLEL_MAKE) built
 
 built: $(PROGRAMS) $(STAGED) node-image
 
@@ -31,28 +31,31 @@ test: as-root
 
 ## The native C tests
 test-unit: test-packages
-	@$(PARALLEL_MAKE) unit-tests
+	+@$(PARALLEL_MAKE) unit-tests
 	@set -e; for test in $(UNIT_TESTS); do $$test; done
 
 unit-tests: $(UNIT_TESTS)
 
 ## The image store against a real registry, without Xen
 test-images: as-root test-packages
-	@$(PARALLEL_MAKE) $(PROGRAMS) $(IMAGE_TEST_INPUTS)
+	+@$(PARALLEL_MAKE) $(PROGRAMS) $(IMAGE_TEST_INPUTS)
 	@$(PYTEST) tests/images
 
 ## The tests on real Xen; PYTEST_ARGS='-k NAME' picks some
-test-e2e: as-root test-packages all
+test-e2e: as-root built-for-tests
 	@$(PYTEST) tests/e2e
 
 ## The tests on real Xen, with their long repetitions
-soak: as-root test-packages all
+soak: as-root built-for-tests
 	@HEDGE_SOAK=1 $(PYTEST) tests/e2e
 
 ## The benchmarks, or the one named by BENCH=
-bench: test-packages all
+bench: built-for-tests
 	@$(MAKE) $(BENCH_INPUTS)
 	@HEDGE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests /usr/bin/python3 -m bench $(BENCH)
+
+built-for-tests: test-packages
+	+@$(PARALLEL_MAKE) built
 
 as-root:
 	@[ "$$(id -u)" = 0 ] || { echo "These tests make images with files of many owners: run them as root."; exit 1; }

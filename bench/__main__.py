@@ -9,7 +9,8 @@ BENCHMARKS = {"start": start.measure}
 
 def main(names: list[str]) -> int:
     if unknown := sorted(set(names) - set(BENCHMARKS)):
-        print(f"no benchmark is called {', '.join(unknown)}; there are: {', '.join(BENCHMARKS)}", file=sys.stderr)
+        print(f"no benchmark is called {', '.join(unknown)}; there are: {', '.join(BENCHMARKS)}",
+              file=sys.stderr)
         return 2
     with temporary_node() as node:
         status = json.loads(node.zonectl("node", "status", "-o", "json").stdout)

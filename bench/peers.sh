@@ -13,11 +13,10 @@ timed() {
 }
 
 prepare() {
-    # xl wants the root zone named in xenstore; its guests' console output has to be taken away.
-    /usr/lib/xen-4.17/bin/xen-init-dom0 >/dev/null 2>&1 || true
     xenstore-write /bench/init none
     xenstore-chmod /bench/init b0
-    mkdir -p /run/xen /var/lib/xen /var/log/xen bundle/rootfs/bin
+    chmod +x block.sh
+    mkdir -p /run/xen bundle/rootfs/bin
     systemd-run --quiet --unit=bench-console /usr/lib/xen-4.17/bin/xenconsoled --interactive
     install busybox bundle/rootfs/bin/true
     (cd bundle && runc spec && sed -i 's/"terminal": true/"terminal": false/; s/"sh"/"true"/' config.json)
@@ -35,7 +34,8 @@ memory = $2
 kernel = "/root/bench/vmlinux"
 ramdisk = "/root/bench/marker-init.cpio"
 cmdline = "$3"
-disk = ["/dev/mapper/$1-images,raw,xvda,ro", "/dev/mapper/$1-writes,raw,xvdb,rw"]
+disk = ["vdev=xvda,access=ro,script=/root/bench/block.sh,target=/dev/mapper/$1-images",
+        "vdev=xvdb,access=rw,script=/root/bench/block.sh,target=/dev/mapper/$1-writes"]
 EOF
 }
 

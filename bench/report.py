@@ -29,7 +29,8 @@ def compare(name: str, peer: str, unit: str, ours: Sequence[float], theirs: Sequ
     our_mean, their_mean = statistics.mean(ours), statistics.mean(theirs)
     ratio = our_mean / their_mean
     error = math.hypot(standard_error(ours), ratio * standard_error(theirs)) / their_mean
-    return Row(name, peer, unit, round(our_mean, 2), round(their_mean, 2), round(ratio, 3), round(error, 3), target)
+    return Row(name, peer, unit, round(our_mean, 2), round(their_mean, 2), round(ratio, 3),
+               round(error, 3), target)
 
 
 def verdict(row: Row) -> str:

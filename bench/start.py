@@ -27,7 +27,7 @@ class Peers:
     def __init__(self, node: Node) -> None:
         self.node = node
         node.sh("mkdir -p /root/bench")
-        for path in (Path(__file__).with_name("peers.sh"), BUILD / "kernel/vmlinux",
+        for path in (*Path(__file__).parent.glob("*.sh"), BUILD / "kernel/vmlinux",
                      BUILD / "bench/marker-init.cpio", Path("/bin/busybox")):
             node.sh(f"cat >/root/bench/{path.name}", input=path.read_bytes())
         self.call("prepare")
@@ -113,7 +113,8 @@ def measure_idle(peers: Peers) -> list[Row]:
     for number in range(IDLE_ZONES):
         node.sh(f"xl destroy idle{number}")
 
-    return [compare("idle zone: its processes' memory", "the budget", "KiB", processes, [PROCESS_BUDGET_KIB], 1.0),
+    return [compare("idle zone: its processes' memory", "the budget", "KiB", processes,
+                    [PROCESS_BUDGET_KIB], 1.0),
             compare("idle zone: kernel memory, back ends included", "xl guest", "KiB", [our_kernel],
                     [their_kernel]),
             compare("idle zone: wake-ups of zoned and warden", "its heartbeats", "/min", [our_wakeups],

@@ -29,7 +29,10 @@ void console_add_last_words(struct zone *zone)
     struct err ignored; /* the reason stands without a quotation */
     struct quote quote = {0};
     struct log_reader *reader = log_reader_open(zone->log_directory, LOG_CONSOLE, 0, &ignored);
-    for (struct log_record record; reader && log_reader_next(reader, &record, &ignored) > 0;)
+    struct log_record record;
+    for (size_t read = 0;
+         reader && read < LOG_CONSOLE_LIMIT && log_reader_next(reader, &record, &ignored) > 0;
+         read += record.size + 1)
         for (size_t i = 0; record.kind == LOG_STDOUT && i < record.size; i++)
             if (record.data[i] == '\n' || record.data[i] == '\r')
                 end_line(&quote);

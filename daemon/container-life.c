@@ -13,7 +13,7 @@
 #include "lib/units.h"
 
 /* After SIGKILL, how long a zone with nothing else to lose gets before it is destroyed. */
-enum { KILL_TIMEOUT_MS = 5000, CALL_RETRY_MS = 200 };
+enum { KILL_TIMEOUT_MS = 5000 };
 
 static void reach_step(struct container *container, enum container_step step)
 {
@@ -125,6 +125,7 @@ static void on_placed(struct job *job, const struct err *failure)
     container->image_extent = job->extents[DISK_IMAGES];
     container->scratch_extent = job->extents[DISK_WRITES];
     container->step = STEP_PLACED;
+    warden_update_hold(container); /* only now is there a log to hold */
     /* Unless this is on record, a later zoned would not know that the zone may have started it. */
     struct err e;
     if (!failure && records_save_container(container, &e) < 0)
@@ -142,37 +143,38 @@ static void on_cleared(struct job *job, const struct err *failure)
     reach_step(job->container, STEP_RELEASED);
 }
 
-static void on_answer(void *owner, const void *message)
-{
-    struct container *container = owner;
-    const Hedge__Idm__FromZone *answer = warden_answer(message);
-    connection_close(&container->call);
-    zone_changed(container->zone);
-    bool failed = answer->kind_case == FROM_ZONE(FAILURE);
-    if (container->step == STEP_PLACED && failed)
-        fail_start(container, exit_code_for_failure(answer->failure), answer->failure->text, STEP_ENDED);
-    else if (container->step == STEP_PLACED)
-        mark_started(container);
-    else if (container->step == STEP_STARTED && container->pending_signal == container->sent_signal)
-        container->pending_signal = 0;
-    else if (container->step == STEP_ENDED && failed)
-        log_error("zone %s: remove %s: %s", container->zone->info->name, container->info->name,
-                  answer->failure->text);
-    if (container->step == STEP_ENDED && container->asked_removal)
-        reach_step(container, STEP_UNUSED);
-}
-
 static void on_retry(void *owner)
 {
     zone_changed(owner);
 }
 
-/* Each request can be repeated, and is until it is answered or its deadline passes. */
+/* Each request can be repeated, and is until it is done or its deadline passes. */
 static void on_call_lost(void *owner)
 {
     struct container *container = owner;
     connection_close(&container->call);
     timer_set(&container->retry, container->zone->zoned->loop, CALL_RETRY_MS, on_retry, container->zone);
+}
+
+static void on_answer(void *owner, const void *message)
+{
+    struct container *container = owner;
+    const Hedge__Idm__FromZone *answer = warden_answer(message);
+    bool failed = answer->kind_case == FROM_ZONE(FAILURE);
+    if (failed && container->step != STEP_PLACED) {
+        on_call_lost(container);
+        return;
+    }
+    connection_close(&container->call);
+    zone_changed(container->zone);
+    if (failed)
+        fail_start(container, exit_code_for_failure(answer->failure), answer->failure->text, STEP_ENDED);
+    else if (container->step == STEP_PLACED)
+        mark_started(container);
+    else if (container->step == STEP_ENDED)
+        reach_step(container, STEP_UNUSED);
+    else if (container->pending_signal == container->sent_signal)
+        container->pending_signal = 0;
 }
 
 static void ask(struct container *container, const Hedge__Idm__ToZone *request)
@@ -214,7 +216,6 @@ static void ask_removal(struct container *container)
 {
     Hedge__Idm__RemoveContainer remove = HEDGE__IDM__REMOVE_CONTAINER__INIT;
     remove.container = container->number;
-    container->asked_removal = true;
     container_set_deadline(container);
     ask(container, to_zone(REMOVE, .remove = &remove));
 }
@@ -247,6 +248,8 @@ void container_advance(struct container *container)
         fail_start(container, EXIT_START_FAILED, "it was removed", STEP_UNUSED);
     else if (container->step == STEP_NEW && !zone->working)
         job_start(zone, container, job_place_container, on_placed);
+    else if (container->step == STEP_PLACED && container->removing)
+        fail_start(container, EXIT_START_FAILED, "it was removed", STEP_ENDED);
     else if (container->step == STEP_PLACED && can_ask)
         ask_start(container);
     else if (container->step == STEP_STARTED && can_ask && container->pending_signal)
@@ -266,9 +269,11 @@ static void on_grace_over(void *owner)
     struct zone *zone = container->zone;
     uint64_t patience = KILL_TIMEOUT_MS;
     TAILQ_FOREACH (other, &zone->containers, siblings)
-        if (!container_has_exited(other) && !other->kill_at && zone->info->state == ZONE_STATE(RUNNING))
+        if (!container_has_exited(other) && !other->killed && other != container)
             patience = MAX(patience, zone->zoned->settings.heartbeat.deadline);
     container->pending_signal = SIGKILL;
+    container->killed = true;
+    warden_update_hold(container);
     set_deadline(container, patience);
     zone_changed(zone);
 }

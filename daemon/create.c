@@ -12,6 +12,7 @@
 #include "daemon/records.h"
 #include "lib/message.h"
 #include "lib/signals.h"
+#include "lib/text.h"
 #include "lib/units.h"
 
 enum { CPU_MILLIS_LEAST = 10, ZONE_CPUS_MAX = 32 };
@@ -84,7 +85,13 @@ static struct zone *new_zone(struct zoned *zoned, const Hedge__V1__RunRequest *r
     if (check_zone_size(zoned, &info, e) < 0 || choose_uid(zoned, &uid, e) < 0)
         return NULL;
     if (images_find_kernel(zoned->images, info.kernel, &kernel, e) < 0) {
-        *missing_image = e->code == ENOENT ? info.kernel : NULL;
+        /* In a registry, our kernel's name is somebody else's. */
+        if (e->code == ENOENT && text_equal(info.kernel, BUILTIN_KERNEL))
+            err_record(e, ENOENT,
+                       "the built-in kernel %s is missing; import /usr/share/hedge/kernel.tar again",
+                       info.kernel);
+        else if (e->code == ENOENT)
+            *missing_image = info.kernel;
         return NULL;
     }
     info.memory_bytes = roundup(info.memory_bytes, MIB);

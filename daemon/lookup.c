@@ -90,6 +90,6 @@ int container_check_running(const struct container *container, struct err *e)
     if (container_has_exited(container) || !zone_is_live(zone))
         return err_set(e, ESRCH, "container %s/%s is not running", zone->info->name, name);
     if (zone->info->state == ZONE_STATE(UNRESPONSIVE))
-        return err_set(e, EBUSY, "zone %s is unresponsive", zone->info->name);
+        return err_set(e, ETIMEDOUT, "zone %s is unresponsive", zone->info->name);
     return 0;
 }

@@ -43,7 +43,7 @@ static int check_heartbeat(const void *value, struct err *e)
 #define RANGE(from, to) .least = (from), .most = (to)
 
 static const struct config_key zone_keys[] = {
-    {"kernel", CONFIG_TEXT, AT(zones.kernel), .initial = "hedge/kernel:default"},
+    {"kernel", CONFIG_TEXT, AT(zones.kernel), .initial = BUILTIN_KERNEL},
     {"memory", CONFIG_SIZE, AT(zones.memory), .initial = "256MiB", RANGE(48 * MIB, 512 * GIB)},
     {"cpus", CONFIG_NUMBER, AT(zones.cpus), .initial = "1", RANGE(1, 32)},
     {"disk_size", CONFIG_SIZE, AT(zones.disk_size), .initial = "10GiB", RANGE(64 * MIB, 1024 * GIB)},

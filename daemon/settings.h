@@ -4,6 +4,7 @@
 #include "lib/base.h"
 
 #define SETTINGS_PATH "/etc/hedge/hedge.yaml"
+#define BUILTIN_KERNEL "hedge/kernel:default"
 
 struct registry_settings {
     char *host;     /* its key under `registries`, in lower case: "docker.io", "localhost:5000" */

@@ -197,6 +197,10 @@ void warden_update_hold(struct container *container)
             hold.segment = claim->segment;
             hold.release = false;
         }
+    /* What was read from the segment before may not have reached the client yet. */
+    hold.segment -= hold.segment > 0;
+    /* Its exit waits behind its output, so a stalled reader must not keep a killed container alive. */
+    hold.release |= container->killed;
     if (!container->gone)
         tell(container->zone, to_warden(HOLD, .hold = &hold));
 }

@@ -23,6 +23,9 @@ void warden_forget(struct container *container);
 /* Renews `usage`; `usage_awaited` is true until then. */
 void warden_ask_usage(struct zone *zone);
 
+/* How long to wait before a call that was lost is made again. */
+enum { CALL_RETRY_MS = 200 };
+
 /* Opens a call to the zone. The observer receives FromWarden messages, for warden_answer. */
 struct connection *warden_call(struct zone *zone, const Hedge__Idm__ToZone *request,
                                const struct connection_observer *observer, void *owner, struct err *e);

@@ -96,7 +96,7 @@ static void on_configure_lost(void *owner)
 {
     struct zone *zone = owner;
     connection_close(&zone->configure_call);
-    zone_changed(zone);
+    pause_for(zone, CALL_RETRY_MS);
 }
 
 static void on_configured(void *owner, const void *message)
@@ -106,7 +106,8 @@ static void on_configured(void *owner, const void *message)
     zone->configured = true;
     if (answer->kind_case == FROM_ZONE(FAILURE))
         zone_stop(zone, "it could not be set up: %.300s", answer->failure->text);
-    on_configure_lost(zone);
+    connection_close(&zone->configure_call);
+    zone_changed(zone);
 }
 
 static void configure(struct zone *zone)
@@ -133,7 +134,7 @@ static void advance_start(struct zone *zone)
         job_start(zone, NULL, job_build_domain, on_built);
     else if (!zone->working && !zone->has_disks)
         job_start(zone, NULL, job_create_disks, on_disks_created);
-    if (zone->warden.link != LINK_STATE(UP) || zone->configured || zone->configure_call)
+    if (zone->warden.link != LINK_STATE(UP) || zone->configured || zone->configure_call || zone->pause)
         return;
     if (zone->info->n_start_phases == 1)
         zone_end_phase(zone, "boot");
@@ -142,16 +143,18 @@ static void advance_start(struct zone *zone)
 
 void zone_started(struct zone *zone)
 {
+    /* Not before, or a small share of a CPU would make the boot take minutes. */
+    uint32_t millis = zone->info->cpu_millis;
+    struct err e;
+    if (millis % 1000 && xen_cap_domain(zone->zoned->xen, zone->info->domain, howmany(millis, 10), &e) < 0) {
+        zone_fail(zone, &e);
+        return;
+    }
     zone_end_phase(zone, "container");
     zone->info->state = ZONE_STATE(RUNNING);
     records_note_zone(zone);
     events_emit_zone(zone, "zone.start", "");
     liveness_link_changed(zone);
-    /* Not before, or a small share of a CPU would make the boot take minutes. */
-    uint32_t millis = zone->info->cpu_millis;
-    struct err e;
-    if (millis % 1000 && xen_cap_domain(zone->zoned->xen, zone->info->domain, howmany(millis, 10), &e) < 0)
-        zone_fail(zone, &e);
 }
 
 static bool any_container(const struct zone *zone, bool (*test)(const struct container *container))

@@ -14,6 +14,7 @@
 
 enum {
     ZONES_MAX = 4096,          /* stopped ones included */
+    EXECS_MAX = 128,           /* in one zone; the warden's other calls stay free for the life cycle */
     CONTAINERS_KEPT_MAX = 256, /* in one zone, exited ones included */
 };
 
@@ -50,7 +51,7 @@ struct container {
     int start_errno;    /* with a StartError */
     int pending_signal; /* for the zone, to stop it */
     int sent_signal;
-    bool asked_removal, gone;
+    bool killed, gone;
     uint64_t kill_at;        /* 0 unless it is being stopped */
     struct connection *call; /* the life cycle's request to the zone, one at a time */
     struct timer *deadline, *grace, *retry;

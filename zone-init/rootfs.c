@@ -19,11 +19,11 @@
 /* Scratch space does not outlive the zone, so nothing is done for the sake of surviving a crash. */
 #define SCRATCH_OPTIONS "noinit_itable,no_prefetch_block_bitmaps,nobarrier,noauto_da_alloc"
 
-/* index keeps hard links whole when one is written, redirect_dir lets the image's directories be renamed,
- * xino gives all files one st_dev, and volatile drops every sync. */
+/* redirect_dir lets the image's directories be renamed, xino gives all files one st_dev, and volatile drops
+ * every sync. */
 #define OVERLAY_OPTIONS \
     "lowerdir=" STAGE_IMAGE ",upperdir=" STAGE_SCRATCH "/upper,workdir=" STAGE_SCRATCH "/work," \
-    "index=on,redirect_dir=on,xino=on,metacopy=off,volatile"
+    "index=off,redirect_dir=on,xino=on,metacopy=off,volatile"
 
 enum { ANCHORED_NAMESPACE, ANCHORED_SCRATCH };
 

@@ -8,6 +8,7 @@
 #include "daemon/lookup.h"
 #include "daemon/process.h"
 #include "daemon/warden-link.h"
+#include "lib/message.h"
 
 #define INPUT_DATA_MAX (64 * KIB)
 
@@ -77,23 +78,41 @@ static void api_get(struct rpc_call *call, const void *request, void *service)
     free(info.containers);
 }
 
+/* Whole commands and environments would let a few containers push the list past a message's limit. */
+static Hedge__V1__Zone *describe_briefly(const struct zone *zone)
+{
+    enum { COMMAND_SHOWN = 1024 };
+    Hedge__V1__Zone info = describe(zone, NULL);
+    scoped_free Hedge__V1__Container **originals = info.containers;
+    scoped_free Hedge__V1__Container *containers = xcalloc(info.n_containers, sizeof *containers);
+    scoped_free Hedge__V1__Process *processes = xcalloc(info.n_containers, sizeof *processes);
+    for (size_t i = 0; i < info.n_containers; i++) {
+        containers[i] = *originals[i];
+        processes[i] = *originals[i]->process;
+        size_t count = 0;
+        for (size_t size = 0; count < processes[i].n_args; count++)
+            if ((size += processes[i].args[count].len + 1) > COMMAND_SHOWN)
+                break;
+        processes[i].n_args = count;
+        processes[i].n_env = 0;
+        containers[i].process = &processes[i];
+        originals[i] = &containers[i];
+    }
+    return message_copy(&info);
+}
+
 static void api_list(struct rpc_call *call, const void *request, void *service)
 {
     (void)request;
     const struct zoned *zoned = service;
     const struct zone *zone = NULL;
-    Hedge__V1__ZoneList list = HEDGE__V1__ZONE_LIST__INIT;
+    scoped_message Hedge__V1__ZoneList *list = xcalloc(1, sizeof *list);
+    hedge__v1__zone_list__init(list);
     TAILQ_FOREACH (zone, &zoned->zones, siblings) {
-        Hedge__V1__Zone info = describe(zone, NULL);
-        list.zones = xreallocarray(list.zones, list.n_zones + 1, sizeof(void *));
-        list.zones[list.n_zones++] = xmemdup(&info, sizeof info);
+        list->zones = xreallocarray(list->zones, list->n_zones + 1, sizeof(void *));
+        list->zones[list->n_zones++] = describe_briefly(zone);
     }
-    rpc_reply(call, &list);
-    for (size_t i = 0; i < list.n_zones; i++) {
-        free(list.zones[i]->containers);
-        free(list.zones[i]);
-    }
-    free(list.zones);
+    rpc_reply(call, list);
 }
 
 static void api_events(struct rpc_call *call, const void *request, void *service)

@@ -8,8 +8,6 @@
 #include "daemon/warden-link.h"
 #include "lib/message.h"
 
-enum { INPUT_RETRY_MS = 200 };
-
 struct attachment {
     struct rpc_call *call;
     struct container *container;
@@ -20,7 +18,7 @@ struct attachment {
 
     struct connection *input;
     struct timer *input_retry;
-    bool input_ended, client_done;
+    bool carried_input, input_ended, client_done;
 };
 
 static void attachment_end(struct attachment *attachment, const struct err *failure)
@@ -53,8 +51,14 @@ static void open_input(void *owner);
 static void on_input_lost(void *owner)
 {
     struct attachment *attachment = owner;
+    const struct container *container = attachment->container;
     connection_close(&attachment->input);
-    timer_set(&attachment->input_retry, attachment->container->zone->zoned->loop, INPUT_RETRY_MS, open_input,
+    if (attachment->carried_input && zone_is_live(container->zone) && !container_has_exited(container)) {
+        Hedge__V1__Empty empty = HEDGE__V1__EMPTY__INIT;
+        rpc_send(attachment->call, output_of(INPUT_INTERRUPTED, .input_interrupted = &empty));
+    }
+    attachment->carried_input = false;
+    timer_set(&attachment->input_retry, attachment->container->zone->zoned->loop, CALL_RETRY_MS, open_input,
               attachment);
 }
 
@@ -103,6 +107,7 @@ static void on_client_message(void *owner, const void *message)
         timer_cancel(&attachment->input_retry);
         open_input(attachment);
     }
+    attachment->carried_input |= input->kind_case == INPUT(DATA);
     struct err e;
     if (attachment->input && api_relay_input(attachment->input, input, false, &e) < 0)
         attachment_end(attachment, &e);
@@ -161,9 +166,10 @@ static void advance(void *owner)
         open_input(attachment);
     }
     struct err e;
-    int ended = attachment->feed ? feed_pump(attachment->feed, attachment->call, &e) : 1;
-    if (ended < 0) {
-        attachment_end(attachment, &e);
+    int ended = attachment->feed ? feed_pump(attachment->feed, attachment->call, &e)
+                                 : container_has_exited(container);
+    if (ended < 0 || (!ended && container->zone->stuck.code)) {
+        attachment_end(attachment, ended < 0 ? &e : &container->zone->stuck);
     } else if (ended) {
         feed_close(&attachment->feed);
         if (!awaits_removal(attachment))

@@ -14,6 +14,7 @@ struct exec {
     struct watch watch;
     struct timer *deadline;
     bool client_done;
+    bool held_back; /* by the client, since the deadline was last set */
 };
 
 static void exec_end(struct exec *exec, const struct err *failure)
@@ -89,6 +90,7 @@ static void on_answer(void *owner, const void *message)
         end_with_error(exec, "the zone's answer made no sense");
         return;
     }
+    exec->held_back |= rpc_is_congested(exec->call);
     connection_pause(exec->to_zone, rpc_is_congested(exec->call));
 }
 
@@ -124,6 +126,13 @@ static void on_cancelled(void *owner)
 
 static void on_deadline(void *owner)
 {
+    /* The answer may be waiting behind output that the client is slow to take. */
+    struct exec *exec = owner;
+    if (exec->held_back) {
+        exec->held_back = rpc_is_congested(exec->call);
+        timer_set(&exec->deadline, exec->container->zone->zoned->loop, TIMEOUT_SLACK_MS, on_deadline, exec);
+        return;
+    }
     end_with_exit(owner,
                   exit_make(EXIT_KILLED, "TimedOut", "the zone did not confirm that it killed the process"));
 }
@@ -163,6 +172,11 @@ void api_exec(struct rpc_call *call, const void *message, void *service)
     if (exec_check(input, &e) < 0 || !(container = lookup_container(service, input->exec->target, &e)) ||
         container_check_running(container, &e) < 0) {
         rpc_finish(call, &e);
+        return;
+    }
+    if (container->zone->exec_count >= EXECS_MAX) {
+        api_refuse(call, ENOSPC, "zone %s is running its limit of %d execs", container->zone->info->name,
+                   EXECS_MAX);
         return;
     }
     struct exec *exec = xcalloc(1, sizeof *exec);

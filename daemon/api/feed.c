@@ -109,7 +109,10 @@ int feed_pump(struct feed *feed, struct rpc_call *call, struct err *e)
         more = log_reader_next(feed->reader, &record, e);
         if (more > 0 && !feed->options.follow && record.time_ns > feed->opened_at && !source_has_ended(feed))
             more = 0;
-        if (more > 0 && record.kind != LOG_EXIT)
+        /* Only output fills the call, and so bounds this loop. */
+        if (more > 0 && (record.kind == LOG_EXIT || record.size == 0))
+            more = 0;
+        if (more > 0)
             batch_add(&batch, &record, feed->options.exact_times, call);
     }
     batch_send(&batch, call);

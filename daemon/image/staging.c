@@ -48,15 +48,16 @@ int64_t staging_claim(struct staging *staging, const char *name, struct err *e)
     return status.st_size;
 }
 
-/* Of zoned's environment, a helper gets only what names a proxy, and only to pull. */
+/* Of zoned's environment, a helper gets only OpenSSL's choice of instructions and, to pull, a proxy. */
 static char **helper_environment(bool pulls)
 {
-    static const char *const wanted[] = {"http_proxy=", "https_proxy=", "all_proxy=", "no_proxy="};
+    static const char *const wanted[] = {
+        "OPENSSL_ia32cap=", "http_proxy=", "https_proxy=", "all_proxy=", "no_proxy="};
     size_t count = 0;
     char **kept = xcalloc(1, sizeof *kept);
-    for (char **variable = environ; pulls && *variable; variable++)
+    for (char **variable = environ; *variable; variable++)
         for (size_t i = 0; i < COUNT_OF(wanted); i++)
-            if (strncasecmp(*variable, wanted[i], strlen(wanted[i])) == 0) {
+            if ((pulls || i == 0) && strncasecmp(*variable, wanted[i], strlen(wanted[i])) == 0) {
                 kept = xreallocarray(kept, count + 2, sizeof *kept);
                 kept[count++] = *variable;
                 kept[count] = NULL;

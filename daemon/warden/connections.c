@@ -17,7 +17,7 @@ void connection_close(struct connection *c)
         idm_reset(pointer_take(c->stream));
     if (w->control == c) {
         w->control = NULL;
-        containers_release(w);
+        containers_orphan_holds(w);
     }
     c->state = PEER_CLOSED;
     epoll_ctl(w->epoll, EPOLL_CTL_DEL, c->socket.fd, NULL);

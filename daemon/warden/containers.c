@@ -7,6 +7,9 @@
 
 #define RETRY_NS NS_PER_S
 
+/* How long a hold waits for the next zoned, and for its reader to come back. */
+#define HOLD_GRACE_NS (30 * NS_PER_S)
+
 /* NOLINTNEXTLINE(misc-redundant-expression): two limits that happen to be equal */
 static_assert(IDM_OUTPUT_MAX <= LOG_DATA_MAX, "a message fits a record");
 
@@ -17,7 +20,7 @@ struct container {
     uint32_t number;
     struct log_writer *log;
     struct idm_stream *stream;
-    bool failing;
+    bool failing, held, hold_orphaned;
 };
 
 static int discard(void *self, const struct idm_message *message, struct err *e)
@@ -200,15 +203,25 @@ void containers_hold(struct warden *w, uint32_t number, uint64_t segment)
     if (!container)
         return;
     log_writer_hold(container->log, segment);
+    container->held = segment != LOG_NO_HOLD;
+    container->hold_orphaned = false;
     retry(container);
 }
 
-void containers_release(struct warden *w)
+void containers_orphan_holds(struct warden *w)
 {
     struct container *container;
     LIST_FOREACH (container, &w->containers, next)
-        log_writer_hold(container->log, LOG_NO_HOLD);
-    containers_retry(w);
+        if ((container->hold_orphaned = container->held))
+            w->release_at = w->now + HOLD_GRACE_NS;
+}
+
+void containers_release_orphaned(struct warden *w)
+{
+    struct container *container;
+    LIST_FOREACH (container, &w->containers, next)
+        if (container->hold_orphaned)
+            containers_hold(w, container->number, LOG_NO_HOLD);
 }
 
 void containers_retry(struct warden *w)

@@ -135,7 +135,7 @@ static void finish(struct warden *w)
 
 static int sleep_ms(const struct warden *w)
 {
-    const uint64_t deadlines[] = {w->stop_at, w->retry_at, w->trim_at, report_deadline(w)};
+    const uint64_t deadlines[] = {w->stop_at, w->retry_at, w->trim_at, w->release_at, report_deadline(w)};
     uint64_t first = UINT64_MAX;
     for (size_t i = 0; i < COUNT_OF(deadlines); i++)
         if (deadlines[i])
@@ -157,6 +157,8 @@ static void run_timers(struct warden *w)
 {
     if (expires(w, &w->retry_at))
         containers_retry(w);
+    if (expires(w, &w->release_at))
+        containers_release_orphaned(w);
     if (expires(w, &w->trim_at))
         malloc_trim(0);
     report_judge_silence(w);

@@ -67,7 +67,7 @@ struct warden {
     uint64_t now;
     bool busy; /* the next turn must not sleep */
     bool finishing, done;
-    uint64_t stop_at, retry_at, trim_at; /* 0 is never */
+    uint64_t stop_at, retry_at, trim_at, release_at; /* 0 is never */
 
     struct idm *link;
     bool was_up;
@@ -131,7 +131,8 @@ void call_fail(struct connection *c, const char *reason);
 void containers_recover(struct warden *w);
 int containers_accept(struct warden *w, struct idm_stream *stream, struct err *e);
 void containers_hold(struct warden *w, uint32_t number, uint64_t segment);
-void containers_release(struct warden *w);
+void containers_orphan_holds(struct warden *w);
+void containers_release_orphaned(struct warden *w);
 void containers_retry(struct warden *w);
 void containers_forget(struct warden *w, uint32_t number);
 void containers_free(struct warden *w);

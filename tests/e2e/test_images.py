@@ -9,6 +9,7 @@ import time
 import pytest
 
 from support import oci
+from support.node import wait_for
 from support.oci import Image, directory, file, hardlink, symlink, tar
 from support.registry import Registry
 
@@ -104,9 +105,13 @@ def test_users_and_file_capabilities(node, zone):
 
 def test_image_in_use_stays(node, zone):
     name = zone(image=load(node, Image(oci.busybox_layer(), tar(file("version", b"1")))))
+    first = node.inspect(name)["containers"][0]["image_id"]
     assert f"in use by zone {name}" in complaint(node, "image", "rm", "test")
     load(node, Image(oci.busybox_layer(), tar(file("version", b"2"))))
     assert shell(node, name, "cat /version") == ["1"]
+    assert first in image_ids(node)
+    node.remove_zones()
+    wait_for(lambda: first not in image_ids(node), "the nameless image to go with its last zone")
 
 
 def test_debian_with_python(node, registry, tmp_path):

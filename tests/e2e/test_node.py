@@ -4,14 +4,17 @@ import hashlib
 import json
 import os
 import pty
+import re
 import shutil
 import signal
 import socket
 import stat
 import subprocess
+import tempfile
 import termios
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from subprocess import PIPE
 
 import pytest
@@ -130,10 +133,7 @@ def test_many_commands_run_beside_a_stalled_one(node):
 
 def test_a_forwarded_port_leads_to_this_machine(node):
     data = os.urandom(16 * MIB)
-    try:
-        server = socket.create_server(("127.0.0.1", node.registry_port))
-    except OSError:
-        pytest.skip("the registry has the forwarded port, and its tests cover forwarding")
+    server = socket.create_server(("127.0.0.1", node.registry_port))
     server.settimeout(DEADLINE)
     script = f"md5sum </dev/tcp/127.0.0.1/{node.registry_port}"
     with server, node.spawn("node", "exec", "--", "bash", "-c", script, stdout=PIPE) as process:
@@ -146,6 +146,43 @@ def test_only_the_owner_can_reach_a_node(node):
     directory = node.home / "nodes" / node.name
     assert stat.S_IMODE(directory.stat().st_mode) == 0o700
     assert [path.name for path in directory.iterdir() if path.stat().st_mode & 0o077] == []
+
+
+def test_another_user_is_turned_away(node):
+    with tempfile.TemporaryDirectory() as shared:
+        program = shutil.copy(ZONECTL, shared)
+        for directory in (shared, node.home, node.home / "nodes"):
+            os.chmod(directory, 0o755)
+        for command in (["ps"], ["node", "exec", "--", "true"]):
+            result = subprocess.run([program, *command], user=65534, env=node.env, capture_output=True)
+            assert result.returncode != 0 and b"ermission denied" in result.stderr
+
+
+def test_the_first_run_shows_both_kernels_and_what_to_type(node):
+    shown = subprocess.run([Path(__file__).parents[2] / "tools/build/first-run", ZONECTL], env=node.env,
+                           stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True).stdout
+    assert re.search(r"root zone +Linux 6\.1\..*\n.*the zone +Linux 6\.12\..*-hedge\n.* \d+ ms", shown)
+    assert "zonectl run -it --rm busybox" in shown
+
+
+# In a network namespace of its own, where the node's "outside" is one server on loopback.
+ONLINE_NODE = """
+ip link set lo up
+/usr/bin/python3 -m http.server --bind 127.0.0.1 8000 >/dev/null 2>&1 &
+trap 'kill $!; "$0" node rm >&2' EXIT
+"$0" node up --cpus 1 --memory 1536M >&2
+"$0" node exec -- bash -c 'xl info nr_cpus; xl info total_memory
+    exec 3<>/dev/tcp/10.0.2.2/8000; printf "HEAD / HTTP/1.0\\r\\n\\r\\n" >&3; head -n 1 <&3'
+"$0" run --rm busybox echo ran
+"""
+
+
+def test_a_second_node_has_its_own_size_and_a_network(node):
+    result = subprocess.run(["unshare", "--net", "sh", "-ec", ONLINE_NODE, ZONECTL], stdout=PIPE, text=True,
+                            stdin=subprocess.DEVNULL, env={**node.env, "HEDGE_NODE": "second"}, check=True)
+    cpus, mebibytes, answer, ran = result.stdout.splitlines()
+    assert (cpus, answer, ran) == ("1", "HTTP/1.0 200 OK", "ran")
+    assert 1500 < int(mebibytes) <= 1536
 
 
 def test_a_home_too_long_for_a_socket_address_works(node, tmp_path):

@@ -92,13 +92,40 @@ def test_a_slow_attached_client_misses_nothing_though_the_log_is_small(node):
         assert 0 < len(node.zonectl("logs", "flood").stdout) <= 1 << 20
 
 
+def test_a_stalled_client_does_not_make_a_kill_cost_the_zone(node, zone):
+    with node.configured("zones:\n  log_size: 1M\n"):
+        name = zone()
+        run = node.spawn("run", "--zone", name, "--name", "flood", "busybox", "yes", stdout=subprocess.PIPE)
+        assert run.stdout.read(2) == b"y\n"
+        sizes = []
+        wait_for(lambda: sizes.append(node.sh("ls -l /var/lib/hedge/zones/*/logs").stdout)
+                 or sizes[-3:] == sizes[-1:] * 3, "the container to be held back")
+        node.zonectl("kill", f"{name}/flood")
+        assert node.inspect(name)["state"] == "running"
+        run.communicate(timeout=120)
+        assert run.returncode == 137
+
+
+def test_input_goes_on_through_a_new_warden_with_a_warning(node):
+    run = node.spawn("run", "-i", "--name", "echo", "busybox", "cat",
+                     stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    run.stdin.write(b"one\n")
+    run.stdin.flush()
+    assert run.stdout.readline() == b"one\n"
+    end_warden(node, node.inspect("echo")["id"])
+    assert b"may not have arrived" in run.stderr.readline()
+    assert run.communicate(b"two\n", timeout=120)[0] == b"two\n"
+    assert run.returncode == 0
+
+
 def zoned_died_during(node, system_call, occurrence, action):
     """Has strace kill zoned as it enters that system call, so that it dies between two exact steps."""
     pid = node.sh("systemctl show -P MainPID zoned").stdout.decode().strip()
     threads = "-f" if system_call == "ioctl" else ""
     tracer = node.spawn("node", "exec", "--", "sh", "-c",
                         f"exec strace {threads} -o /dev/null -e trace={system_call} "
-                        f"-e inject={system_call}:signal=KILL:when={occurrence} -p {pid}", stderr=subprocess.PIPE)
+                        f"-e inject={system_call}:signal=KILL:when={occurrence} -p {pid}",
+                        stderr=subprocess.PIPE)
     assert b"attached" in tracer.stderr.readline()
     action()
     tracer.terminate()

@@ -36,7 +36,7 @@ def test_busybox_runs_in_64_mib(node):
 
 
 def test_a_128_mib_zone_writes_512_mib_to_its_root(node):
-    script = "dd if=/dev/zero of=/big bs=1M count=512 && echo end >>/big && sync && wc -c </big && tail -c 4 /big"
+    script = "set -e; dd if=/dev/zero of=/big bs=1M count=512; echo end >>/big; wc -c </big; tail -c 4 /big"
     result = node.zonectl("run", "--rm", "--memory", "128M", "busybox", "sh", "-c", script, timeout=600)
     assert result.stdout.split() == [b"536870916", b"end"]
 
@@ -93,7 +93,7 @@ def test_a_crashed_kernel_takes_only_its_own_zone(node, zone):
 def test_a_domain_destroyed_under_a_job_never_reads_as_success(node, zone):
     name = zone()
     node.zonectl("run", "-d", "--zone", name, "--name", "second", "busybox", "sleep", "infinity")
-    node.sh(f"xl destroy {node.inspect(name)['domain']}", check=False)
+    node.sh(f"xl destroy {node.inspect(name)['domain']}")
     assert node.zonectl("wait", name, f"{name}/second").stdout.split() == [b"137", b"137"]
     info = node.inspect(name)
     assert (info["state"], info["domain"]) == ("stopped", 0)
@@ -114,6 +114,21 @@ def test_a_missing_kernel_leaves_nothing_and_a_retry_works(node, assert_nothing_
     assert "not a kernel image" in refusal(node, "run", "--name", "again", "--kernel", "busybox", "busybox")
     assert_nothing_held()
     node.zonectl("run", "--rm", "--name", "again", "busybox", "true")
+
+
+def test_the_built_in_kernel_is_never_pulled(node):
+    node.zonectl("image", "rm", "hedge/kernel:default")
+    try:
+        assert "import /usr/share/hedge/kernel.tar" in refusal(node, "run", "busybox", "true")
+    finally:
+        node.sh("zonectl image import /usr/share/hedge/kernel.tar")
+
+
+def test_a_list_stays_small_whatever_the_commands_are(node, zone):
+    name = zone("-e", "LARGE=" + "x" * 100000, command=("sh", "-c", "sleep infinity", "y" * 100000))
+    listing = node.zonectl("--node", node.name, "ps", "-o", "json", env={"HEDGE_NODE": "other"}).stdout
+    assert name.encode() in listing and len(listing) < 4000
+    assert node.inspect(name)["containers"][0]["process"]["args"][3] == "y" * 100000
 
 
 def test_failed_container_starts_leave_nothing_in_the_zone_or_the_node(node, zone, repeat):
@@ -158,7 +173,8 @@ def test_a_full_disk_is_named_and_can_be_recovered_from(node, zone):
         assert "No space left on device" in refusal(node, "run", "busybox", "true")
         node.sh("cat /dev/zero >/mnt/small/rest", check=False)
         assert "No space left on device" in refusal(node, "run", "busybox", "true")
-        assert [entry["name"] for entry in json.loads(node.zonectl("ps", "-a", "-o", "json").stdout)] == [running]
+        listed = json.loads(node.zonectl("ps", "-a", "-o", "json").stdout)
+        assert [entry["name"] for entry in listed] == [running]
         node.zonectl("rm", "-f", running)
         assert node.sh("ls /mnt/small/hedge/zones").stdout == b""
         node.sh("rm /mnt/small/most /mnt/small/rest")
@@ -166,8 +182,8 @@ def test_a_full_disk_is_named_and_can_be_recovered_from(node, zone):
 
 
 def test_a_misspelt_configuration_key_is_named_with_its_file_and_line(node):
-    result = node.sh("printf 'zones:\\n  cpus: 1\\n  memroy: 1G\\n' >/tmp/bad.yaml; zoned --config /tmp/bad.yaml",
-                     check=False)
+    result = node.sh("cat >/tmp/bad.yaml; zoned --config /tmp/bad.yaml",
+                     input=b"zones:\n  cpus: 1\n  memroy: 1G\n", check=False)
     assert result.returncode == 78
     assert all(word in result.stderr.decode() for word in ("/tmp/bad.yaml:3", "memroy", "memory"))
 

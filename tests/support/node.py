@@ -83,7 +83,8 @@ class Node:
     def configured(self, text: str) -> Iterator[None]:
         """Runs zoned with this hedge.yaml for a while."""
         try:
-            self.sh(f"mkdir -p /etc/hedge; cat >{CONFIGURATION}; systemctl restart zoned", input=text.encode())
+            self.sh(f"mkdir -p /etc/hedge; cat >{CONFIGURATION}; systemctl restart zoned",
+                    input=text.encode())
             yield
         finally:
             self.sh(f"rm -f {CONFIGURATION}; systemctl restart zoned")

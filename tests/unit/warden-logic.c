@@ -199,7 +199,7 @@ static void exits_outlive_the_warden_until_forgotten(void **state)
     assert_int_equal(hear(&control), 0);
 }
 
-static void a_hold_ends_with_its_connection(void **state)
+static void a_hold_outlasts_its_connection_for_a_while(void **state)
 {
     (void)state;
     hold(1);
@@ -209,7 +209,23 @@ static void a_hold_ends_with_its_connection(void **state)
     expect_status(LINK(UP));
     assert_int_equal(hear(&old), -1);
     framed_close(&old);
+    pass_ms(29000);
+    assert_false(idm_can_send(container));
+    pass_ms(1000);
     assert_true(idm_can_send(container));
+}
+
+static void a_renewed_hold_stays(void **state)
+{
+    (void)state;
+    hold(1);
+    fill_container_stream();
+    framed_close(&control);
+    control = rig_connect(CONTROL(.version = 1));
+    expect_status(LINK(UP));
+    hold(1);
+    pass_ms(60000);
+    assert_false(idm_can_send(container));
 }
 
 static void finish_overrules_holds(void **state)
@@ -404,7 +420,8 @@ int main(void)
         TEST(heartbeats_are_quiet_until_they_stop),
         TEST(events_are_rate_limited),
         TEST(exits_outlive_the_warden_until_forgotten),
-        TEST(a_hold_ends_with_its_connection),
+        TEST(a_hold_outlasts_its_connection_for_a_while),
+        TEST(a_renewed_hold_stays),
         TEST(finish_overrules_holds),
         TEST(a_new_warden_salvages_a_dead_zone),
         TEST(a_full_disk_holds_output_back),

@@ -3,6 +3,9 @@
 
 HEDGE_CACHE=${HEDGE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/hedge}
 
+# These scripts read what other programs print.
+export LC_ALL=C
+
 say() { printf '==> %s\n' "$*" >&2; }
 
 die() {
@@ -60,4 +63,12 @@ require_options() {
         esac || { echo "not in the final configuration: $line"; missing=1; }
     done <"$1"
     return $missing
+}
+
+# debian_sources TYPE: this machine's own sources of Debian 12, as "deb" or "deb-src" lines.
+debian_sources() {
+    # shellcheck disable=SC2016 # apt expands these
+    apt-get indextargets --format "$1"' $(REPO_URI) $(RELEASE) main' 'Origin: Debian' 'Component: main' |
+        grep -E ' (bookworm|stable|oldstable)(-updates|-security)? main$' | grep -v ' cdrom:' | sort -u | grep . ||
+        die "apt knows no source of Debian 12; run apt-get update"
 }

@@ -1,4 +1,4 @@
-TEST_PACKAGES += clang-format clang-tidy shellcheck flake8 mypy python3-pytest
+TEST_PACKAGES += clang-format clang-tidy shellcheck flake8 mypy
 
 OWN_FILES := $(shell find * .ci -name build -prune -o -name __pycache__ -prune -o -type f -print; \
 	find tools/build -type f)
@@ -10,7 +10,7 @@ TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 ## Check the form of all C, shell and Python
 lint: test-packages
 	@clang-format --dry-run -Werror $(C_FILES)
-	@$(PARALLEL_MAKE) tidy
+	+@$(PARALLEL_MAKE) tidy
 	shellcheck -x $(sort $(SHELL_FILES))
 	/usr/bin/python3 -m flake8 bench tests
 	MYPYPATH=tests /usr/bin/python3 -m mypy --strict --cache-dir $(BUILD)/mypy -p bench

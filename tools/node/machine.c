@@ -13,6 +13,10 @@
  * kernels copy and clear memory with byte instructions, which QEMU runs a byte at a time. */
 #define EMULATED_CPU "max,-smap,-rdtscp,-pku,-mpx,-la57,-erms"
 
+/* Emulated, OpenSSL's vector code hashes at a third of the speed of its plain code. The CPU keeps those
+ * instructions all the same, since some images need them. */
+#define EMULATED_OPENSSL " systemd.setenv=OPENSSL_ia32cap=~0x1000020000000000:0"
+
 void node_machine_fill_defaults(struct node_machine *machine)
 {
     machine->cpus = machine->cpus ? machine->cpus : 2;
@@ -67,8 +71,8 @@ static char *boot_modules(const struct node_machine *machine)
         used += (size_t)snprintf(ports + used, sizeof ports - used, "%u:", machine->forwards[i]);
     return xasprintf("vmlinux console=hvc0 quiet loglevel=5 panic=-1 audit=0 cryptomgr.notests "
                      "systemd.unit=basic.target systemd.show_status=error systemd.log_color=0 "
-                     "systemd.setenv=" NODE_FORWARD_VARIABLE "=%s%s,initrd",
-                     ports, machine->offline ? "" : " hedge.online");
+                     "systemd.setenv=" NODE_FORWARD_VARIABLE "=%s%s%s,initrd",
+                     ports, machine->offline ? "" : " hedge.online", machine->kvm ? "" : EMULATED_OPENSSL);
 }
 
 int node_machine_exec(const struct node_machine *machine, int link, struct err *e)

@@ -195,6 +195,8 @@ static int pass_output(struct rpc_stream *stream, struct err *e)
             return received < 0 ? -1 : err_set(e, EPROTO, "zoned ended the call without an exit status");
         if (output->kind_case == HEDGE__V1__OUTPUT__KIND_EXIT)
             return relay_report_exit(output->exit);
+        if (output->kind_case == HEDGE__V1__OUTPUT__KIND_INPUT_INTERRUPTED)
+            complain("the zone's warden was replaced; input that was on its way may not have arrived");
         relay_write_output(output);
         relay.position = MAX(relay.position, output->position);
     }

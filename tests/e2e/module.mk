@@ -1,0 +1,1 @@
+TEST_PACKAGES += iproute2 python3-pytest

@@ -57,7 +57,8 @@ def test_built_in_images(store, mount):
     store.start()
     store.start()
     assert store.log().count("imported") == 2 and "broken.tar" in store.log()
-    assert oci.run("chroot", mount(store.ask("find busybox")["disk"]), "/bin/id", "-un") == b"root\n"
+    root = mount(store.ask("find busybox")["disk"])
+    assert oci.run("/usr/sbin/chroot", root, "/bin/id", "-un") == b"root\n"
     kernel = store.ask("kernel hedge/kernel:default")
     assert Path(kernel["elf"]).read_bytes() == (store.build / "kernel/vmlinux").read_bytes()
     assert kernel["version"] == (store.build / "kernel/release").read_text().strip()

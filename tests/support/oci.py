@@ -23,9 +23,8 @@ MTIME = 1_600_000_000
 BIND_SERVICE_CAPABILITY = struct.pack("<5I", 0x02000001, 1 << 10, 0, 0, 0)
 
 
-def run(*command, **options):
-    return subprocess.run([str(word) for word in command], check=True, stdout=subprocess.PIPE,
-                          **options).stdout
+def run(*command, stdout=subprocess.PIPE, **options):
+    return subprocess.run([str(word) for word in command], check=True, stdout=stdout, **options).stdout
 
 
 def digest(data):
@@ -200,17 +199,30 @@ def debian_kernel_archive():
     return packed
 
 
+def bootstrap_debian(target, *options):
+    """Runs mmdebstrap with this machine's bookworm sources and proxies, neither of which it would look up."""
+    sources = set()
+    for codename in ("bookworm", "bookworm-updates", "bookworm-security"):
+        sources.update(run("apt-get", "indextargets", "--format", f"deb $(REPO_URI) {codename} main",
+                           "Origin: Debian", "Codename: " + codename, "Component: main").splitlines())
+    assert sources, "apt knows no source of Debian bookworm; run apt-get update"
+    with tempfile.NamedTemporaryFile() as settings:
+        run("apt-config", "dump", "--no-empty", "--format", '%f "%v";%n', "Acquire::http", "Acquire::https",
+            stdout=settings)
+        # A proxy's address may hold a password, so it stays out of the command line and the image.
+        run("mmdebstrap", "--variant=essential", "--aptopt=" + settings.name,
+            '--customize-hook=rm -f "$1/etc/apt/apt.conf.d/99mmdebstrap"', *options, "bookworm", target, "-",
+            input=b"\n".join(sorted(sources)) + b"\n")
+
+
 def debian_python_layout():
     """An OCI layout, tagged latest, of Debian with python3, by mmdebstrap and buildah. Returns its path."""
     target = CACHE / "test-debian-python"
     if target.exists():
         return target
-    sources = run("apt-get", "indextargets", "--format", "deb $(REPO_URI) $(RELEASE) main", "Origin: Debian",
-                  "Component: main")
     CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE) as work:
-        run("mmdebstrap", "--variant=essential", "--include=python3,iputils-ping", "bookworm",
-            f"{work}/root.tar", "-", input=b"\n".join(sorted(set(sources.splitlines()))) + b"\n")
+        bootstrap_debian(f"{work}/root.tar", "--include=python3,iputils-ping")
         buildah = ["buildah", "--root", f"{work}/root", "--runroot", f"{work}/run", "--storage-driver", "vfs"]
         container = run(*buildah, "from", "scratch").decode().strip()
         run(*buildah, "add", container, f"{work}/root.tar", "/")

@@ -46,6 +46,18 @@ def test_new_docker_archive(store):
     assert store.names() == NAMES[:1]
 
 
+@pytest.mark.parametrize("present", [True, False], ids=["present", "absent"])
+def test_attestation_beside_its_image(store, present):
+    proof = Image(b"{}", architecture="unknown", os="unknown")
+    files = oci.layout({"proof": proof, "one:1": ONE})
+    index = json.loads(files["index.json"])
+    index["manifests"][0]["annotations"] = {"io.containerd.manifest.subject": oci.digest(ONE.manifest)}
+    if not present:
+        del files["blobs/sha256/" + oci.digest(proof.manifest)[7:]]
+    store.image("import", "-", input=oci.pack({**files, "index.json": json.dumps(index).encode()}))
+    assert [(image["id"], image["names"]) for image in store.listing()] == [(ONE.id, NAMES[:1])]
+
+
 def test_index_whose_other_platforms_are_absent(store):
     arm = Image(tar(), architecture="arm64")
     files = oci.layout({"multi:1": Index(("linux/arm64", arm), ("linux/amd64", ONE))})
@@ -69,6 +81,24 @@ def test_how_to_run_it(store):
                      "stop_signal": "SIGINT"}
 
 
+def test_keys_in_any_case(store):
+    image = Image(BASE, Config={"entrypoint": ["a"], "Cmd": ["early"], "cmd": ["late"], "ENV": ["A=b"],
+                                "user": "app", "workingdir": "/w", "stopsignal": "SIGINT"},
+                  RootFS={"Diff_IDs": [oci.digest(BASE)]})
+    image.manifest = image.manifest.replace(b'"layers"', b'"Layers"').replace(b'"digest"', b'"Digest"')
+    found = store.load(image)
+    del found["id"], found["disk"]
+    assert found == {"entrypoint": ["a"], "command": ["late"], "env": ["A=b"], "user": "app",
+                     "directory": "/w", "stop_signal": "SIGINT"}
+
+
+def test_nul_where_it_does_not_matter(store):
+    image = Image(run_config={"Labels": {"a\0": "\\\0\0"}, "Cmd": ["\\u0000"], "Cmd\0": ["other"]},
+                  history=[{"created_by": "printf \0"}])
+    image.manifest = json.dumps({**json.loads(image.manifest), "annotations": {"note": "\0"}}).encode()
+    assert store.load(image)["command"] == ["\\u0000"]
+
+
 WRONG_DIFF_ID = Image(BASE, rootfs={"diff_ids": [oci.digest(b"")]})
 BROKEN = {
     **oci.broken_archives(),
@@ -84,6 +114,13 @@ BROKEN = {
     "too few diff_ids": (oci.archive(Image(BASE, rootfs={})), "lists 1 layers"),
     "another OS": (oci.archive(Image(BASE, os="windows")), "windows/amd64"),
     "bad command": (oci.archive(Image(run_config={"Cmd": [1]})), "Cmd"),
+    **{"NUL in " + key: (oci.archive(Image(run_config={key: "a\0b"})),
+                         key + " in the image's configuration has a NUL")
+       for key in ("Entrypoint", "Cmd", "Env", "User", "WorkingDir", "StopSignal")},
+    "NUL in the OS": (oci.archive(Image(os="linux\0")), "wrong architecture or OS"),
+    "NUL in a diff_id": (oci.archive(Image(BASE, rootfs={"diff_ids": [oci.digest(BASE) + "\0"]})),
+                         "not a SHA-256"),
+    "another OS in capitals": (oci.archive(Image(OS="windows")), "windows/amd64"),
 }
 
 

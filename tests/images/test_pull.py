@@ -154,13 +154,48 @@ def test_redirect_keeps_credentials_at_home(store, mock):
 
     server.intercept = redirect
     login = docker_config(store.directory, server.host, auth=basic("u", "p"))
-    storage.intercept = lambda request: request.reply(401, headers={
-        "WWW-Authenticate": f'Bearer realm="{storage.url}/token"'})
-    complaint = store.fails("pull", server.add(APP), env=login)
-    assert "access denied" in complaint and "signed" not in complaint
+    for challenge in (f'Bearer realm="{storage.url}/token"', 'Basic realm="x"'):
+        storage.intercept = lambda request: request.reply(401, headers={"WWW-Authenticate": challenge})
+        complaint = store.fails("pull", server.add(APP), env=login)
+        assert "access denied" in complaint and "signed" not in complaint
     storage.intercept = lambda request: False
     assert pull(store, server.add(APP), env=login) == APP.id
-    assert {(kind, headers["Authorization"]) for kind, _, headers in storage.seen} == {("stored", None)}
+    assert {headers["Authorization"] for _, _, headers in storage.seen} == {None}
+
+
+def redirect_blobs(server, target):
+    """After whatever the server does already."""
+    check = server.intercept
+    server.intercept = lambda request: check(request) or request.kind == "blobs" and request.reply(
+        307, headers={"Location": target.url + request.path})
+
+
+@pytest.mark.parametrize("login", [{"auth": basic("u", "p")}, {"identitytoken": "mine"}],
+                         ids=["password", "identity token"])
+@pytest.mark.parametrize("uses", [100, 2], ids=["lasting", "expiring"])
+def test_redirect_to_hosts_that_want_tokens(store, mock, login, uses):
+    def is_anonymous(request):
+        return not request.headers["Authorization"] and "refresh_token" not in request.fields
+
+    hosts = server, first, second, storage = [mock() for _ in range(4)]
+    issued = [demand_tokens(server, mock(), lambda request: not is_anonymous(request), uses),
+              demand_tokens(first, mock(), is_anonymous, uses),
+              demand_tokens(second, mock(), is_anonymous, uses), {}]
+    for host, target in itertools.pairwise(hosts):
+        redirect_blobs(host, target)
+    storage.add(APP)
+    assert pull(store, server.add(APP), env=docker_config(store.directory, server.host, **login)) == APP.id
+    for host, tokens in zip(hosts, issued):
+        assert {headers["Authorization"] for _, _, headers in host.seen} == {None, *tokens}
+    assert [len(tokens) > 1 for tokens in issued[:3]] == [uses == 2] * 3
+
+
+def test_redirect_to_a_host_that_refuses_its_own_token(store, mock):
+    server, storage = mock(), mock()
+    tokens = demand_tokens(storage, mock(), lambda request: True, uses=0)
+    redirect_blobs(server, storage)
+    assert "access denied: a redirect from" in store.fails("pull", server.add(APP))
+    assert len(tokens) == 1
 
 
 def test_mirrors(store, mock):

@@ -128,6 +128,41 @@ def test_attributes_that_must_not_or_need_not_be_kept(unpack):
     assert [os.listxattr(root / name) for name in "dfg"] == [["trusted.other"], [], []]
 
 
+def test_foreign_attributes_are_ignored(unpack):
+    foreign = {"com.apple.provenance": b"1", "com.apple.ResourceFork": b"1" * 70000, "system.nfs4_acl": b"1"}
+    root = unpack(tar(file("a", xattrs=foreign), file("b", xattrs={**foreign, "user.kept": b"1"}),
+                      file("c", pax={"LIBARCHIVE.xattr.com.apple.quarantine": "MQ"})))
+    assert [os.listxattr(root / name) for name in "abc"] == [[], ["user.kept"], []]
+
+
+@pytest.mark.parametrize("method", ["plain", "gzip"])
+def test_text_acls_are_ignored_and_leave_the_mode(unpack, method):
+    masked = {"SCHILY.acl.access": "user::rw-,user:7:rw-,group::rwx,mask::r--,other::---"}
+    records = [masked, {"SCHILY.acl.access": "user::rwx,group::rwx,other::rwx"},
+               {"SCHILY.acl.default": "user::rwx,group:7:r-x,group::r-x,mask::r-x,other::---"},
+               {"SCHILY.acl.ace": "owner@:rwxp--aARWcCos:-------:allow"}, {"SCHILY.acl.access": "nonsense"}]
+    sparse = {"GNU.sparse.major": "1", "GNU.sparse.minor": "0", "GNU.sparse.realsize": "9001", **masked}
+    root = unpack(tar(*(file(str(number), b"x" * number, 0o4640, pax=records[number % len(records)])
+                        for number in range(600)),
+                      file("holes", b"1\n9000\n1\n".ljust(512, b"\0") + b"x", 0o4640, pax=sparse)),
+                  methods=[method])
+    assert {(path.stat().st_mode, *os.listxattr(path)) for path in root.iterdir()} == {(0o104640,)}
+    assert (root / "holes").read_bytes() == bytes(9000) + b"x"
+
+
+@pytest.mark.parametrize("name, files", [("user.n", 511), ("user.n", 1535), ("user.unused", 1536)])
+def test_attribute_sets_that_fill_their_blocks(store, mount, name, files):
+    """With the disk's own unused set, these come to a multiple of 512."""
+    values = [b"%d" % number for number in range(1, files + 1)]
+    disk = store.load(Image(tar(*(file(value.decode(), xattrs={name: value}) for value in values))))["disk"]
+    with open(disk, "rb") as content:
+        table, = struct.unpack("<Q", os.pread(content.fileno(), 8, 56))
+        sets, = struct.unpack("<I", os.pread(content.fileno(), 4, table + 8))
+    assert sets % 512 == 1
+    root = mount(disk)
+    assert [os.getxattr(root / value.decode(), name) for value in values] == values
+
+
 BAD_LAYERS = {
     "link outside": (tar(hardlink("a", "../passwd")), "outside the image"),
     "whiteout outside": (tar(file(".wh...")), "outside its directory"),
@@ -139,10 +174,8 @@ BAD_LAYERS = {
     "below a file": (tar(file("a"), file("a/b")), "a is not a directory"),
     "binary ACL": (tar(file("shared", xattrs={"system.posix_acl_access": acl(1, 2, 4, 16, 32)})),
                    "shared: it has a POSIX ACL"),
-    "text ACL": (tar(file("shared", pax={
-        "SCHILY.acl.access": "user::rw-,user:7:rw-,group::r--,mask::rw-,other::r--"})), "POSIX ACL"),
     "default ACL": (tar(directory("d", xattrs={"system.posix_acl_default": acl(1, 4, 32)})), "POSIX ACL"),
-    "foreign attribute": (tar(file("a", xattrs={"system.nfs4_acl": b"1"})), "system.nfs4_acl"),
+    "huge attribute": (tar(file("a", xattrs={"user.huge": b"1" * 65537})), "user.huge"),
     "whiteout device": (tar(entry("w", tarfile.CHRTYPE, 0)), "character device 0:0"),
     "owner": (tar(file("a", uid=1 << 32)), "owner or group is out of range"),
     "cut in a file": (tar(file("a", b"x" * 2000))[:1024], "cut off"),

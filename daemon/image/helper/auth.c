@@ -65,7 +65,7 @@ int registry_refusal(const struct registry *registry, const struct http_response
         return denied(registry, e);
     scoped_free char *host = url_host(registry->url);
     scoped_json json_t *body = json_loads(response->complaint, 0, NULL);
-    const char *message = json_text(json_array_get(json_object_get(body, "errors"), 0), "message");
+    const char *message = json_text(json_array_get(json_field(body, "errors"), 0), "message");
     bool may_pass = status == 408 || status == 429 || (status >= 500 && status != 501);
     int code = may_pass ? EAGAIN : status == 404 ? ENOENT : status == 401 || status == 403 ? EACCES : EPROTO;
     const char *meaning = status == 404    ? "not found: "
@@ -87,7 +87,7 @@ static void add_field(char **fields, const char *name, const char *value)
     curl_free(escaped);
 }
 
-static int keep_token(struct registry *registry, const struct http_body *body, struct err *e)
+static int keep_token(char **kept, const struct http_body *body, struct err *e)
 {
     scoped_json json_t *answer = json_loadb(body->data ?: "", body->size, 0, NULL);
     const char *token =
@@ -97,18 +97,35 @@ static int keep_token(struct registry *registry, const struct http_body *body, s
         end++;
     if (end == token || *end)
         return err_set(e, EPROTO, "the registry's token service gave no valid token");
-    free(registry->token);
-    registry->token = xstrdup(token);
+    free(*kept);
+    *kept = xstrdup(token);
     return 0;
 }
 
-static int fetch_token(struct registry *registry, const char *challenge, struct err *e)
+/* The place for the token of a host that we were redirected to. When all are taken, the last is reused. */
+static char **host_token_place(struct registry *registry, const char *url)
 {
+    size_t i = 0;
+    while (i < MIN(registry->host_token_count, HOST_TOKENS_MAX - 1) &&
+           !url_same_origin(registry->host_tokens[i].url, url))
+        i++;
+    registry->host_token_count = MAX(registry->host_token_count, i + 1);
+    struct host_token *place = &registry->host_tokens[i];
+    free(place->url);
+    free(place->token);
+    *place = (struct host_token){.url = xstrdup(url)};
+    return &place->token;
+}
+
+static int fetch_token(struct registry *registry, const struct http_response *refusal, const char *challenge,
+                       struct err *e)
+{
+    scoped_free char *asker = http_last_url(&registry->http);
     scoped_free char *realm = challenge_parameter(challenge, "realm");
     scoped_free char *service = challenge_parameter(challenge, "service");
     scoped_free char *scope =
         challenge_parameter(challenge, "scope") ?: xasprintf("repository:%s:pull", registry->repository);
-    if (url_check_step(registry->url, realm ?: "", e) < 0 || !realm)
+    if (url_check_step(asker, realm ?: "", e) < 0 || !realm)
         return -1;
     scoped_free char *fields = NULL;
     add_field(&fields, "service", service);
@@ -116,13 +133,13 @@ static int fetch_token(struct registry *registry, const char *challenge, struct 
     scoped_free char *query = xasprintf("%s%c%s", realm, strchr(realm, '?') ? '&' : '?', fields);
     scoped(http_body_free) struct http_body body = {.limit = TOKEN_ANSWER_MAX};
     struct http_request request = {.url = query, .take = http_body_take, .context = &body};
-    if (has_identity_token(registry)) {
+    if (refusal->from_origin && has_identity_token(registry)) {
         add_field(&fields, "grant_type", "refresh_token");
         add_field(&fields, "client_id", "hedge");
         add_field(&fields, "refresh_token", registry->credentials->identity_token);
         request.url = realm;
         request.form = fields;
-    } else if (has_password(registry)) {
+    } else if (refusal->from_origin && has_password(registry)) {
         request.username = registry->credentials->username;
         request.password = registry->credentials->password;
     }
@@ -130,26 +147,27 @@ static int fetch_token(struct registry *registry, const char *challenge, struct 
     if (http_fetch(&registry->http, &request, &response, e) < 0)
         return err_wrap(e, "get a token");
     if (response.status == 200)
-        return keep_token(registry, &body, e);
+        return keep_token(refusal->from_origin ? &registry->token : host_token_place(registry, asker), &body,
+                          e);
     if (response.status == 400 || response.status == 401 || response.status == 403)
-        return denied(registry, e);
+        return registry_refusal(registry, refusal, e);
     response.complaint[0] = '\0'; /* it might quote what we sent */
     registry_refusal(registry, &response, e);
     return err_wrap(e, "get a token");
 }
 
-int registry_sign_in(struct registry *registry, struct err *e)
+int registry_sign_in(struct registry *registry, const struct http_response *response, struct err *e)
 {
     bool offers_basic = false;
     const char *challenge = NULL;
     for (size_t i = 0; (challenge = http_header(&registry->http, "WWW-Authenticate", i)); i++) {
         const char *bearer = strcasestr(challenge, "Bearer ");
         if (bearer && (bearer == challenge || bearer[-1] == ',' || (bearer[-1] == ' ' && bearer[-2] == ',')))
-            return fetch_token(registry, bearer, e);
+            return fetch_token(registry, response, bearer, e);
         offers_basic |= strcasestr(challenge, "Basic") != NULL;
     }
-    if (!offers_basic || !has_password(registry) || registry->wants_password)
-        return denied(registry, e);
+    if (!response->from_origin || !offers_basic || !has_password(registry) || registry->wants_password)
+        return registry_refusal(registry, response, e);
     registry->wants_password = true;
     return 0;
 }

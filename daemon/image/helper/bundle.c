@@ -120,8 +120,8 @@ const char *bundle_file(const json_t *files, const char *path)
 {
     struct err outside;
     scoped_free char *clean = path_clean(path, &outside);
-    const char *value = clean ? json_text(files, clean) : "";
+    const char *value = clean ? json_map_text(files, clean) : "";
     for (int hops = 0; *value == '/' && hops < TREE_LINK_HOPS_MAX; hops++)
-        value = json_text(files, value + 1);
+        value = json_map_text(files, value + 1);
     return digest_is_valid(value) ? value : NULL;
 }

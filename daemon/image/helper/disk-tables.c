@@ -4,7 +4,6 @@
 #include <sqfs/id_table.h>
 #include <sqfs/inode.h>
 #include <sqfs/meta_writer.h>
-#include <sqfs/xattr_writer.h>
 #include <string.h>
 
 #include "daemon/image/helper/disk.h"
@@ -143,7 +142,7 @@ static int write_remaining_tables(struct tables *tables)
                ?: sqfs_meta_write_write_to_file(tables->listings)
                ?: sqfs_frag_table_write(disk->fragments, &disk->file, &disk->super, &disk->compressor)
                ?: sqfs_id_table_write(tables->ids, &disk->file, &disk->super, &disk->compressor)
-               ?: sqfs_xattr_writer_flush(disk->xattrs, &disk->file, &disk->super, &disk->compressor);
+               ?: disk_flush_xattrs(disk);
 }
 
 int disk_finish(struct disk *disk, struct tree *tree, struct err *e)

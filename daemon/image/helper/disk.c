@@ -9,7 +9,7 @@
 
 #include "lib/file.h"
 
-enum { STORED_PLAIN = 1 << 24 };
+enum { STORED_PLAIN = 1 << 24, XATTR_SETS_PER_BLOCK = 512 };
 
 static int file_write_at(sqfs_file_t *file, sqfs_u64 offset, const void *data, size_t size)
 {
@@ -56,12 +56,31 @@ static sqfs_s32 compress_block(sqfs_compressor_t *compressor, const sqfs_u8 *in,
     return packed < (sqfs_s32)size ? packed : 0;
 }
 
-/* On a SquashFS with no attributes at all, listxattr fails instead of listing none. */
-static int add_unused_xattr(sqfs_xattr_writer_t *xattrs)
+int disk_end_xattrs(struct disk *disk, uint32_t *index)
 {
-    sqfs_u32 index = 0;
-    int result = sqfs_xattr_writer_begin(xattrs, 0) ?: sqfs_xattr_writer_add(xattrs, "user.unused", "1", 1);
-    return result ?: sqfs_xattr_writer_end(xattrs, &index);
+    int result = sqfs_xattr_writer_end(disk->xattrs, index);
+    if (result == 0 && *index != NO_INDEX)
+        disk->xattr_sets = MAX(disk->xattr_sets, *index + 1);
+    return result;
+}
+
+static int add_unused_xattr(struct disk *disk, uint32_t number)
+{
+    uint32_t index = 0;
+    scoped_free char *value = xasprintf("%u", number);
+    return sqfs_xattr_writer_begin(disk->xattrs, 0)
+        ?: sqfs_xattr_writer_add(disk->xattrs, "user.unused", value, strlen(value))
+        ?: disk_end_xattrs(disk, &index);
+}
+
+/* libsquashfs 1.2.0 writes past its table when the sets fill their last block exactly. The image may have
+ * the very set that is added against that, hence the loop. */
+int disk_flush_xattrs(struct disk *disk)
+{
+    int result = 0;
+    for (uint32_t number = 1; result == 0 && disk->xattr_sets % XATTR_SETS_PER_BLOCK == 0; number++)
+        result = add_unused_xattr(disk, number);
+    return result ?: sqfs_xattr_writer_flush(disk->xattrs, &disk->file, &disk->super, &disk->compressor);
 }
 
 struct disk *disk_create(const char *path, struct err *e)
@@ -77,7 +96,8 @@ struct disk *disk_create(const char *path, struct err *e)
         err_record_errno(e, errno, "write to the image store");
         return NULL;
     }
-    int result = compressor_new(0, &disk->lz4) ?: add_unused_xattr(disk->xattrs)
+    /* On a SquashFS with no attributes at all, listxattr fails instead of listing none. */
+    int result = compressor_new(0, &disk->lz4) ?: add_unused_xattr(disk, 1)
                      ?: sqfs_super_init(&disk->super, DISK_BLOCK_SIZE, 0, SQFS_COMP_LZ4)
                      ?: sqfs_super_write(&disk->super, &disk->file)
                      ?: disk->lz4->write_options(disk->lz4, &disk->file);

@@ -19,6 +19,7 @@ struct disk {
     sqfs_compressor_t *lz4, compressor; /* the latter declines a block that it cannot make smaller */
     sqfs_frag_table_t *fragments;
     sqfs_xattr_writer_t *xattrs;
+    uint32_t xattr_sets;     /* different ones, so far */
     struct content *content; /* being written */
     size_t block_count;
     struct disk_buffer {
@@ -39,6 +40,10 @@ struct content *disk_begin_content(struct disk *disk, struct tree *tree, uint64_
 int disk_append(void *disk, const void *data, uint64_t size, struct err *e);
 int disk_end_content(struct disk *disk, struct err *e);
 size_t content_block_count(const struct content *content);
+
+/* Ends the set that was begun in disk->xattrs. This and the next return what libsquashfs does. */
+int disk_end_xattrs(struct disk *disk, uint32_t *index);
+int disk_flush_xattrs(struct disk *disk);
 
 int disk_flush_fragment(struct disk *disk, struct err *e);
 

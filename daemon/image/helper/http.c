@@ -49,7 +49,7 @@ static bool url_is_secure(const char *url)
     return strncasecmp(url, "https://", strlen("https://")) == 0;
 }
 
-static bool same_origin(const char *a, const char *b)
+bool url_same_origin(const char *a, const char *b)
 {
     static const CURLUPart parts[] = {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
@@ -76,6 +76,13 @@ const char *http_header(struct http *http, const char *name, size_t index)
     struct curl_header *header = NULL;
     return curl_easy_header(http->curl, name, index, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value
                                                                                              : NULL;
+}
+
+char *http_last_url(struct http *http)
+{
+    const char *url = NULL;
+    curl_easy_getinfo(http->curl, CURLINFO_EFFECTIVE_URL, &url);
+    return xstrdup(url ?: "");
 }
 
 static size_t on_data(char *data, size_t one, size_t size, void *context)
@@ -134,6 +141,13 @@ static void set_secrets(CURL *curl, const struct http_request *request)
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->form);
 }
 
+static void set_host_token(CURL *curl, const struct http_request *request, const char *url)
+{
+    for (size_t i = 0; i < request->host_token_count; i++)
+        if (url_same_origin(request->host_tokens[i].url, url))
+            set_secrets(curl, &(struct http_request){.token = request->host_tokens[i].token});
+}
+
 static int transport_failure(const char *url, CURLcode code, const char *detail, struct err *e)
 {
     scoped_free char *host = url_host(url);
@@ -162,7 +176,7 @@ static int transport_failure(const char *url, CURLcode code, const char *detail,
 static int exchange_once(struct http *http, const char *url, const struct http_request *request,
                          struct http_response *response, struct err *e)
 {
-    *response = (struct http_response){.from_origin = same_origin(request->url, url)};
+    *response = (struct http_response){.from_origin = url_same_origin(request->url, url)};
     struct exchange exchange = {.http = http, .request = request, .response = response};
     char detail[CURL_ERROR_SIZE] = "", range[32];
     snprintf(range, sizeof range, "%" PRIu64 "-", request->offset);
@@ -173,6 +187,8 @@ static int exchange_once(struct http *http, const char *url, const struct http_r
     set_connection_options(http, url);
     if (response->from_origin)
         set_secrets(curl, request);
+    else
+        set_host_token(curl, request, url);
     curl_easy_setopt(curl, CURLOPT_RANGE, request->offset ? range : NULL);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, &headers);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);

@@ -62,9 +62,9 @@ static Hedge__Image__Contents *follow_entry(Hedge__Image__Outcome *outcome, cons
 /* OCI's own annotation is often a bare tag, such as "latest", which names no repository. */
 static const char *entry_name(const json_t *entry)
 {
-    const json_t *annotations = json_object_get(entry, "annotations");
-    const char *name = json_text(annotations, "io.containerd.image.name");
-    const char *oci_name = json_text(annotations, "org.opencontainers.image.ref.name");
+    const json_t *annotations = json_field(entry, "annotations");
+    const char *name = json_map_text(annotations, "io.containerd.image.name");
+    const char *oci_name = json_map_text(annotations, "org.opencontainers.image.ref.name");
     return *name ? name : strpbrk(oci_name, ":/") ? oci_name : NULL;
 }
 
@@ -74,7 +74,7 @@ static int import_oci(Hedge__Image__Outcome *outcome, const json_t *index, struc
         return -1;
     const json_t *entry = NULL;
     size_t i = 0;
-    json_array_foreach (json_object_get(index, "manifests"), i, entry) {
+    json_array_foreach (json_field(index, "manifests"), i, entry) {
         if (!index_entry_is_usable(entry))
             continue;
         Hedge__Image__Contents *image = follow_entry(outcome, entry, 1, e);
@@ -113,10 +113,10 @@ static json_t *make_manifest(const json_t *files, const json_t *entry, struct er
     scoped_json json_t *layers = json_array();
     const json_t *path = NULL;
     size_t i = 0;
-    json_array_foreach (json_object_get(entry, "Layers"), i, path)
+    json_array_foreach (json_field(entry, "Layers"), i, path)
         if (json_array_append_new(layers, describe_file(files, path, NULL, e)) < 0)
             return NULL;
-    json_t *config = describe_file(files, json_object_get(entry, "Config"), OCI_TYPE "config.v1+json", e);
+    json_t *config = describe_file(files, json_field(entry, "Config"), OCI_TYPE "config.v1+json", e);
     return config ? json_pack("{si ss so sO}", "schemaVersion", 2, "mediaType", OCI_TYPE "manifest.v1+json",
                               "config", config, "layers", layers)
                   : NULL;
@@ -135,7 +135,7 @@ static int import_docker_entry(Hedge__Image__Outcome *outcome, const json_t *fil
         return -1;
     const json_t *name = NULL;
     size_t i = 0;
-    json_array_foreach (json_object_get(entry, "RepoTags"), i, name)
+    json_array_foreach (json_field(entry, "RepoTags"), i, name)
         if (add_name(image, json_string_value(name) ?: "", e) < 0)
             return -1;
     return 0;
@@ -170,7 +170,7 @@ int import_run(const Hedge__Image__Request *request, Hedge__Image__Outcome *outc
     if (oci && !index)
         return err_wrap(e, "index.json");
     /* Newer versions of Docker write both, and leave the index empty for an image without a name. */
-    if (docker && json_array_size(json_object_get(index, "manifests")) == 0)
+    if (docker && json_array_size(json_field(index, "manifests")) == 0)
         return import_docker(outcome, files, docker, e);
     return import_oci(outcome, index, e);
 }

@@ -57,7 +57,7 @@ static int refuse_acl(struct err *e)
     return err_set(e, ENOTSUP, "it has a POSIX ACL, which a zone's disk cannot keep");
 }
 
-/* Returns 1 for an attribute to keep, and 0 for one that must not be kept or says nothing. */
+/* Returns 1 for an attribute to keep, and 0 for one that is dropped. */
 static int judge_xattr(const char *name, size_t size, struct err *e)
 {
     if (text_equal(name, "system.posix_acl_access"))
@@ -67,7 +67,10 @@ static int judge_xattr(const char *name, size_t size, struct err *e)
     /* These would steer the overlay that a zone mounts over the disk. */
     if (text_after(name, "trusted.overlay."))
         return 0;
-    if (sqfs_get_xattr_prefix_id(name) < 0 || strlen(name) > XATTR_NAME_MAX || size > XATTR_SIZE_MAX)
+    /* Linux's own disks have no place for these either, and containerd passes over them. */
+    if (sqfs_get_xattr_prefix_id(name) < 0)
+        return 0;
+    if (strlen(name) > XATTR_NAME_MAX || size > XATTR_SIZE_MAX)
         return err_set(e, ENOTSUP, "it has the extended attribute %.100s, which a zone's disk cannot keep",
                        name);
     return 1;
@@ -77,8 +80,6 @@ static int read_xattrs(struct layers *layers, struct archive_entry *entry, uint3
 {
     struct disk *disk = layers->disk;
     *index = NO_INDEX;
-    if (archive_entry_acl_types(entry))
-        return refuse_acl(e);
     if (archive_entry_xattr_reset(entry) == 0)
         return 0;
     if (disk_check(disk, sqfs_xattr_writer_begin(disk->xattrs, 0), e) < 0)
@@ -92,7 +93,7 @@ static int read_xattrs(struct layers *layers, struct archive_entry *entry, uint3
             return -1;
         layers->tree->bytes += strlen(name) + 2 * size; /* the writer holds values in hexadecimal */
     }
-    return disk_check(disk, sqfs_xattr_writer_end(disk->xattrs, index), e);
+    return disk_check(disk, disk_end_xattrs(disk, index), e);
 }
 
 static int read_attributes(struct layers *layers, struct archive_entry *entry, struct attributes *attributes,

@@ -14,9 +14,17 @@ struct descriptor {
     uint64_t size;
 };
 
-/* The text under `key`, or "". */
+/* A field of a structure, or NULL. As in Go, whose programs write these, case is ignored and the last wins.
+ */
+json_t *json_field(const json_t *object, const char *key);
+
+/* The text of such a field, or "". */
 const char *json_text(const json_t *object, const char *key);
 
+/* The text under exactly `key`, or "": for annotations and other maps. */
+const char *json_map_text(const json_t *map, const char *key);
+
+/* Each NUL becomes a noncharacter, so no text is cut short and no digest or name with one is valid. */
 json_t *document_parse(const char *data, size_t size, struct err *e);
 
 /* Reads a staged blob, and checks its digest. */

@@ -81,7 +81,7 @@ static json_t *fetch_document(struct registry *registry, const char *name, uint6
     if (!document || blob_write(body.data, body.size, digest, e) < 0)
         return NULL;
     /* Schema 1 leaves its signatures out of its digest, and is refused later with a better message. */
-    if (json_integer_value(json_object_get(document, "schemaVersion")) == 1 && !document_is_index(document))
+    if (json_integer_value(json_field(document, "schemaVersion")) == 1 && !document_is_index(document))
         return pointer_take(document);
     const char *expected =
         digest_is_valid(name) ? name : http_header(&registry->http, "Docker-Content-Digest", 0);

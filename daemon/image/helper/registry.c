@@ -10,6 +10,7 @@ enum {
     ATTEMPTS = 5, /* in a row that bring nothing new */
     MIRROR_ATTEMPTS = 2,
     RESUMES_MAX = 100,
+    SIGN_INS_MAX = 8, /* in one attempt, along its redirects */
     FIRST_PAUSE_MS = 250,
     RETRY_AFTER_SECONDS_MAX = 60,
 };
@@ -20,6 +21,8 @@ static int send_request(struct registry *registry, const char *path, struct http
     scoped_free char *url = xasprintf("%s%s", registry->url, path);
     request.url = url;
     request.token = registry->token;
+    request.host_tokens = registry->host_tokens;
+    request.host_token_count = registry->host_token_count;
     if (registry->wants_password) {
         request.username = registry->credentials->username;
         request.password = registry->credentials->password;
@@ -53,10 +56,17 @@ static int attempt(struct registry *registry, const char *path, struct http_requ
     struct http_response response;
     if (send_first_request(registry, path, request, &response, e) < 0)
         return -1;
-    /* Also how a token that has expired is renewed. */
-    if (response.status == 401 && response.from_origin &&
-        (registry_sign_in(registry, e) < 0 || send_request(registry, path, request, &response, e) < 0))
-        return -1;
+    /* Also how a token that has expired is renewed. A host that refuses twice in a row means it. */
+    scoped_free char *answered = NULL;
+    for (int count = 0; response.status == 401 && count < SIGN_INS_MAX; count++) {
+        scoped_free char *previous = answered;
+        answered = http_last_url(&registry->http);
+        if (previous && url_same_origin(previous, answered))
+            break;
+        if (registry_sign_in(registry, &response, e) < 0 ||
+            send_request(registry, path, request, &response, e) < 0)
+            return -1;
+    }
     return response.status == 200 || response.status == 206 ? 0 : registry_refusal(registry, &response, e);
 }
 

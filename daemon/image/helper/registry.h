@@ -4,6 +4,8 @@
 #include "daemon/image/channel.h"
 #include "daemon/image/helper/http.h"
 
+enum { HOST_TOKENS_MAX = 16 };
+
 struct registry {
     struct http http;
     char *url; /* what comes before "/v2/" */
@@ -13,6 +15,8 @@ struct registry {
     bool may_lack_tls; /* a loopback registry that has not answered yet */
     bool wants_password;
     char *token;
+    struct host_token host_tokens[HOST_TOKENS_MAX];
+    size_t host_token_count;
 };
 
 /* Gets /v2/REPOSITORY/`kind`/`name`. After a break it resumes from `*held`, if that is given. */
@@ -21,8 +25,9 @@ int registry_get(struct registry *registry, const char *kind, const char *name, 
 
 /* auth.c */
 
-/* Answers the challenge in the last response, so that the request can be made again. */
-int registry_sign_in(struct registry *registry, struct err *e);
+/* Answers the challenge in the last response, so that the request can be made again.
+ * A host that we were redirected to is answered anonymously. */
+int registry_sign_in(struct registry *registry, const struct http_response *response, struct err *e);
 
 /* Names the cause of an unsuccessful answer. EAGAIN is one that may pass. */
 int registry_refusal(const struct registry *registry, const struct http_response *response, struct err *e);

@@ -110,6 +110,10 @@ void sources_free(struct sources *sources)
         free((char *)sources->list[i].http.extra_roots);
         free(sources->list[i].url);
         free(sources->list[i].token);
+        for (size_t j = 0; j < sources->list[i].host_token_count; j++) {
+            free(sources->list[i].host_tokens[j].url);
+            free(sources->list[i].host_tokens[j].token);
+        }
     }
     free(sources->list);
 }

@@ -1,10 +1,12 @@
 #include "daemon/image/helper/stream.h"
 
+#include <ctype.h>
+
 #include "lib/file.h"
 #include "lib/text.h"
 #include "lib/units.h"
 
-enum { READ_SIZE = 256 * 1024, TAR_BLOCK_SIZE = 512 };
+enum { READ_SIZE = 256 * 1024, TAR_MODE_AT = 100, TAR_MODE_SIZE = 8, TAR_TYPE_AT = 156, TAR_MAGIC_AT = 257 };
 
 static const uint8_t padding[TAR_BLOCK_SIZE];
 
@@ -97,11 +99,53 @@ int64_t stream_copy(struct stream *stream, int fd, uint64_t limit, struct err *e
     }
 }
 
+/* -1 for a header whose type is a letter, as an extension's is, or whose mode is not octal. */
+static long header_mode(const uint8_t *header)
+{
+    char field[TAR_MODE_SIZE + 1] = "", *end = NULL;
+    memcpy(field, header + TAR_MODE_AT, TAR_MODE_SIZE);
+    long mode = strtol(field, &end, 8);
+    return isalpha(header[TAR_TYPE_AT]) || end == field ? -1 : mode;
+}
+
+/* Follows the tar reader through the block that it was last fed, up to `end`. */
+static void trail_advance(struct tar_trail *trail, uint64_t end)
+{
+    while (trail->position < end) {
+        size_t at = trail->position % TAR_BLOCK_SIZE, count = MIN(TAR_BLOCK_SIZE - at, end - trail->position);
+        memcpy(trail->record + at, trail->next, count);
+        trail->next += count;
+        trail->position += count;
+        if (at + count == TAR_BLOCK_SIZE &&
+            memcmp(trail->record + TAR_MAGIC_AT, "ustar", strlen("ustar")) == 0)
+            trail->mode = header_mode(trail->record);
+    }
+}
+
+/* libarchive lets a text ACL change the mode, even to a wider one. Other runtimes go by the header. */
+static void restore_mode(struct stream *stream, struct archive_entry *entry)
+{
+    trail_advance(&stream->trail, MIN((uint64_t)archive_filter_bytes(stream->tar, 0), stream->size));
+    if (archive_format(stream->tar) == ARCHIVE_FORMAT_TAR_PAX_INTERCHANGE && stream->trail.mode >= 0)
+        archive_entry_set_perm(entry, stream->trail.mode & ALLPERMS);
+}
+
+/* In the C locale a name outside ASCII draws a warning and keeps its bytes, as it should. */
+static bool warning_is_harmless(struct archive *tar)
+{
+    const char *text = archive_error_string(tar) ?: "";
+    return strstr(text, "can't be converted") || strstr(text, "SCHILY.acl.");
+}
+
 static la_ssize_t feed_tar(struct archive *tar, void *context, const void **block)
 {
     (void)tar;
     struct stream *stream = context;
-    ssize_t size = stream->failure.code ? -1 : stream_read(stream, block, &stream->failure);
+    if (stream->failure.code)
+        return -1;
+    trail_advance(&stream->trail, stream->size);
+    ssize_t size = stream_read(stream, block, &stream->failure);
+    stream->trail.next = size > 0 ? *block : NULL;
     if (size != 0 || stream->padded)
         return size;
     /* Some tools end a layer right after its last file's content, and other runtimes accept that. */
@@ -133,13 +177,14 @@ int tar_next(struct stream *stream, struct archive_entry **entry, struct err *e)
     if (!stream->tar && tar_open(stream, e) < 0)
         return -1;
     int result = archive_read_next_header(stream->tar, entry);
-    /* In the C locale a name outside ASCII draws this warning and keeps its bytes, as it should. */
-    if (result == ARCHIVE_WARN && strstr(archive_error_string(stream->tar) ?: "", "can't be converted"))
+    if (result == ARCHIVE_WARN && warning_is_harmless(stream->tar))
         result = ARCHIVE_OK;
     if (result < 0 || stream->failure.code)
         return tar_failure(stream, e);
-    if (result == ARCHIVE_OK)
+    if (result == ARCHIVE_OK) {
+        restore_mode(stream, *entry);
         return archive_entry_pathname(*entry) ? 1 : err_set(e, EBADMSG, "an entry has no name");
+    }
     const void *block = NULL;
     ssize_t size = 0;
     do

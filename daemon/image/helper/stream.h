@@ -6,7 +6,15 @@
 
 #include "daemon/image/helper/blob.h"
 
+enum { TAR_BLOCK_SIZE = 512 };
+
 struct stream {
+    struct tar_trail {
+        const uint8_t *next;
+        uint64_t position;
+        uint8_t record[TAR_BLOCK_SIZE];
+        long mode; /* as the last header before `position` states it, or -1 */
+    } trail;
     struct archive *filter, *tar;
     uint64_t size; /* of what has come out so far */
     bool ended, padded;

@@ -11,10 +11,11 @@
 #define MODULES_ARCHIVE_MAX (64 * MIB)
 
 /* quiet: each console line costs a round trip to the warden.
- * max_queues: blkfront sets memory aside for each queue.
+ * blkfront: it sets memory aside for each queue, and 4 MiB more if its grants are persistent.
  * boot_wait_for_devices: it polls; zone-init waits for a disk only when it needs one. */
 static const char kernel_command_line[] =
-    "console=hvc0 quiet panic=-1 xen_blkfront.max_queues=1 initcall_blacklist=boot_wait_for_devices";
+    "console=hvc0 quiet panic=-1 xen_blkfront.max_queues=1 xen_blkfront.feature_persistent=0 "
+    "initcall_blacklist=boot_wait_for_devices";
 
 struct running_job {
     struct job job;

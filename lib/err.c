@@ -10,7 +10,7 @@ __attribute__((format(printf, 3, 0))) static void compose(struct err *e, const c
     /* Built aside, because an argument may be e->text itself. */
     char text[sizeof e->text];
     /* A long context is cut, never the cause, which says what went wrong. */
-    size_t cause_size = cause ? strlen(cause) + 2 : 0;
+    size_t cause_size = *cause ? strlen(cause) + 2 : 0;
     if (cause_size + sizeof "..." >= sizeof text)
         return;
     size_t room = sizeof text - cause_size;
@@ -19,7 +19,7 @@ __attribute__((format(printf, 3, 0))) static void compose(struct err *e, const c
         used = room - 1;
         memcpy(text + used - 3, "...", sizeof "...");
     }
-    if (cause)
+    if (*cause)
         snprintf(text + used, sizeof text - used, ": %s", cause);
     memcpy(e->text, text, strlen(text) + 1);
 }
@@ -28,7 +28,7 @@ void err_record(struct err *e, int code, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    compose(e, NULL, format, args);
+    compose(e, "", format, args);
     va_end(args);
     e->code = code ? code : EIO;
 }

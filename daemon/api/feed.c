@@ -1,9 +1,8 @@
 #include "daemon/api/feed.h"
 
-#include <string.h>
-
 #include "daemon/warden-link.h"
 #include "daemon/warden/log.h"
+#include "lib/message.h"
 #include "lib/units.h"
 
 struct feed {
@@ -15,12 +14,8 @@ struct feed {
     uint64_t opened_at;
 };
 
-/* Records joined into one message, since a message costs far more than its bytes. */
-struct batch {
-    struct log_record last;
-    size_t size;
-    uint8_t data[LOG_DATA_MAX];
-};
+/* A message costs far more than its bytes, so each takes all that has gathered, up to these. */
+enum { BATCH_PIECES_MAX = 4096, BATCH_BYTES_MAX = 256 * 1024 };
 
 static int on_growth(sd_event_source *source, const struct inotify_event *event, void *userdata)
 {
@@ -69,27 +64,15 @@ void feed_close(struct feed **closing)
     zone_changed(feed->zone);
 }
 
-static void batch_send(struct batch *batch, struct rpc_call *call)
+static void batch_add(Hedge__V1__OutputBatch *batch, const struct log_record *record)
 {
-    if (batch->size == 0)
-        return;
-    Hedge__V1__Output *output = output_of(OUTPUT, .output = {batch->size, batch->data});
-    if (batch->last.kind == LOG_STDERR)
-        output->kind_case = HEDGE__V1__OUTPUT__KIND_ERROR_OUTPUT;
-    output->position = batch->last.position;
-    output->time = batch->last.time_ns;
-    rpc_send(call, output);
-    batch->size = 0;
-}
-
-static void batch_add(struct batch *batch, const struct log_record *record, bool alone, struct rpc_call *call)
-{
-    if (batch->size &&
-        (alone || batch->last.kind != record->kind || record->size > LOG_DATA_MAX - batch->size))
-        batch_send(batch, call);
-    memcpy(batch->data + batch->size, record->data, record->size);
-    batch->size += record->size;
-    batch->last = *record;
+    Hedge__V1__Output *piece =
+        output_of(OUTPUT, .output = {record->size, xmemdup(record->data, record->size)});
+    if (record->kind == LOG_STDERR)
+        piece->kind_case = HEDGE__V1__OUTPUT__KIND_ERROR_OUTPUT;
+    piece->position = record->position;
+    piece->time = record->time_ns;
+    batch->pieces[batch->n_pieces++] = xmemdup(piece, sizeof *piece);
 }
 
 /* A container counts as exited only once all of its output is in the log. */
@@ -99,23 +82,34 @@ static bool source_has_ended(const struct feed *feed)
     return feed->zone->info->state == ZONE_STATE(STOPPED) || (container && container_has_exited(container));
 }
 
+static bool is_past_the_end(const struct feed *feed, const struct log_record *record)
+{
+    return record->kind == LOG_EXIT ||
+           (!feed->options.follow && record->time_ns > feed->opened_at && !source_has_ended(feed));
+}
+
 int feed_pump(struct feed *feed, struct rpc_call *call, struct err *e)
 {
-    struct batch batch;
-    batch.size = 0;
+    if (rpc_backlog(call) > 0)
+        return 0;
+    Hedge__V1__Output *pieces[BATCH_PIECES_MAX];
+    Hedge__V1__OutputBatch batch = HEDGE__V1__OUTPUT_BATCH__INIT;
+    batch.pieces = pieces;
     int more = 1;
-    while (more > 0 && !rpc_is_congested(call)) {
+    for (size_t size = 0; size < BATCH_BYTES_MAX && batch.n_pieces < BATCH_PIECES_MAX;) {
         struct log_record record;
         more = log_reader_next(feed->reader, &record, e);
-        if (more > 0 && !feed->options.follow && record.time_ns > feed->opened_at && !source_has_ended(feed))
+        if (more > 0 && is_past_the_end(feed, &record))
             more = 0;
-        /* Only output fills the call, and so bounds this loop. */
-        if (more > 0 && (record.kind == LOG_EXIT || record.size == 0))
-            more = 0;
-        if (more > 0)
-            batch_add(&batch, &record, feed->options.exact_times, call);
+        if (more <= 0)
+            break;
+        batch_add(&batch, &record);
+        size += record.size;
     }
-    batch_send(&batch, call);
+    if (batch.n_pieces)
+        rpc_send(call, output_of(BATCH, .batch = &batch));
+    for (size_t i = 0; i < batch.n_pieces; i++)
+        message_free(pieces[i]);
     if (feed->claim.holds && feed->claim.segment != log_reader_segment(feed->reader)) {
         feed->claim.segment = log_reader_segment(feed->reader);
         warden_update_hold(feed->options.container);

@@ -9,8 +9,7 @@ struct feed_options {
     struct container *container; /* NULL for the console */
     uint64_t after_position;
     bool follow;
-    bool lossless; /* the container waits rather than have its log rotated past this client */
-    bool exact_times;
+    bool lossless;              /* the container waits rather than have its log rotated past this client */
     void (*grown)(void *owner); /* there may be more to send */
     void *owner;
 };
@@ -19,5 +18,5 @@ struct feed_options {
 struct feed *feed_open(struct zone *zone, const struct feed_options *options, struct err *e);
 void feed_close(struct feed **feed);
 
-/* Sends what the call has room for. Returns 1 when nothing more will come, else 0. */
+/* Sends a batch, if the last has gone. Returns 1 when nothing more will come, else 0. */
 int feed_pump(struct feed *feed, struct rpc_call *call, struct err *e);

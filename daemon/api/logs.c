@@ -63,8 +63,7 @@ void api_logs(struct rpc_call *call, const void *message, void *service)
         reading_start(call, container->zone,
                       (struct feed_options){.container = container,
                                             .after_position = request->after_position,
-                                            .follow = request->follow,
-                                            .exact_times = request->exact_times});
+                                            .follow = request->follow});
 }
 
 void api_console(struct rpc_call *call, const void *message, void *service)

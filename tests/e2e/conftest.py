@@ -11,7 +11,7 @@ from support.node import Node, temporary_node, wait_for
 # All that a zone can hold in the root zone and in Xen.
 HOLDINGS = r"""
 xl list | awk 'NR > 1 { print "domain", $2 }'
-xenstore-list -p /hedge /local/domain /local/domain/0/backend/vbd 2>/dev/null || true
+for path in /hedge /local/domain /local/domain/0/backend/vbd; do xenstore-list -p $path 2>&- || true; done
 cat /proc/mounts /sys/block/loop*/loop/backing_file /sys/block/dm-*/dm/name 2>/dev/null || true
 find /var/lib/hedge/zones /run/hedge/wardens /sys/bus/xen-backend/devices -mindepth 1 -maxdepth 1
 find /sys/fs/cgroup/hedge -mindepth 1 -type d 2>/dev/null || true

@@ -191,7 +191,7 @@ def test_the_smallest_zone_survives_its_containers(node, zone):
 
 def test_a_zone_survives_running_out_of_processes(node, zone):
     name = zone("--memory", "64Mi")
-    script = "(while :; do sleep 600 & done) 2>/dev/null; echo full; exec sleep 600"
+    script = "mkfifo /f; (while :; do : </f & done) 2>/dev/null; echo full; exec sleep 600"
     args = "run", "--zone", name, "--name", "greedy", "busybox", "sh", "-c", script
     with running(node, *args, stdout=PIPE) as client:
         read_until(client.stdout.fileno(), b"full")

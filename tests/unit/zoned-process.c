@@ -17,9 +17,9 @@ static struct image image_with(char **entrypoint, char **command)
 static void assert_strings(const ProtobufCBinaryData *items, size_t count, char **expected)
 {
     for (size_t i = 0; i < count; i++) {
+        scoped_free char *text = xstrndup((const char *)items[i].data, items[i].len);
         assert_non_null(expected[i]);
-        assert_int_equal(items[i].len, strlen(expected[i]));
-        assert_memory_equal(items[i].data, expected[i], items[i].len);
+        assert_string_equal(text, expected[i]);
     }
     assert_null(expected[count]);
 }

@@ -45,3 +45,8 @@ struct each_target {
     bool parallel, missing_is_fine;
 };
 int api_call_each(const struct each_target *each, char **targets, struct err *e);
+
+static inline size_t api_piece_count(const Hedge__V1__Output *output)
+{
+    return output->kind_case == HEDGE__V1__OUTPUT__KIND_BATCH ? output->batch->n_pieces : 0;
+}

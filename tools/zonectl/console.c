@@ -29,10 +29,11 @@ static int console(char **operands, struct err *e)
             show_escaped(&escaper, message_bytes(""), true);
             return received;
         }
-        if (!escape)
-            relay_write_output(output);
-        else if (output->kind_case == HEDGE__V1__OUTPUT__KIND_OUTPUT)
-            show_escaped(&escaper, output->output, false);
+        for (size_t i = 0; i < api_piece_count(output); i++)
+            if (escape)
+                show_escaped(&escaper, output->batch->pieces[i]->output, false);
+            else
+                relay_write_output(output->batch->pieces[i]);
     }
     return -1;
 }

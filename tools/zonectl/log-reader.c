@@ -5,7 +5,6 @@ static int read_once(struct log_reader *reader, bool follow, struct err *e)
     Hedge__V1__LogsRequest request = HEDGE__V1__LOGS_REQUEST__INIT;
     request.target = (char *)reader->target;
     request.follow = follow;
-    request.exact_times = reader->exact_times;
     request.after_position = reader->position;
     scoped_stream struct rpc_stream *stream = api_open(ZONES, "Logs", &request, false, e);
     while (stream) {
@@ -13,12 +12,11 @@ static int read_once(struct log_reader *reader, bool follow, struct err *e)
         int received = rpc_stream_receive(stream, &output, e);
         if (received <= 0)
             return received;
-        if (output->kind_case != HEDGE__V1__OUTPUT__KIND_OUTPUT &&
-            output->kind_case != HEDGE__V1__OUTPUT__KIND_ERROR_OUTPUT)
-            continue;
-        reader->position = output->position;
-        if (reader->take)
-            reader->take(output, reader->context);
+        for (size_t i = 0; i < api_piece_count(output); i++) {
+            reader->position = output->batch->pieces[i]->position;
+            if (reader->take)
+                reader->take(output->batch->pieces[i], reader->context);
+        }
     }
     return -1;
 }

@@ -5,7 +5,6 @@
 
 struct log_reader {
     const char *target;                                           /* as api_pin gives it */
-    bool exact_times;                                             /* slower */
     uint64_t position;                                            /* where to go on; kept up to date */
     void (*take)(const Hedge__V1__Output *output, void *context); /* gets only output; may be NULL */
     void *context;

@@ -45,8 +45,7 @@ static int logs(char **operands, struct err *e)
         return -1;
     bool mid_line[2] = {false, false};
     struct log_tail tail;
-    struct log_reader past = {
-        .target = pinned.target, .exact_times = given.timestamps, .take = log_tail_add, .context = &tail};
+    struct log_reader past = {.target = pinned.target, .take = log_tail_add, .context = &tail};
     if (given.lines != ALL_LINES) {
         log_tail_init(&tail, given.lines);
         int result = log_reader_run(&past, false, e);
@@ -54,11 +53,8 @@ static int logs(char **operands, struct err *e)
         if (result < 0 || !given.follow)
             return result;
     }
-    struct log_reader rest = {.target = pinned.target,
-                              .position = past.position,
-                              .exact_times = given.timestamps,
-                              .take = show,
-                              .context = mid_line};
+    struct log_reader rest = {
+        .target = pinned.target, .position = past.position, .take = show, .context = mid_line};
     return log_reader_run(&rest, given.follow, e);
 }
 

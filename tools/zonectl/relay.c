@@ -198,7 +198,10 @@ static int pass_output(struct rpc_stream *stream, struct err *e)
         if (output->kind_case == HEDGE__V1__OUTPUT__KIND_INPUT_INTERRUPTED)
             complain("the zone's warden was replaced; input that was on its way may not have arrived");
         relay_write_output(output);
-        relay.position = MAX(relay.position, output->position);
+        for (size_t i = 0; i < api_piece_count(output); i++) {
+            relay_write_output(output->batch->pieces[i]);
+            relay.position = output->batch->pieces[i]->position;
+        }
     }
 }
 

@@ -51,11 +51,10 @@ soak: as-root built-for-tests
 
 ## The benchmarks, or the one named by BENCH=
 bench: built-for-tests
-	@$(MAKE) $(BENCH_INPUTS)
 	@HEDGE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests /usr/bin/python3 -m bench $(BENCH)
 
 built-for-tests: test-packages
-	+@$(PARALLEL_MAKE) built
+	+@$(PARALLEL_MAKE) built $(E2E_INPUTS) $(BENCH_INPUTS)
 
 as-root:
 	@[ "$$(id -u)" = 0 ] || { echo "These tests make images with files of many owners: run them as root."; exit 1; }

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support.node import wait_for
+from support.node import BUILD, wait_for
 
 COUNT_UNTIL_TOLD = "i=0; until [ -e /enough ]; do echo $((i += 1)); echo e$i >&2; usleep 5000; done; exit 7"
 
@@ -118,20 +118,24 @@ def test_input_goes_on_through_a_new_warden_with_a_warning(node):
     assert run.returncode == 0
 
 
-def zoned_died_during(node, system_call, occurrence, action):
-    """Has strace kill zoned as it enters that system call, so that it dies between two exact steps."""
-    pid = node.sh("systemctl show -P MainPID zoned").stdout.decode().strip()
-    threads = "-f" if system_call == "ioctl" else ""
-    tracer = node.spawn("node", "exec", "--", "sh", "-c",
-                        f"exec strace {threads} -o /dev/null -e trace={system_call} "
-                        f"-e inject={system_call}:signal=KILL:when={occurrence} -p {pid}",
-                        stderr=subprocess.PIPE)
-    assert b"attached" in tracer.stderr.readline()
-    action()
-    tracer.terminate()
-    tracer.communicate(timeout=60)
-    wait_for(lambda: zoned_answers(node), "zoned to be back")
-    return node.sh("systemctl show -P MainPID zoned").stdout.decode().strip() != pid
+@pytest.fixture
+def zoned_dies_during(node):
+    """Gives a function that runs an action with zoned set to die at a call, and says whether it did."""
+    override = "/run/systemd/system/zoned.service.d"
+    node.sh(f"mkdir -p /run/die-at {override}; cat >/root/die-at.so; "
+            f"printf '[Service]\\nEnvironment=LD_PRELOAD=/root/die-at.so\\n' >{override}/die-at.conf; "
+            "systemctl daemon-reload; systemctl restart zoned",
+            input=(BUILD / "tests/die-at.so").read_bytes())
+
+    def run(function, occurrence, action):
+        node.sh(f"truncate --size {occurrence} /run/die-at/{function}")
+        action()
+        died = node.sh(f"rm /run/die-at/{function}", check=False).returncode != 0
+        wait_for(lambda: zoned_answers(node), "zoned to be back")
+        return died
+
+    yield run
+    node.sh(f"rm -r /run/die-at {override}; systemctl daemon-reload; systemctl restart zoned")
 
 
 def is_whole_or_gone(node):
@@ -141,22 +145,22 @@ def is_whole_or_gone(node):
     return not zones or (zones[0]["state"] == "stopped" and zones[0]["containers"][0]["exit"]["code"] == 137)
 
 
-# clone3 starts each slow step, connect each request to the zone, and the ioctls are inside the slow steps.
-@pytest.mark.parametrize("system_call", ["clone3", "connect", "ioctl"])
-def test_zoned_dies_at_each_step_of_a_life(node, assert_nothing_held, repeat, system_call):
+# A thread starts each slow step, connect each request to the zone, and the ioctls are inside the slow steps.
+@pytest.mark.parametrize("function", ["pthread_create", "connect", "ioctl"])
+def test_zoned_dies_at_each_step_of_a_life(node, assert_nothing_held, zoned_dies_during, repeat, function):
     def live():
         for command in (["run", "-d", "--name", "victim", "-m", "64M", "busybox", "sleep", "infinity"],
                         ["stop", "-t", "0", "victim"], ["rm", "victim"]):
             if node.zonectl(*command, check=False).returncode != 0:
                 return
 
-    stride = repeat(quick=16, soak=1) if system_call == "ioctl" else 1
+    stride = repeat(quick=23, soak=1) if function == "ioctl" else 1
     deaths = 0
     for occurrence in itertools.count(1, stride):
-        if not zoned_died_during(node, system_call, occurrence, live):
+        if not zoned_dies_during(function, occurrence, live):
             break
         deaths += 1
-        wait_for(lambda: is_whole_or_gone(node), f"the zone to settle after {system_call} {occurrence}")
+        wait_for(lambda: is_whole_or_gone(node), f"the zone to settle after {function} {occurrence}")
         node.remove_zones()
         assert_nothing_held()
     assert deaths >= 3

@@ -12,10 +12,11 @@
 
 /* quiet: each console line costs a round trip to the warden.
  * blkfront: it sets memory aside for each queue, and 4 MiB more if its grants are persistent.
+ * rcu_expedited: making a cgroup or a mount waits for grace periods, which on a few CPUs are cheap to force.
  * boot_wait_for_devices: it polls; zone-init waits for a disk only when it needs one. */
 static const char kernel_command_line[] =
     "console=hvc0 quiet panic=-1 xen_blkfront.max_queues=1 xen_blkfront.feature_persistent=0 "
-    "initcall_blacklist=boot_wait_for_devices";
+    "rcupdate.rcu_expedited=1 initcall_blacklist=boot_wait_for_devices";
 
 struct running_job {
     struct job job;
@@ -140,8 +141,10 @@ int job_tear_down(const struct zone *zone, struct job *job, struct err *e)
     (void)job;
     scoped_free char *scratch = xasprintf("%s/scratch", zone->directory);
     int result = warden_process_end(zone, e);
-    result |= xen_destroy_domain(zone->zoned->xen, &zone->uuid, e);
+    /* In this order the kernel takes the disks apart while Xen frees the memory. */
     result |= disks_remove(zone->info->id, e);
+    result |= xen_destroy_domain(zone->zoned->xen, &zone->uuid, e);
+    result |= disks_wait_removed(zone->info->id, e);
     result |= tree_remove(scratch, e);
     return result | tree_remove(zone->socket_path, e);
 }

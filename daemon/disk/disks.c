@@ -64,6 +64,12 @@ int disks_remove(const char *zone_id, struct err *e)
     int result = 0;
     for (enum disk disk = 0; disk < DISK_COUNT; disk++)
         result |= mapper_remove(name_of(zone_id, disk).text, e);
+    return result;
+}
+
+int disks_wait_removed(const char *zone_id, struct err *e)
+{
+    int result = 0;
     for (enum disk disk = 0; disk < DISK_COUNT && result == 0; disk++)
         result = mapper_wait_removed(name_of(zone_id, disk).text, REMOVAL_TIMEOUT_MS, e);
     return result;

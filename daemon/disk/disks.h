@@ -25,5 +25,6 @@ int disk_insert(const char *zone_id, enum disk disk, uint32_t slot, int file, st
                 struct err *e);
 int disks_clear_slot(const char *zone_id, uint32_t slot, struct err *e);
 
-/* Waits for the back end to let go. Missing disks are no failure. */
+/* The disks go when their back end lets go of them. Missing disks are no failure. */
 int disks_remove(const char *zone_id, struct err *e);
+int disks_wait_removed(const char *zone_id, struct err *e);

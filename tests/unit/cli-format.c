@@ -101,7 +101,8 @@ static void assert_convertible(const ProtobufCMessageDescriptor *type)
     json_auto_t *json = message_json(blank);
     assert_int_equal(json_object_size(json), type->n_fields);
     for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields; field++)
-        if (field->type == PROTOBUF_C_TYPE_MESSAGE)
+        /* A batch holds the type that holds it. */
+        if (field->type == PROTOBUF_C_TYPE_MESSAGE && type != &hedge__v1__output_batch__descriptor)
             assert_convertible(field->descriptor);
 }
 

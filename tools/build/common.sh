@@ -28,8 +28,11 @@ cached() {
     mkdir -p "$HEDGE_CACHE"
     (
         flock 9
-        [ ! -d "$entry" ] || exit 0
-        rm -rf "$entry.partial"
+        if [ -d "$entry" ]; then
+            touch "$entry"
+            exit 0
+        fi
+        forget_old_entries "$name"
         mkdir "$entry.partial"
         say "Building $name (log: $log)"
         (set -e; "$build" "$entry.partial") >"$log" 2>&1 9>&- &
@@ -42,6 +45,14 @@ cached() {
     # Not with || on the lines above: bash ignores errexit in all that a tested command runs.
     [ -d "$entry" ] || exit 1
     printf '%s\n' "$entry"
+}
+
+# Keeps the two that were used last, so that going back to another branch rebuilds nothing.
+forget_old_entries() {
+    local key='????????????????'
+    find "$HEDGE_CACHE" -maxdepth 1 -name "$1-$key.partial" -exec rm -rf {} +
+    find "$HEDGE_CACHE" -maxdepth 1 -name "$1-$key" -printf '%T@ %p\0' | sort -znr | tail -zn +3 |
+        cut -zd ' ' -f 2- | xargs -0r rm -rf
 }
 
 wait_showing_progress() {

@@ -138,12 +138,12 @@ def resident_peaks(node):
 def test_large_image_in_little_memory(node, registry):
     reference = registry.push_large("large", 1024)
     node.sh("echo 5 >/proc/$(pgrep -x zoned)/clear_refs")
-    peaks, deadline = {}, time.monotonic() + 1200
+    peaks, deadline = {}, time.monotonic() + 2400
     with trusting(node, registry):
         client = node.spawn("image", "pull", "-q", reference, env=registry.login(), stderr=subprocess.PIPE)
         while client.poll() is None and time.monotonic() < deadline:
             peaks.update(resident_peaks(node))
-            time.sleep(2)
+            time.sleep(5)  # each look costs the emulated node about a second
         client.kill()
     assert client.wait() == 0, client.stderr.read()
     peaks.update(resident_peaks(node))

@@ -135,8 +135,9 @@ def resident_peaks(node):
             for pid, name, peak in map(str.split, node.sh(script).stdout.decode().splitlines())}
 
 
-def test_large_image_in_little_memory(node, registry):
-    reference = registry.push_large("large", 1024)
+def test_large_image_in_little_memory(node, registry, repeat):
+    mebibytes = repeat(128, 1024)
+    reference = registry.push_large("large", mebibytes)
     node.sh("echo 5 >/proc/$(pgrep -x zoned)/clear_refs")
     peaks, deadline = {}, time.monotonic() + 2400
     with trusting(node, registry):
@@ -150,7 +151,8 @@ def test_large_image_in_little_memory(node, registry):
     helpers = [peak for name, peak in peaks.values() if name == "zone-image"]
     assert len(helpers) == 2, "one helper downloads, then one unpacks"
     assert max(peak for name, peak in peaks.values() if name == "zoned") + max(helpers) < 100 * 1024
-    assert node.zonectl("run", "--rm", reference, "sh", "-c", "wc -c </large/1023").stdout == b"1048576\n"
+    last = node.zonectl("run", "--rm", reference, "sh", "-c", f"wc -c </large/{mebibytes - 1}")
+    assert last.stdout == b"1048576\n"
 
 
 def test_debians_kernel(node, zone):

@@ -73,7 +73,7 @@ def test_host_name_and_trusted_roots(store, registry, place):
 
 
 def test_large_image_needs_little_memory(trusting, registry):
-    client = trusting.spawn("pull", "-q", registry.push_large("large", 128), env=registry.login())
+    client = trusting.spawn("pull", "-q", registry.push_large("large", 1024), env=registry.login())
     peaks = {}
     while client.poll() is None:
         for pid in trusting.helpers():

@@ -3,13 +3,13 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "daemon/db.h"
 #include "daemon/events.h"
 #include "daemon/job.h"
 #include "daemon/life.h"
 #include "daemon/lookup.h"
 #include "daemon/process.h"
 #include "daemon/records.h"
+#include "lib/db.h"
 #include "lib/message.h"
 #include "lib/signals.h"
 #include "lib/text.h"

@@ -1,10 +1,8 @@
-ZONED_SOURCES := $(wildcard daemon/*.c daemon/api/*.c daemon/disk/*.c daemon/image/*.c daemon/warden/log*.c \
+ZONED_SOURCES := $(wildcard daemon/*.c daemon/api/*.c daemon/disk/*.c daemon/image/*.c daemon/network/*.c daemon/warden/log*.c \
 	tools/xen/*.c)
 ZONED_LIBS := -lxenguest -lxenctrl -lxenstore -lgrpc -lgpr -lprotobuf-c -lsqlite3 -lyaml -ljansson -lsystemd
 $(eval $(call program,zoned,$(ZONED_SOURCES),$(ZONED_LIBS)))
+DAEMON_UNITS += daemon/zoned.service
 
-PACKAGES += libsqlite3-dev
-
-$(eval $(call unit_test,zoned-db,daemon/db.c,-lsqlite3))
 $(eval $(call unit_test,zoned-process,daemon/process.c,-lprotobuf-c))
 $(eval $(call unit_test,zoned-silence,daemon/silence.c,))

@@ -1,6 +1,6 @@
 #include "daemon/records.h"
 
-#include "daemon/db.h"
+#include "lib/db.h"
 #include "lib/log.h"
 #include "lib/message.h"
 

@@ -83,6 +83,7 @@ struct zone {
     char *directory, *socket_path;
     int log_directory;
     struct warden warden;
+    struct zone_network *network; /* daemon/network/ keeps it */
     struct watches watches;
     struct timer *notice, *pause, *client_grace;
     unsigned exec_count;

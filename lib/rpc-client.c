@@ -1,7 +1,5 @@
 #include "lib/rpc-client.h"
 
-#include <grpc/grpc_posix.h>
-#include <grpc/grpc_security.h>
 #include <pthread.h>
 
 #include "lib/message.h"
@@ -38,19 +36,8 @@ struct rpc_client *rpc_client_connect(const char *path, struct err *e)
     /* gRPC is never shut down: that costs more than most calls, and the exit does as well. */
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, grpc_init);
-    grpc_arg settings[] = {
-        {GRPC_ARG_STRING, GRPC_ARG_DEFAULT_AUTHORITY, {.string = "localhost"}},
-        {GRPC_ARG_INTEGER, GRPC_ARG_MINIMAL_STACK, {.integer = 1}},
-        {GRPC_ARG_INTEGER, GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, {.integer = RPC_MESSAGE_MAX}},
-        {GRPC_ARG_INTEGER, GRPC_ARG_ENABLE_CHANNELZ, {.integer = 0}},
-        {GRPC_ARG_INTEGER, GRPC_ARG_HTTP2_BDP_PROBE, {.integer = 0}},
-        {GRPC_ARG_INTEGER, GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, {.integer = MIB}},
-    };
-    grpc_channel_credentials *credentials = grpc_insecure_credentials_create();
     struct rpc_client *client = xcalloc(1, sizeof *client);
-    client->channel = grpc_channel_create_from_fd("local", fd, credentials,
-                                                  &(grpc_channel_args){COUNT_OF(settings), settings});
-    grpc_channel_credentials_release(credentials);
+    client->channel = rpc_channel_from(fd);
     return client;
 }
 
@@ -103,11 +90,7 @@ struct rpc_stream *rpc_stream_open(struct rpc_client *client, const ProtobufCSer
     stream->output_type = protobuf_c_service_descriptor_get_method_by_name(service, method)->output;
     stream->deadline = gpr_inf_future(GPR_CLOCK_MONOTONIC);
     stream->queue = grpc_completion_queue_create_for_pluck(NULL);
-    scoped_free char *path = xasprintf("/%s/%s", service->name, method);
-    grpc_slice path_slice = grpc_slice_from_copied_string(path);
-    stream->call = grpc_channel_create_call(client->channel, NULL, GRPC_PROPAGATE_DEFAULTS, stream->queue,
-                                            path_slice, NULL, gpr_inf_future(GPR_CLOCK_REALTIME), NULL);
-    grpc_slice_unref(path_slice);
+    stream->call = rpc_call_create(client->channel, stream->queue, service, method, 0);
 
     grpc_op opening[] = {
         {.op = GRPC_OP_SEND_INITIAL_METADATA}, send_op(stream, request), send_op(stream, NULL)};
@@ -142,15 +125,7 @@ static int outcome(struct rpc_stream *stream, struct err *e)
         batch_wait(stream, &stream->ending);
         stream->over = true;
     }
-    int code = rpc_status_to_errno(stream->status);
-    if (code == 0)
-        return 0;
-    if (code == ENOTCONN)
-        return err_set(e, code, "the connection to the server was lost");
-    if (GRPC_SLICE_IS_EMPTY(stream->details))
-        return err_code(e, code, "the call failed");
-    return err_set(e, code, "%.*s", (int)GRPC_SLICE_LENGTH(stream->details),
-                   GRPC_SLICE_START_PTR(stream->details));
+    return rpc_status_check(stream->status, stream->details, e);
 }
 
 int rpc_stream_receive(struct rpc_stream *stream, void *message_pointer, struct err *e)

@@ -3,13 +3,14 @@
 #include <grpc/grpc_posix.h>
 #include <grpc/grpc_security.h>
 #include <grpc/support/alloc.h>
-#include <sys/queue.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "lib/log.h"
-#include "lib/mailbox.h"
 #include "lib/message.h"
 #include "lib/rpc-common.h"
+#include "lib/rpc-queue.h"
 #include "lib/socket.h"
 #include "lib/text.h"
 
@@ -25,24 +26,15 @@ struct rpc_server {
     sd_event *loop;
     grpc_server *grpc;
     grpc_server_credentials *credentials;
-    grpc_completion_queue *queue;
-    struct mailbox *mailbox;
+    struct rpc_queue *queue;
     struct service services[SERVICES_MAX];
     size_t service_count;
 };
 
-/* A batch that gRPC is working on: its tag on the queue, and its letter to the loop. */
 struct operation {
-    struct letter letter;
+    struct rpc_batch batch;
     struct rpc_call *call;
     void (*completed)(struct rpc_call *call, bool ok);
-    bool pending, ok;
-};
-
-struct outgoing {
-    STAILQ_ENTRY(outgoing) next;
-    grpc_byte_buffer *buffer;
-    size_t size; /* gRPC empties the buffer as it sends it */
 };
 
 struct rpc_call {
@@ -58,8 +50,7 @@ struct rpc_call {
 
     struct operation accepting, receiving, sending, closing;
     grpc_byte_buffer *incoming;
-    STAILQ_HEAD(, outgoing) outbox;
-    size_t backlog;
+    struct rpc_outbox outbox;
     struct err outcome;
     int was_cancelled;
     bool handled, finished, headers_sent, status_sent;
@@ -67,22 +58,14 @@ struct rpc_call {
 
 static void accept_next(struct rpc_server *server);
 
-static void outbox_drop_first(struct rpc_call *call)
-{
-    struct outgoing *first = STAILQ_FIRST(&call->outbox);
-    STAILQ_REMOVE_HEAD(&call->outbox, next);
-    call->backlog -= first->size;
-    grpc_byte_buffer_destroy(first->buffer);
-    free(first);
-}
-
 static void operation_delivered(struct letter *letter)
 {
     struct operation *operation = (struct operation *)letter;
     struct rpc_call *call = operation->call;
-    operation->pending = false;
-    operation->completed(call, operation->ok);
-    if (!call->status_sent || call->receiving.pending || call->sending.pending || call->closing.pending)
+    operation->batch.pending = false;
+    operation->completed(call, operation->batch.ok);
+    if (!call->status_sent || call->receiving.batch.pending || call->sending.batch.pending ||
+        call->closing.batch.pending)
         return;
     grpc_call_details_destroy(&call->details);
     grpc_metadata_array_destroy(&call->metadata);
@@ -94,15 +77,15 @@ static void operation_delivered(struct letter *letter)
 static struct operation *operation_begin(struct rpc_call *call, struct operation *operation,
                                          void (*completed)(struct rpc_call *, bool))
 {
-    *operation = (struct operation){
-        .letter.deliver = operation_delivered, .call = call, .completed = completed, .pending = true};
+    *operation = (struct operation){.batch = {.letter.deliver = operation_delivered, .pending = true},
+                                    .call = call,
+                                    .completed = completed};
     return operation;
 }
 
 static void batch_start(struct operation *operation, const grpc_op *ops, size_t count)
 {
-    if (grpc_call_start_batch(operation->call->grpc, ops, count, operation, NULL) != GRPC_CALL_OK)
-        mailbox_post(operation->call->server->mailbox, &operation->letter);
+    rpc_batch_start(operation->call->server->queue, operation->call->grpc, &operation->batch, ops, count);
 }
 
 static void send_next(struct rpc_call *call);
@@ -111,18 +94,16 @@ static void sent(struct rpc_call *call, bool ok)
 {
     if (call->status_sent)
         return;
-    do
-        outbox_drop_first(call);
-    while (!ok && !STAILQ_EMPTY(&call->outbox));
+    rpc_outbox_drop(&call->outbox, !ok);
     send_next(call);
-    if (ok && !call->finished && STAILQ_EMPTY(&call->outbox) && call->observer && call->observer->drained)
+    if (ok && !call->finished && !call->outbox.first && call->observer && call->observer->drained)
         call->observer->drained(call->owner);
 }
 
 static void send_next(struct rpc_call *call)
 {
-    struct outgoing *first = STAILQ_FIRST(&call->outbox);
-    if (call->sending.pending || (!first && !call->finished))
+    grpc_byte_buffer *first = rpc_outbox_first(&call->outbox);
+    if (call->sending.batch.pending || (!first && !call->finished))
         return;
     grpc_op ops[2] = {0};
     size_t count = 0;
@@ -132,7 +113,7 @@ static void send_next(struct rpc_call *call)
     grpc_slice details = grpc_slice_from_copied_string(call->outcome.text);
     if (first) {
         ops[count].op = GRPC_OP_SEND_MESSAGE;
-        ops[count].data.send_message.send_message = first->buffer;
+        ops[count].data.send_message.send_message = first;
     } else {
         ops[count].op = GRPC_OP_SEND_STATUS_FROM_SERVER;
         ops[count].data.send_status_from_server.status = rpc_status_from_errno(call->outcome.code);
@@ -141,13 +122,6 @@ static void send_next(struct rpc_call *call)
     }
     batch_start(operation_begin(call, &call->sending, sent), ops, count + 1);
     grpc_slice_unref(details);
-}
-
-static void refuse(struct rpc_call *call, int code, const char *why)
-{
-    struct err e;
-    err_record(&e, code, "%s", why);
-    rpc_finish(call, &e);
 }
 
 static void received(struct rpc_call *call, bool ok)
@@ -161,7 +135,7 @@ static void received(struct rpc_call *call, bool ok)
         if (message && !call->was_cancelled)
             call->method->handle(call, message, call->service->state);
         else
-            refuse(call, EINVAL, "the request is missing or malformed");
+            rpc_refuse(call, EINVAL, "the request is missing or malformed");
     } else if (buffer && !message) {
         grpc_call_cancel_with_status(call->grpc, GRPC_STATUS_INVALID_ARGUMENT, "malformed message", NULL);
     } else if (!buffer && grpc_call_failed_before_recv_message(call->grpc)) {
@@ -210,41 +184,24 @@ static void accepted(struct rpc_call *call, bool ok)
     if (route(call))
         rpc_receive(call);
     else
-        refuse(call, ENOSYS, "this version of the server has no such call");
+        rpc_refuse(call, ENOSYS, "this version of the server has no such call");
 }
 
 static void accept_next(struct rpc_server *server)
 {
     struct rpc_call *call = xcalloc(1, sizeof *call);
     call->server = server;
-    STAILQ_INIT(&call->outbox);
     grpc_call_details_init(&call->details);
     grpc_metadata_array_init(&call->metadata);
-    grpc_server_request_call(server->grpc, &call->grpc, &call->details, &call->metadata, server->queue,
-                             server->queue, operation_begin(call, &call->accepting, accepted));
-}
-
-/* gRPC has no descriptor to poll, so this thread carries its completions to the loop. */
-static void *drain_queue(void *argument)
-{
-    struct rpc_server *server = argument;
-    for (;;) {
-        grpc_event event =
-            grpc_completion_queue_next(server->queue, gpr_inf_future(GPR_CLOCK_REALTIME), NULL);
-        if (event.type != GRPC_OP_COMPLETE)
-            return NULL;
-        struct operation *operation = event.tag;
-        operation->ok = event.success;
-        mailbox_post(server->mailbox, &operation->letter);
-    }
+    grpc_server_request_call(server->grpc, &call->grpc, &call->details, &call->metadata, server->queue->grpc,
+                             server->queue->grpc, operation_begin(call, &call->accepting, accepted));
 }
 
 struct rpc_server *rpc_server_new(sd_event *loop, struct err *e)
 {
-    struct mailbox *mailbox = mailbox_new(loop, e);
-    if (!mailbox)
+    struct rpc_queue *queue = rpc_queue_of(loop, e);
+    if (!queue)
         return NULL;
-    grpc_init();
     grpc_arg settings[] = {
         {GRPC_ARG_INTEGER, GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, {.integer = RPC_MESSAGE_MAX}},
         {GRPC_ARG_INTEGER, GRPC_ARG_ENABLE_CHANNELZ, {.integer = 0}},
@@ -254,14 +211,13 @@ struct rpc_server *rpc_server_new(sd_event *loop, struct err *e)
     };
     struct rpc_server *server = xcalloc(1, sizeof *server);
     server->loop = loop;
-    server->mailbox = mailbox;
     server->credentials = grpc_insecure_server_credentials_create();
-    server->queue = grpc_completion_queue_create_for_next(NULL);
+    server->queue = queue;
     server->grpc = grpc_server_create(&(grpc_channel_args){COUNT_OF(settings), settings}, NULL);
-    grpc_server_register_completion_queue(server->grpc, server->queue, NULL);
+    grpc_server_register_completion_queue(server->grpc, queue->grpc, NULL);
     grpc_server_start(server->grpc);
     accept_next(server);
-    return thread_start(drain_queue, server, e) < 0 ? NULL : server;
+    return server;
 }
 
 void rpc_server_add(struct rpc_server *server, const ProtobufCServiceDescriptor *descriptor,
@@ -301,6 +257,16 @@ int rpc_server_listen(struct rpc_server *server, const char *path, struct err *e
     return 0;
 }
 
+const ProtobufCServiceDescriptor *rpc_call_service(const struct rpc_call *call)
+{
+    return call->service->descriptor;
+}
+
+const char *rpc_call_method(const struct rpc_call *call)
+{
+    return call->method->name;
+}
+
 void rpc_observe(struct rpc_call *call, const struct rpc_observer *observer, void *owner)
 {
     call->observer = observer;
@@ -309,7 +275,7 @@ void rpc_observe(struct rpc_call *call, const struct rpc_observer *observer, voi
 
 void rpc_receive(struct rpc_call *call)
 {
-    if (call->receiving.pending)
+    if (call->receiving.batch.pending)
         return;
     grpc_op op = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &call->incoming};
     batch_start(operation_begin(call, &call->receiving, received), &op, 1);
@@ -317,22 +283,18 @@ void rpc_receive(struct rpc_call *call)
 
 void rpc_send(struct rpc_call *call, const void *message)
 {
-    struct outgoing *outgoing = xcalloc(1, sizeof *outgoing);
-    outgoing->buffer = rpc_buffer_pack(message);
-    outgoing->size = grpc_byte_buffer_length(outgoing->buffer);
-    call->backlog += outgoing->size;
-    STAILQ_INSERT_TAIL(&call->outbox, outgoing, next);
+    rpc_outbox_add(&call->outbox, message);
     send_next(call);
 }
 
 size_t rpc_backlog(const struct rpc_call *call)
 {
-    return call->backlog;
+    return call->outbox.backlog;
 }
 
 bool rpc_is_congested(const struct rpc_call *call)
 {
-    return call->backlog >= CONGESTION_BYTES;
+    return call->outbox.backlog >= CONGESTION_BYTES;
 }
 
 void rpc_finish(struct rpc_call *call, const struct err *failure)
@@ -341,6 +303,16 @@ void rpc_finish(struct rpc_call *call, const struct err *failure)
     if (failure)
         call->outcome = *failure;
     send_next(call);
+}
+
+void rpc_refuse(struct rpc_call *call, int code, const char *format, ...)
+{
+    struct err e = {.code = code};
+    va_list args;
+    va_start(args, format);
+    vsnprintf(e.text, sizeof e.text, format, args);
+    va_end(args);
+    rpc_finish(call, &e);
 }
 
 void rpc_reply(struct rpc_call *call, const void *message)

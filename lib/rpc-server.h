@@ -33,6 +33,9 @@ void rpc_server_add(struct rpc_server *server, const ProtobufCServiceDescriptor 
 /* Only the server's own user may connect. */
 int rpc_server_listen(struct rpc_server *server, const char *path, struct err *e);
 
+const ProtobufCServiceDescriptor *rpc_call_service(const struct rpc_call *call);
+const char *rpc_call_method(const struct rpc_call *call);
+
 void rpc_observe(struct rpc_call *call, const struct rpc_observer *observer, void *owner);
 
 /* Asks for one more message. Not asking is what holds a client back. */
@@ -45,4 +48,5 @@ bool rpc_is_congested(const struct rpc_call *call);
 
 /* Ends the call after what is queued: with `failure`, or well if that is NULL. */
 void rpc_finish(struct rpc_call *call, const struct err *failure);
+printf_like(3) void rpc_refuse(struct rpc_call *call, int code, const char *format, ...);
 void rpc_reply(struct rpc_call *call, const void *message);

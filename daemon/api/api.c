@@ -1,8 +1,6 @@
 #include "daemon/api/api.h"
 
 #include <signal.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 #include "daemon/events.h"
 #include "daemon/lookup.h"
@@ -11,16 +9,6 @@
 #include "lib/message.h"
 
 #define INPUT_DATA_MAX (64 * KIB)
-
-void api_refuse(struct rpc_call *call, int code, const char *format, ...)
-{
-    struct err e = {.code = code};
-    va_list args;
-    va_start(args, format);
-    vsnprintf(e.text, sizeof e.text, format, args);
-    va_end(args);
-    rpc_finish(call, &e);
-}
 
 void api_send_started(struct rpc_call *call, const struct container *container)
 {

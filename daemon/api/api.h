@@ -16,7 +16,6 @@ api_handler api_run, api_attach, api_exec, api_logs, api_console, api_stop, api_
     (&(Hedge__V1__Output){PROTOBUF_C_MESSAGE_INIT(&hedge__v1__output__descriptor), \
                           .kind_case = HEDGE__V1__OUTPUT__KIND_##kind, __VA_ARGS__})
 
-printf_like(3) void api_refuse(struct rpc_call *call, int code, const char *format, ...);
 void api_send_started(struct rpc_call *call, const struct container *container);
 
 /* Passes a client's input on to a call in the zone. NULL is the end of the client's messages. */

@@ -251,7 +251,7 @@ void api_run(struct rpc_call *call, const void *message, void *service)
 {
     const Hedge__V1__Input *input = message;
     if (input->kind_case != INPUT(RUN)) {
-        api_refuse(call, EINVAL, "the first message of a run must be `run`");
+        rpc_refuse(call, EINVAL, "the first message of a run must be `run`");
         return;
     }
     const char *missing_image = NULL;
@@ -274,7 +274,7 @@ void api_attach(struct rpc_call *call, const void *message, void *service)
 {
     const Hedge__V1__Input *input = message;
     if (input->kind_case != INPUT(ATTACH)) {
-        api_refuse(call, EINVAL, "the first message of an attach must be `attach`");
+        rpc_refuse(call, EINVAL, "the first message of an attach must be `attach`");
         return;
     }
     struct err e;

@@ -130,7 +130,7 @@ void api_remove(struct rpc_call *call, const void *message, void *service)
         return;
     }
     if (!request->force && is_at_work(&target)) {
-        api_refuse(call, EBUSY, "%.200s is running: stop it first, or force its removal", request->target);
+        rpc_refuse(call, EBUSY, "%.200s is running: stop it first, or force its removal", request->target);
         return;
     }
     if (target.container)
@@ -188,7 +188,7 @@ void api_kill(struct rpc_call *call, const void *message, void *service)
 {
     const Hedge__V1__KillRequest *request = message;
     if (request->signal == 0 || request->signal >= NSIG) {
-        api_refuse(call, EINVAL, "%u is not a signal", request->signal);
+        rpc_refuse(call, EINVAL, "%u is not a signal", request->signal);
         return;
     }
     struct err e;

@@ -175,7 +175,7 @@ void api_exec(struct rpc_call *call, const void *message, void *service)
         return;
     }
     if (container->zone->exec_count >= EXECS_MAX) {
-        api_refuse(call, ENOSPC, "zone %s is running its limit of %d execs", container->zone->info->name,
+        rpc_refuse(call, ENOSPC, "zone %s is running its limit of %d execs", container->zone->info->name,
                    EXECS_MAX);
         return;
     }

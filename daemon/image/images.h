@@ -1,8 +1,8 @@
 /* The image store as the rest of zoned sees it. */
 #pragma once
 
-#include "daemon/settings.h"
 #include "lib/rpc-server.h"
+#include "lib/settings.h"
 
 struct images;
 

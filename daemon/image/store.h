@@ -4,8 +4,8 @@
 
 #include <pthread.h>
 
-#include "daemon/db.h"
 #include "daemon/image/channel.h"
+#include "lib/db.h"
 
 struct store {
     char *directory;

@@ -1,6 +1,6 @@
 /* zoned's settings, and through them lib/config. */
-#include "daemon/settings.h"
 #include "lib/config.h"
+#include "lib/settings.h"
 #include "tests/unit/lib-testing.h"
 
 static struct err e;

@@ -7,7 +7,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-C_DIALECT = -std=gnu11 -D_GNU_SOURCE -DHEDGE_VERSION='"$(VERSION)"' -I. -isystem $(BUILD)/gen \
+C_DIALECT = -std=gnu11 -D_GNU_SOURCE -Ulinux -DHEDGE_VERSION='"$(VERSION)"' -I. -isystem $(BUILD)/gen \
 	-isystem $(BUILD)/gen/proto
 C_WARNINGS = -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wno-format-truncation -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla

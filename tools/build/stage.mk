@@ -11,14 +11,18 @@ $(STAGE)/$1/$(notdir $(file)): $(file)
 )
 endef
 
+# A module adds its daemon's unit to DAEMON_UNITS, which installs the program of that name and enables it.
+define stage_unit
+$(call stage,usr/lib/systemd/system,$1,install -m 644)
+STAGED += $(STAGE)/usr/lib/systemd/system/multi-user.target.wants/$(notdir $1)
+$(STAGE)/usr/lib/systemd/system/multi-user.target.wants/$(notdir $1): | $(STAGE)/usr/lib/systemd/system/$(notdir $1)
+	@mkdir -p $$(@D)
+	@ln -sf ../$(notdir $1) $$@
+endef
+
 $(eval $(call stage,usr/bin,$(BUILD)/bin/zonectl,objcopy --strip-debug))
-$(eval $(call stage,usr/sbin,$(BUILD)/bin/zoned,objcopy --strip-debug))
+$(eval $(call stage,usr/sbin,$(patsubst %.service,$(BUILD)/bin/%,$(notdir $(DAEMON_UNITS))),objcopy --strip-debug))
 $(eval $(call stage,usr/libexec/hedge,$(BUILD)/bin/zone-warden $(BUILD)/bin/zone-image,objcopy --strip-debug))
 $(eval $(call stage,usr/libexec/hedge,$(BUILD)/zone-init.cpio,install -m 644))
 $(eval $(call stage,usr/share/hedge,$(BUILD)/images/busybox.tar $(BUILD)/images/kernel.tar,install -m 644))
-$(eval $(call stage,usr/lib/systemd/system,daemon/zoned.service,install -m 644))
-
-STAGED += $(STAGE)/usr/lib/systemd/system/multi-user.target.wants/zoned.service
-$(STAGE)/usr/lib/systemd/system/multi-user.target.wants/zoned.service: | $(STAGE)/usr/lib/systemd/system/zoned.service
-	@mkdir -p $(@D)
-	@ln -sf ../zoned.service $@
+$(foreach unit,$(DAEMON_UNITS),$(eval $(call stage_unit,$(unit))))

@@ -1,4 +1,4 @@
-#include "daemon/db.h"
+#include "lib/db.h"
 
 static int db_error(sqlite3 *db, struct err *e)
 {

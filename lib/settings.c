@@ -1,4 +1,4 @@
-#include "daemon/settings.h"
+#include "lib/settings.h"
 
 #include <inttypes.h>
 
@@ -12,6 +12,11 @@ static int check_path(const void *value, struct err *e)
 {
     const char *path = value;
     return path[0] == '/' ? 0 : err_set(e, EINVAL, "\"%s\" is not an absolute path", path);
+}
+
+static int check_containerd(const void *value, struct err *e)
+{
+    return text_equal(value, NO_CONTAINERD) ? 0 : check_path(value, e);
 }
 
 static int check_url(const void *value, struct err *e)
@@ -66,6 +71,26 @@ static const struct config_key image_keys[] = {
     {0},
 };
 
+static const struct config_key network_keys[] = {
+    {"cni_config_directory", CONFIG_TEXT, AT(network.cni_config_directory), .initial = "/etc/cni/net.d",
+     .check = check_path},
+    {"cni_plugin_directories", CONFIG_TEXT_LIST, AT(network.cni_plugin_directories), .check = check_path},
+    {"cni_timeout", CONFIG_DURATION, AT(network.cni_timeout), .initial = "120s", RANGE(SECOND_MS, HOUR_MS)},
+    {0},
+};
+
+static const struct config_key kubernetes_keys[] = {
+    {"containerd", CONFIG_TEXT, AT(kubernetes.containerd), .initial = "/run/containerd/containerd.sock",
+     .check = check_containerd},
+    {"force_namespaces", CONFIG_TEXT_LIST, AT(kubernetes.force_namespaces)},
+    {"exempt_namespaces", CONFIG_TEXT_LIST, AT(kubernetes.exempt_namespaces)},
+    {"kernels", CONFIG_TEXT_LIST, AT(kubernetes.kernels)},
+    {"memory_overhead", CONFIG_SIZE, AT(kubernetes.memory_overhead), .initial = "64MiB",
+     RANGE(48 * MIB, 16 * GIB)},
+    {"pull_through_containerd", CONFIG_FLAG, AT(kubernetes.pull_through_containerd)},
+    {0},
+};
+
 static const struct config_key registry_keys[] = {
     {"mirrors", CONFIG_TEXT_LIST, .offset = offsetof(struct registry_settings, mirrors), .check = check_url},
     {"ca_file", CONFIG_TEXT, .offset = offsetof(struct registry_settings, ca_file), .check = check_path},
@@ -80,6 +105,8 @@ static const struct config_key keys[] = {
     {"zones", CONFIG_SECTION, .keys = zone_keys},
     {"heartbeat", CONFIG_SECTION, .keys = heartbeat_keys, .check = check_heartbeat},
     {"images", CONFIG_SECTION, .keys = image_keys},
+    {"network", CONFIG_SECTION, .keys = network_keys},
+    {"kubernetes", CONFIG_SECTION, .keys = kubernetes_keys},
     {"registries", CONFIG_MAP, AT(registries), .keys = registry_keys, .check = check_host,
      .entry_size = sizeof(struct registry_settings),
      .count_offset = offsetof(struct settings, registry_count)},

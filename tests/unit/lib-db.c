@@ -1,4 +1,4 @@
-#include "daemon/db.h"
+#include "lib/db.h"
 #include "lib/file.h"
 #include "tests/unit/lib-testing.h"
 

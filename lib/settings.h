@@ -1,9 +1,10 @@
-/* zoned's configuration file. docs/configuration.md describes each key. */
+/* The configuration file, which all of Hedge's daemons read. docs/configuration.md describes each key. */
 #pragma once
 
 #include "lib/base.h"
 
 #define SETTINGS_PATH "/etc/hedge/hedge.yaml"
+#define NO_CONTAINERD "none"
 #define BUILTIN_KERNEL "hedge/kernel:default"
 
 struct registry_settings {
@@ -34,6 +35,19 @@ struct settings {
         uint64_t max_size;  /* 32 GiB unpacked; at most 256 GiB */
         uint64_t max_files; /* 2,000,000 */
     } images;
+    struct {
+        char *cni_config_directory;    /* /etc/cni/net.d */
+        char **cni_plugin_directories; /* empty stands for /opt/cni/bin and /usr/lib/cni */
+        uint64_t cni_timeout;          /* 120 s for each plugin */
+    } network;
+    struct {
+        char *containerd;        /* its socket, or NO_CONTAINERD */
+        char **force_namespaces; /* these three hold shell patterns */
+        char **exempt_namespaces;
+        char **kernels;
+        uint64_t memory_overhead; /* 64 MiB */
+        bool pull_through_containerd;
+    } kubernetes;
     struct registry_settings *registries;
     size_t registry_count;
 };

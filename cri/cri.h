@@ -1,0 +1,28 @@
+/* What all of zone-cri shares. It has one thread that matters: the event loop's. */
+#pragma once
+
+#include <sqlite3.h>
+#include <sys/queue.h>
+
+#include "lib/rpc-peer.h"
+#include "lib/rpc-server.h"
+#include "lib/settings.h"
+#include "proto/cri.pb-c.h"
+#include "proto/zones.pb-c.h"
+
+struct cri {
+    sd_event *loop;
+    const struct settings *settings;
+    struct rpc_peer *zoned;
+    struct rpc_peer *containerd; /* NULL on a node without one */
+    struct cri_images *images;
+    struct streams *streams;
+
+    sqlite3 *db;
+    TAILQ_HEAD(, pod) pods; /* those in zones, oldest first */
+};
+
+/* For rpc_ask and rpc_open. */
+#define on_zones(cri, name) ((struct rpc_target){(cri)->zoned, &hedge__v1__zones__descriptor, name, 0})
+#define on_containerd(cri, name) \
+    ((struct rpc_target){(cri)->containerd, &runtime__v1__runtime_service__descriptor, name, 0})

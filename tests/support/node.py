@@ -13,6 +13,7 @@ from typing import Any, Callable, Iterator, Optional, TypeVar
 BUILD = Path(os.environ.get("HEDGE_BUILD", Path(__file__).resolve().parents[2] / "build"))
 ZONECTL = str(BUILD / "bin/zonectl")
 CONFIGURATION = "/etc/hedge/hedge.yaml"
+RESTART_DAEMONS = "cd /usr/lib/systemd/system; systemctl restart zone*.service"
 
 # Long enough for a busy machine under emulation; only a failing test waits this long.
 DEADLINE = 180.0
@@ -42,7 +43,8 @@ class Node:
         self.name = name
         self.registry_port = registry_port
         self.env = {key: value for key, value in os.environ.items() if key != "HEDGE_SOCKET"}
-        self.env.update(HEDGE_HOME=str(home), HEDGE_NODE=name, DOCKER_CONFIG=str(home / "docker"))
+        self.env.update(HEDGE_HOME=str(home), HEDGE_NODE=name, HEDGE_NETWORK="none",
+                        DOCKER_CONFIG=str(home / "docker"))
 
     def zonectl(self, *args: Any, input: Optional[bytes] = None, check: bool = True,
                 timeout: float = DEADLINE, env: Optional[dict[str, str]] = None) -> Completed:
@@ -81,13 +83,12 @@ class Node:
 
     @contextlib.contextmanager
     def configured(self, text: str) -> Iterator[None]:
-        """Runs zoned with this hedge.yaml for a while."""
+        """Runs the daemons with this hedge.yaml for a while."""
         try:
-            self.sh(f"mkdir -p /etc/hedge; cat >{CONFIGURATION}; systemctl restart zoned",
-                    input=text.encode())
+            self.sh(f"mkdir -p /etc/hedge; cat >{CONFIGURATION}; {RESTART_DAEMONS}", input=text.encode())
             yield
         finally:
-            self.sh(f"rm -f {CONFIGURATION}; systemctl restart zoned")
+            self.sh(f"rm -f {CONFIGURATION}; {RESTART_DAEMONS}")
 
 
 @contextlib.contextmanager

@@ -15,9 +15,10 @@ enum { SERVICES_DEADLINE_MS = 300000, POWER_OFF_DEADLINE_MS = 90000 };
 
 #define RELOAD "systemctl daemon-reload\n"
 #define FINISH_BOOT "systemctl start multi-user.target\n"
-#define ZONED(action) \
-    "[ ! -e /usr/lib/systemd/system/zoned.service ] || systemctl " action " zoned.service ||\n" \
-    "    { journalctl --no-pager -b -n 20 -u zoned.service; exit 1; }\n"
+#define DAEMONS(action) \
+    "cd /usr/lib/systemd/system\n" \
+    "[ ! -e zoned.service ] || systemctl " action " zone*.service ||\n" \
+    "    { journalctl --no-pager -b -n 30 -u 'zone*.service'; exit 1; }\n"
 
 static int start_services(const struct node *node, const char *script, struct err *e)
 {
@@ -36,8 +37,8 @@ static int finish_boot(const struct node *node, struct err *e)
         return err_wrap(e, "install Hedge in the root zone");
     if (changes > 0)
         fprintf(stderr, "Installed %d changed file%s\n", changes, changes == 1 ? "" : "s");
-    return start_services(node, changes ? RELOAD ZONED("restart") FINISH_BOOT : ZONED("start") FINISH_BOOT,
-                          e);
+    return start_services(node,
+                          changes ? RELOAD DAEMONS("restart") FINISH_BOOT : DAEMONS("start") FINISH_BOOT, e);
 }
 
 /* Options that were left out ask for nothing. */
@@ -107,7 +108,7 @@ int node_sync(const struct node *node, struct err *e)
         return -1;
     scoped_fd int lock = node_lock(node, e);
     int changes = lock < 0 ? -1 : node_stage_install(node, e);
-    if (changes < 0 || start_services(node, RELOAD ZONED("restart"), e) < 0)
+    if (changes < 0 || start_services(node, RELOAD DAEMONS("restart"), e) < 0)
         return -1;
     printf("Node %s is in sync: %d file%s changed\n", node->name, changes, changes == 1 ? "" : "s");
     return 0;

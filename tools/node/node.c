@@ -76,7 +76,8 @@ static const struct node_verb {
      "  -o, --output json    Print JSON\n", false},
     {"exec", "Run a command in the root zone, and exit with its code", run_exec, "t",
      "  -t, --tty            Give the command a terminal\n", true},
-    {"sync", "Install what changed in the build's staging tree, and restart zoned", run_sync, "", "", false},
+    {"sync", "Install what changed in the build's staging tree, and restart the daemons", run_sync, "", "",
+     false},
     {"rm", "Stop a node at once, and delete its disk", run_remove, "", "", false},
 };
 

@@ -11,12 +11,18 @@ from support.node import Node, temporary_node, wait_for
 # All that a zone can hold in the root zone and in Xen.
 HOLDINGS = r"""
 xl list | awk 'NR > 1 { print "domain", $2 }'
-for path in /hedge /local/domain /local/domain/0/backend/vbd; do xenstore-list -p $path 2>&- || true; done
-cat /proc/mounts /sys/block/loop*/loop/backing_file /sys/block/dm-*/dm/name 2>/dev/null || true
+for path in /hedge /local/domain /local/domain/0/backend/vbd /local/domain/0/backend/vif; do
+    xenstore-list -p $path 2>&- || true
+done
+# The directory of the network namespaces becomes a mount with the first of them, for good.
+grep -v '^tmpfs /run/netns ' /proc/mounts
+cat /sys/block/loop*/loop/backing_file /sys/block/dm-*/dm/name 2>/dev/null || true
 find /var/lib/hedge/zones /run/hedge/wardens /sys/bus/xen-backend/devices -mindepth 1 -maxdepth 1
 find /sys/fs/cgroup/hedge -mindepth 1 -type d 2>/dev/null || true
 grep -E -o 'blkif-backend|evtchn:zone.*' /proc/interrupts || true
-pgrep -l '^zone-|xvd[ab]' || true
+pgrep -l '^zone-(warden|image)|xvd[ab]|^vif[0-9]|^containerd-shim' || true
+ip -o link show type veth | cut -d: -f2
+find /var/lib/cni/networks -type f ! -name lock ! -name 'last_reserved_ip.*' 2>/dev/null || true
 """
 
 

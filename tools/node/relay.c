@@ -19,9 +19,9 @@
 enum { REPORT_FD = 3, STOP_DEADLINE_MS = 20000 };
 
 static const char *const socket_names[NODE_SERVICES] = {
-    [NODE_SERVICE_API] = NODE_API_SOCKET,
-    [NODE_SERVICE_EXEC] = NODE_EXEC_SOCKET,
-    [NODE_SERVICE_SYNC] = NODE_SYNC_SOCKET,
+    [NODE_SERVICE_API] = NODE_API_SOCKET,       [NODE_SERVICE_EXEC] = NODE_EXEC_SOCKET,
+    [NODE_SERVICE_SYNC] = NODE_SYNC_SOCKET,     [NODE_SERVICE_CRI] = NODE_CRI_SOCKET,
+    [NODE_SERVICE_TUNNEL] = NODE_TUNNEL_SOCKET,
 };
 
 struct relay {
@@ -31,9 +31,22 @@ struct relay {
     struct pollfd watched[NODE_SERVICES + 1]; /* the listeners, then the signals */
 };
 
+static int connect_outside(void)
+{
+    struct err ignored = {0};
+    uint64_t port;
+    scoped_free char *text = file_read(AT_FDCWD, NODE_OUTSIDE_PORT, sizeof "65535\r\n", NULL, &ignored);
+    if (!text)
+        return -1;
+    text[strcspn(text, "\r\n")] = '\0';
+    return number_parse(text, 1, UINT16_MAX, &port, &ignored) < 0 ? -1 : loopback_connect(port);
+}
+
 static int connect_forward(void *context, uint32_t port)
 {
     const struct relay *relay = context;
+    if (port == NODE_OUTSIDE_SERVICE)
+        return connect_outside();
     return node_machine_forwards(relay->machine, port) ? loopback_connect(port) : -1;
 }
 
@@ -66,6 +79,7 @@ static int detach(const struct node *node, struct err *e)
         dup2(log, STDERR_FILENO) < 0)
         return err_sys(e, "open " NODE_MACHINE_LOG);
     unlink(NODE_SERIAL_LOG);
+    unlink(NODE_OUTSIDE_PORT);
     return 0;
 }
 

@@ -86,6 +86,10 @@ static int connect_service(void *context, uint32_t service)
         return spawn(serve_exec);
     case NODE_SERVICE_SYNC:
         return spawn(serve_sync);
+    case NODE_SERVICE_CRI:
+        return socket_connect("/run/hedge/cri.sock", &(struct err){0});
+    case NODE_SERVICE_TUNNEL:
+        return spawn(serve_tunnel);
     default:
         return -1;
     }
@@ -145,22 +149,25 @@ static int listen_on_forwards(struct pollfd *listeners, uint64_t *ports, struct 
 
 static int run(struct err *e)
 {
-    struct pollfd watched[1 + NODE_FORWARDS_MAX], *timer = watched, *listeners = watched + 1;
-    uint64_t ports[NODE_FORWARDS_MAX];
-    int link, forwards = listen_on_forwards(listeners, ports, e);
-    if (forwards < 0 || (link = open_port(e)) < 0)
+    struct pollfd watched[2 + NODE_FORWARDS_MAX], *timer = watched, *listeners = watched + 1;
+    uint64_t services[1 + NODE_FORWARDS_MAX] = {NODE_OUTSIDE_SERVICE};
+    int link, forwards = listen_on_forwards(listeners + 1, services + 1, e);
+    if (forwards < 0)
+        return -1;
+    listeners[0] = (struct pollfd){.fd = socket_listen("/run/hedge-node/outside.sock", e), .events = POLLIN};
+    if (listeners[0].fd < 0 || (link = open_port(e)) < 0)
         return -1;
     *timer = (struct pollfd){.fd = start_clock_timer(e), .events = POLLIN};
     if (timer->fd < 0)
         return -1;
 
     struct mux *mux = mux_new(link, MUX_INSIDE, (struct mux_handlers){connect_service, correct_clock, NULL});
-    while (mux_step(mux, watched, 1 + forwards, -1, e) == 0) {
+    while (mux_step(mux, watched, 2 + forwards, -1, e) == 0) {
         if (timer->revents)
             ask_time(mux, timer->fd);
-        for (int i = 0; i < forwards; i++)
+        for (int i = 0; i < 1 + forwards; i++)
             if (listeners[i].revents)
-                mux_accept(mux, listeners[i].fd, ports[i]);
+                mux_accept(mux, listeners[i].fd, services[i]);
     }
     mux_free(mux);
     return err_wrap(e, "link to zonectl");

@@ -5,3 +5,4 @@
 
 int serve_exec(struct wire *client, struct err *e);
 int serve_sync(struct wire *client, struct err *e);
+int serve_tunnel(struct wire *client, struct err *e);

@@ -9,7 +9,17 @@
 enum { NODE_FORWARDS_MAX = 16 };
 
 /* What the agent offers. The services that it asks for are the numbers of forwarded ports. */
-enum node_service { NODE_SERVICE_API, NODE_SERVICE_EXEC, NODE_SERVICE_SYNC, NODE_SERVICES };
+enum node_service {
+    NODE_SERVICE_API,
+    NODE_SERVICE_EXEC,
+    NODE_SERVICE_SYNC,
+    NODE_SERVICE_CRI,
+    NODE_SERVICE_TUNNEL,
+    NODE_SERVICES,
+};
+
+/* Asked for in place of a port: the one that the node's NODE_OUTSIDE_PORT names at that moment. */
+enum { NODE_OUTSIDE_SERVICE = 0 };
 
 /* The only note. The agent sends it, and the relay returns it with the time filled in. */
 struct node_clock_note {

@@ -1,5 +1,7 @@
 #include "daemon/image/intake.h"
 
+#include <stdio.h>
+
 #include "daemon/image/staging.h"
 #include "lib/message.h"
 #include "lib/text.h"
@@ -39,7 +41,7 @@ static Hedge__Image__Outcome *import(struct staging *staging, struct err *e)
     return staging_run_helper(staging, &request, e);
 }
 
-static int impose_name(Hedge__Image__Outcome *outcome, const char *name, struct err *e)
+static int impose_names(Hedge__Image__Outcome *outcome, const Hedge__V1__Naming *naming, struct err *e)
 {
     if (outcome->n_images > 1)
         return err_set(e, EINVAL, "the archive holds %zu images, so one tag cannot name them",
@@ -47,8 +49,9 @@ static int impose_name(Hedge__Image__Outcome *outcome, const char *name, struct 
     Hedge__Image__Contents *contents = outcome->images[0];
     while (contents->n_names)
         free(contents->names[--contents->n_names]);
-    contents->names = xreallocarray(contents->names, 1, sizeof *contents->names);
-    contents->names[contents->n_names++] = xstrdup(name);
+    contents->names = xreallocarray(contents->names, naming->n_names + 1, sizeof *contents->names);
+    for (; contents->n_names < naming->n_names; contents->n_names++)
+        contents->names[contents->n_names] = xstrdup(naming->names[contents->n_names]);
     return 0;
 }
 
@@ -90,14 +93,16 @@ static int unpack_unless_stored(struct staging *staging, struct arrival *arrival
     return claim_products(staging, contents->id, arrival->unpacked, e);
 }
 
-static int unpack_and_add(struct staging *staging, struct err *e)
+static int unpack_and_add(struct staging *staging, const Hedge__V1__Naming *naming, struct err *e)
 {
     const struct intake *intake = staging->intake;
+    if (naming && impose_names(intake->outcome, naming, e) < 0)
+        return -1;
     size_t count = intake->outcome->n_images;
     scoped_free struct arrival *arrivals = xcalloc(count, sizeof *arrivals);
     int result = 0;
     for (size_t i = 0; result >= 0 && i < count; i++) {
-        arrivals[i].contents = intake->outcome->images[i];
+        arrivals[i] = (struct arrival){.contents = intake->outcome->images[i], .naming = naming};
         result = unpack_unless_stored(staging, &arrivals[i], e);
     }
     if (result >= 0)
@@ -107,13 +112,30 @@ static int unpack_and_add(struct staging *staging, struct err *e)
     return result;
 }
 
+static int add_under_name(struct staging *staging, bool pulled, struct err *e)
+{
+    const struct intake *intake = staging->intake;
+    struct reference source;
+    if (reference_parse(intake->name, &source, e) < 0)
+        return -1;
+    snprintf(source.digest, sizeof source.digest, "%s", intake->outcome->source_digest);
+    struct reference_text repo_digest = reference_full(&source);
+    Hedge__V1__Naming naming = HEDGE__V1__NAMING__INIT;
+    naming.names = (char *[]){(char *)intake->name};
+    naming.n_names = 1;
+    naming.repo_digests = (char *[]){repo_digest.text};
+    naming.n_repo_digests = pulled;
+    return unpack_and_add(staging, &naming, e);
+}
+
 int intake_run(struct intake *intake, struct err *e)
 {
+    bool pulls = intake->archive_fd < 0;
     scoped(staging_remove) struct staging staging = {.fd = -1};
     if (staging_make(&staging, intake, e) == 0)
-        intake->outcome = intake->archive_fd < 0 ? pull(&staging, e) : import(&staging, e);
+        intake->outcome = pulls ? pull(&staging, e) : import(&staging, e);
     fd_close(&intake->archive_fd);
-    if (!intake->outcome || (intake->name && impose_name(intake->outcome, intake->name, e) < 0))
+    if (!intake->outcome)
         return -1;
-    return unpack_and_add(&staging, e);
+    return intake->name ? add_under_name(&staging, pulls, e) : unpack_and_add(&staging, intake->naming, e);
 }

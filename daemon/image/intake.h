@@ -7,8 +7,9 @@
 struct intake {
     struct store *store;
     const struct images_options *options;
-    const char *name; /* in full: what to pull, or what to call the imported image; else NULL */
-    int archive_fd;   /* -1 for a pull; closed by intake_run */
+    const char *name;          /* in full: what to pull, or what to call the imported image; else NULL */
+    Hedge__V1__Naming *naming; /* for an import without `name`, in place of the archive's names; or NULL */
+    int archive_fd;            /* -1 for a pull; closed by intake_run */
     Hedge__V1__Credentials *credentials; /* or NULL */
     bool builtin;
     int cancel_fd; /* becomes readable to end the work; or -1 */

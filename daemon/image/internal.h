@@ -10,6 +10,7 @@ struct images {
     struct mailbox *mailbox;
     TAILQ_HEAD(, transfer) transfers; /* running and waiting, oldest first */
     LIST_HEAD(, sweep) sweeps;
+    size_t export_count;
 };
 
 /* catalog.c */
@@ -26,6 +27,12 @@ Hedge__Image__Unpacked *catalog_unpacked(struct images *images, const char *id, 
 /* Appends the image to a list from catalog_new_list, or every image if `id` is NULL. */
 int catalog_describe(struct images *images, const char *id, Hedge__V1__ImageList *list, struct err *e);
 never_null Hedge__V1__ImageList *catalog_new_list(void);
+int catalog_measure(struct images *images, Hedge__V1__StoreUsage *usage, struct err *e);
+
+int naming_check(const Hedge__V1__Naming *naming, struct err *e);
+
+/* The names in turn, then the repo digests, then NULL. */
+const char *naming_at(const Hedge__V1__Naming *naming, size_t index);
 
 /* sweep.c */
 
@@ -35,6 +42,9 @@ bool sweep_is_deleting(const struct images *images, const char *id, int64_t unwa
 
 /* builtin.c */
 void builtin_import_all(struct images *images);
+
+/* export.c */
+void export_image(struct rpc_call *call, const void *request, void *images);
 
 /* transfer.c */
 void transfer_pull(struct rpc_call *call, const void *request, void *images);

@@ -170,3 +170,20 @@ struct reference_text reference_short(const struct reference *reference)
 {
     return with_version(reference_short_repository(reference).text, reference);
 }
+
+bool reference_is_full(const char *text)
+{
+    struct reference reference;
+    struct err ignored;
+    return reference_parse(text, &reference, &ignored) == 0 &&
+           text_equal(reference_full(&reference).text, text);
+}
+
+bool server_is_host(const char *server, const char *host)
+{
+    const char *scheme_end = strstr(server, "://"), *start = scheme_end ? scheme_end + strlen("://") : server;
+    scoped_free char *named = xstrndup(start, strcspn(start, "/"));
+    if (strcasecmp(named, "index." DOCKER_HUB) == 0 || strcasecmp(named, "registry-1." DOCKER_HUB) == 0)
+        return text_equal(host, DOCKER_HUB);
+    return strcasecmp(named, host) == 0;
+}

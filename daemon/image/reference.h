@@ -10,6 +10,7 @@ enum {
     DIGEST_SIZE = sizeof "sha256:" + DIGEST_HEX_LENGTH,
     REFERENCE_NAME_MAX = 255, /* host and repository together */
     REFERENCE_TAG_MAX = 128,
+    IMAGE_NAMES_MAX = 1024, /* that one call gives to an image */
 };
 
 struct reference {
@@ -35,6 +36,12 @@ struct reference_text reference_short(const struct reference *reference);
 
 /* "busybox": the short form without tag or digest. */
 struct reference_text reference_short_repository(const struct reference *reference);
+
+/* Whether `text` is a name as reference_full writes it. */
+bool reference_is_full(const char *text);
+
+/* Whether a login's server, such as "https://index.docker.io/v1/", is the registry `host`. */
+bool server_is_host(const char *server, const char *host);
 
 /* "sha256:" and 64 hexadecimal digits in lower case. */
 bool digest_is_valid(const char *text);

@@ -1,4 +1,4 @@
-/* The Images service. Its Pull and Import calls are in transfer.c. */
+/* The Images service. Its Pull and Import calls are in transfer.c, and Export in export.c. */
 #include "daemon/image/internal.h"
 #include "lib/message.h"
 
@@ -9,15 +9,34 @@ struct removal {
     Hedge__V1__ImageList *before; /* the one image, as it was */
 };
 
-static void list_images(struct rpc_call *call, const void *request, void *images)
+static int look_up(struct images *images, const char *reference, Hedge__V1__ImageList *list, struct err *e)
 {
-    (void)request;
+    struct match match;
+    if (catalog_match(images, reference, &match, e) == 0)
+        return catalog_describe(images, match.id, list, e);
+    return e->code == ENOENT || e->code == EINVAL ? 0 : -1;
+}
+
+static void list_images(struct rpc_call *call, const void *message, void *images)
+{
+    const char *reference = ((const Hedge__V1__ListImagesRequest *)message)->reference;
     struct err e;
     scoped_message Hedge__V1__ImageList *list = catalog_new_list();
-    if (catalog_describe(images, NULL, list, &e) < 0)
+    if ((*reference ? look_up(images, reference, list, &e) : catalog_describe(images, NULL, list, &e)) < 0)
         rpc_finish(call, &e);
     else
         rpc_reply(call, list);
+}
+
+static void measure_images(struct rpc_call *call, const void *request, void *images)
+{
+    (void)request;
+    struct err e;
+    Hedge__V1__StoreUsage usage = HEDGE__V1__STORE_USAGE__INIT;
+    if (catalog_measure(images, &usage, &e) < 0)
+        rpc_finish(call, &e);
+    else
+        rpc_reply(call, &usage);
 }
 
 static void removal_free(struct removal *removal)
@@ -90,7 +109,9 @@ void images_serve(struct images *images, struct rpc_server *server)
     static const struct rpc_method methods[] = {
         {"Pull", transfer_pull},
         {"Import", transfer_import},
+        {"Export", export_image},
         {"List", list_images},
+        {"Measure", measure_images},
         {"Remove", remove_image},
         {NULL, NULL},
     };

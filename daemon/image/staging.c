@@ -11,7 +11,7 @@
 #include "lib/message.h"
 #include "lib/text.h"
 
-enum { PROGRESS_TEXT_MAX = 512, NAMES_MAX = 1024 };
+enum { PROGRESS_TEXT_MAX = 512 };
 
 int staging_make(struct staging *staging, struct intake *intake, struct err *e)
 {
@@ -91,14 +91,10 @@ static bool contents_are_valid(const Hedge__Image__Contents *untrusted)
     for (size_t i = 0; (digest = contents_blob(untrusted, i)); i++)
         if (!digest_is_valid(digest))
             return false;
-    for (size_t i = 0; i < untrusted->n_names; i++) {
-        struct reference name;
-        struct err ignored;
-        if (reference_parse(untrusted->names[i], &name, &ignored) < 0 ||
-            !text_equal(reference_full(&name).text, untrusted->names[i]))
+    for (size_t i = 0; i < untrusted->n_names; i++)
+        if (!reference_is_full(untrusted->names[i]))
             return false;
-    }
-    return untrusted->n_layers <= IMAGE_LAYERS_MAX && untrusted->n_names <= NAMES_MAX;
+    return untrusted->n_layers <= IMAGE_LAYERS_MAX && untrusted->n_names <= IMAGE_NAMES_MAX;
 }
 
 static int malformed(struct err *e)
@@ -120,6 +116,8 @@ static int check_outcome(const Hedge__Image__Request *request, const Hedge__Imag
             return malformed(e);
     if (request->unpack)
         return untrusted->unpacked && digest_is_valid(untrusted->unpacked->disk_digest) ? 0 : malformed(e);
+    if (request->pull && !digest_is_valid(untrusted->source_digest))
+        return malformed(e);
     size_t most = request->pull ? 1 : ARCHIVE_IMAGES_MAX;
     return untrusted->n_images >= 1 && untrusted->n_images <= most ? 0 : malformed(e);
 }

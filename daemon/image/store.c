@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "lib/file.h"
 #include "lib/log.h"
@@ -21,6 +22,14 @@ static const char *const migrations[] = {
     "  PRIMARY KEY (digest, id));"
     "CREATE TABLE builtin_names (name TEXT PRIMARY KEY);"
     "CREATE TABLE builtin_archives (file TEXT PRIMARY KEY, stamp TEXT NOT NULL)",
+
+    "CREATE TABLE repo_digests (name TEXT PRIMARY KEY, id TEXT NOT NULL REFERENCES images ON DELETE CASCADE);"
+    "CREATE INDEX repo_digests_by_id ON repo_digests (id);"
+    "CREATE INDEX blobs_by_id ON blobs (id);"
+    "ALTER TABLE blobs ADD size INTEGER;"
+    "ALTER TABLE images ADD unpacked_size INTEGER;"
+    "ALTER TABLE names ADD named_at INTEGER NOT NULL DEFAULT 0;"
+    "UPDATE names SET named_at = (SELECT stored_at FROM images WHERE id = names.id) WHERE NOT builtin",
     NULL,
 };
 
@@ -58,6 +67,40 @@ static void collect_garbage(struct store *store)
     collect_in(store, store->unpacked_fd, "SELECT 1 FROM images WHERE id = ?");
 }
 
+static int64_t file_size(int directory, const char *name)
+{
+    struct stat status;
+    return fstatat(directory, name, &status, 0) == 0 ? status.st_size : 0;
+}
+
+static int measure_blob(sqlite3_stmt *row, void *context, struct err *e)
+{
+    const struct store *store = context;
+    scoped_free char *digest = xstrdup((const char *)sqlite3_column_text(row, 0));
+    return db_run(store->writer, e, "UPDATE blobs SET size = ? WHERE digest = ?",
+                  db_integer(file_size(store->blobs_fd, digest_hex(digest))), db_text(digest));
+}
+
+static int measure_products(sqlite3_stmt *row, void *context, struct err *e)
+{
+    const struct store *store = context;
+    scoped_free char *id = xstrdup((const char *)sqlite3_column_text(row, 0));
+    int64_t size = 0;
+    for (enum product product = 0; product < PRODUCT_COUNT; product++)
+        size += file_size(store->unpacked_fd, product_name(id, product).text);
+    return db_run(store->writer, e, "UPDATE images SET unpacked_size = ? WHERE id = ?", db_integer(size),
+                  db_text(id));
+}
+
+/* Sizes are recorded so that the event loop need not ask the disk. Format 1 had none. */
+static int measure_new_files(struct store *store, struct err *e)
+{
+    if (db_query(store->writer, measure_blob, store, e, "SELECT digest FROM blobs WHERE size IS NULL") < 0)
+        return -1;
+    return db_query(store->writer, measure_products, store, e,
+                    "SELECT id FROM images WHERE unpacked_size IS NULL");
+}
+
 static int open_subdirectory(const struct store *store, const char *name, struct err *e)
 {
     scoped_free char *path = xasprintf("%s/%s", store->directory, name);
@@ -82,7 +125,7 @@ int store_open(struct store *store, const char *state_directory, struct err *e)
     sqlite3_busy_timeout(store->reader, BUSY_TIMEOUT_MS);
     sqlite3_busy_timeout(store->writer, BUSY_TIMEOUT_MS);
     collect_garbage(store);
-    return 0;
+    return db_run(store->writer, e, "BEGIN") < 0 ? -1 : db_end(store->writer, measure_new_files(store, e), e);
 }
 
 static int is_stored(struct store *store, const char *id, struct err *e)
@@ -127,8 +170,8 @@ static int add_image(struct store *store, const struct arrival *arrival, int sta
     const char *digest = NULL;
     for (size_t i = 0; (digest = contents_blob(contents, i)); i++)
         if (keep_file(staging_fd, digest_hex(digest), store->blobs_fd, e) < 0 ||
-            db_run(store->writer, e, "INSERT OR IGNORE INTO blobs VALUES (?, ?)", db_text(digest),
-                   db_text(contents->id)) < 0)
+            db_run(store->writer, e, "INSERT OR IGNORE INTO blobs (digest, id) VALUES (?, ?)",
+                   db_text(digest), db_text(contents->id)) < 0)
             return -1;
     for (enum product product = 0; product < PRODUCT_COUNT; product++)
         if (product_exists(arrival->unpacked, product) &&
@@ -172,8 +215,8 @@ static int add_name(struct store *store, const char *name, const char *id, bool 
         return 0;
     char former[DIGEST_SIZE] = "";
     if (db_query(db, copy_id, former, e, "SELECT id FROM names WHERE name = ?", db_text(name)) < 0 ||
-        db_run(db, e, "INSERT OR REPLACE INTO names VALUES (?, ?, ?)", db_text(name), db_text(id),
-               db_integer(builtin)) < 0)
+        db_run(db, e, "INSERT OR REPLACE INTO names VALUES (?, ?, ?, ?)", db_text(name), db_text(id),
+               db_integer(builtin), db_integer(builtin ? 0 : realtime_ns())) < 0)
         return -1;
     return disown_if_nameless(store, former, e);
 }
@@ -189,6 +232,10 @@ static int add_arrival(struct store *store, const struct arrival *arrival, int s
     for (size_t i = 0; i < contents->n_names; i++)
         if (add_name(store, contents->names[i], contents->id, builtin, e) < 0)
             return -1;
+    for (size_t i = 0; arrival->naming && i < arrival->naming->n_repo_digests; i++)
+        if (db_run(store->writer, e, "INSERT OR REPLACE INTO repo_digests VALUES (?, ?)",
+                   db_text(arrival->naming->repo_digests[i]), db_text(contents->id)) < 0)
+            return -1;
     return builtin ? disown_if_nameless(store, contents->id, e) : 0;
 }
 
@@ -199,6 +246,8 @@ int store_add(struct store *store, const struct arrival *arrivals, size_t count,
     int result = db_run(locked->writer, e, "BEGIN");
     for (size_t i = 0; result >= 0 && i < count; i++)
         result = add_arrival(store, &arrivals[i], staging_fd, builtin, e);
+    if (result >= 0)
+        result = measure_new_files(store, e);
     if (result >= 0 && (fsync(store->blobs_fd) < 0 || fsync(store->unpacked_fd) < 0))
         result = err_sys(e, "sync %s", store->directory);
     if (db_end(store->writer, result, e) == 0)

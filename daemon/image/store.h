@@ -25,6 +25,7 @@ int store_lend(struct store *store, const Hedge__Image__Contents *contents, int 
 struct arrival {
     const Hedge__Image__Contents *contents;
     Hedge__Image__Unpacked *unpacked; /* NULL for an image that was found stored */
+    const Hedge__V1__Naming *naming;  /* for its repo digests; or NULL */
 };
 
 /* Takes in all of the staged images or none. An image that loses its last name becomes unwanted.

@@ -72,6 +72,7 @@ static void transfer_end(struct transfer *transfer, const struct err *failure)
     fd_close(&transfer->intake.archive_fd);
     fd_close(&transfer->intake.cancel_fd);
     message_free(transfer->intake.credentials);
+    message_free(transfer->intake.naming);
     message_free(transfer->intake.outcome);
     free(transfer);
     start_waiting_transfers(images);
@@ -261,7 +262,14 @@ void transfer_pull(struct rpc_call *call, const void *message, void *images)
 void transfer_import(struct rpc_call *call, const void *message, void *images)
 {
     const Hedge__V1__ImportRequest *request = message;
+    struct err e;
+    if (request->naming && naming_check(request->naming, &e) < 0) {
+        rpc_finish(call, &e);
+        return;
+    }
     struct transfer *transfer = transfer_new(images, call, false, request->tag);
+    if (transfer && request->naming)
+        transfer->intake.naming = message_copy(request->naming);
     if (transfer)
         on_piece(transfer, request);
     start_waiting_transfers(images);

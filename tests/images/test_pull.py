@@ -57,7 +57,8 @@ def test_refusals(trusting, registry):
     assert "is not trusted" in trusting.fails("pull", reference, env=registry.login())
 
 
-@pytest.mark.parametrize("place", ["hedge/certs.d/{}", "docker/certs.d/{}", "ssl/certs"])
+@pytest.mark.parametrize("place", ["hedge/certs.d/{}", "containerd/certs.d/{}", "docker/certs.d/{}",
+                                   "ssl/certs"])
 def test_host_name_and_trusted_roots(store, registry, place):
     registry.push(APP, "app")
     host, etc = f"registry.test:{registry.port}", store.directory / "etc"

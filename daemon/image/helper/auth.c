@@ -50,7 +50,8 @@ static bool has_identity_token(const struct registry *registry)
 static int denied(const struct registry *registry, struct err *e)
 {
     scoped_free char *host = url_host(registry->url);
-    if (has_password(registry) || has_identity_token(registry))
+    if (has_password(registry) || has_identity_token(registry) ||
+        (registry->credentials && *registry->credentials->registry_token))
         return err_set(e, EACCES,
                        "unauthorized: wrong user name, password or token for %s, or no access to %s", host,
                        registry->repository);
@@ -87,15 +88,20 @@ static void add_field(char **fields, const char *name, const char *value)
     curl_free(escaped);
 }
 
+bool token_is_valid(const char *token)
+{
+    const char *end = token;
+    while (isgraph((unsigned char)*end))
+        end++;
+    return end > token && !*end;
+}
+
 static int keep_token(char **kept, const struct http_body *body, struct err *e)
 {
     scoped_json json_t *answer = json_loadb(body->data ?: "", body->size, 0, NULL);
     const char *token =
         *json_text(answer, "token") ? json_text(answer, "token") : json_text(answer, "access_token");
-    const char *end = token;
-    while (isgraph((unsigned char)*end))
-        end++;
-    if (end == token || *end)
+    if (!token_is_valid(token))
         return err_set(e, EPROTO, "the registry's token service gave no valid token");
     free(*kept);
     *kept = xstrdup(token);

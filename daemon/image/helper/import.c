@@ -59,12 +59,15 @@ static Hedge__Image__Contents *follow_entry(Hedge__Image__Outcome *outcome, cons
     return chosen ? follow_entry(outcome, chosen, depth + 1, e) : NULL;
 }
 
-/* OCI's own annotation is often a bare tag, such as "latest", which names no repository. */
+/* OCI's own annotation is often a bare tag, such as "latest", which names no repository. containerd calls an
+ * image by its id too. */
 static const char *entry_name(const json_t *entry)
 {
     const json_t *annotations = json_field(entry, "annotations");
     const char *name = json_map_text(annotations, "io.containerd.image.name");
     const char *oci_name = json_map_text(annotations, "org.opencontainers.image.ref.name");
+    if (digest_is_valid(name))
+        return NULL;
     return *name ? name : strpbrk(oci_name, ":/") ? oci_name : NULL;
 }
 

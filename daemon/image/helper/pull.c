@@ -91,12 +91,18 @@ static json_t *fetch_document(struct registry *registry, const char *name, uint6
     return pointer_take(document);
 }
 
+struct digests {
+    struct digest source, manifest; /* the first document that was fetched, and the last */
+};
+
 static json_t *fetch_manifest(struct registry *registry, const char *name, uint64_t size, int depth,
-                              struct digest *digest, struct err *e)
+                              struct digests *digests, struct err *e)
 {
-    scoped_json json_t *document = fetch_document(registry, name, size, digest, e);
+    scoped_json json_t *document = fetch_document(registry, name, size, &digests->manifest, e);
     if (!document)
         err_prepend(e, "manifest %s", name);
+    else if (depth == 0)
+        digests->source = digests->manifest;
     if (!document_is_index(document))
         return pointer_take(document);
     if (depth == INDEX_DEPTH_MAX) {
@@ -107,7 +113,7 @@ static json_t *fetch_manifest(struct registry *registry, const char *name, uint6
     struct descriptor chosen;
     if (!entry || descriptor_parse(entry, &chosen, e) < 0)
         return NULL;
-    return fetch_manifest(registry, chosen.digest, chosen.size, depth + 1, digest, e);
+    return fetch_manifest(registry, chosen.digest, chosen.size, depth + 1, digests, e);
 }
 
 static int check_total_size(const json_t *manifest, uint64_t room, struct err *e)
@@ -136,13 +142,12 @@ static int fetch_blobs(struct registry *registry, const json_t *manifest, size_t
 }
 
 static Hedge__Image__Contents *pull_from(struct registry *registry, const char *name, uint64_t max_size,
-                                         struct err *e)
+                                         struct digests *digests, struct err *e)
 {
-    struct digest digest;
     report_progress(name, "Resolving", 0, 0);
-    scoped_json json_t *manifest = fetch_manifest(registry, name, 0, 0, &digest, e);
+    scoped_json json_t *manifest = fetch_manifest(registry, name, 0, 0, digests, e);
     scoped_message Hedge__Image__Contents *contents =
-        manifest ? manifest_contents(manifest, digest.text, e) : NULL;
+        manifest ? manifest_contents(manifest, digests->manifest.text, e) : NULL;
     int stored = contents ? report_wanted(contents, e) : -1;
     if (stored > 0)
         report_progress(name, "Up to date", 0, 0);
@@ -167,8 +172,11 @@ int pull_run(const Hedge__Image__Request *request, Hedge__Image__Outcome *outcom
     outcome->images = xcalloc(1, sizeof *outcome->images);
     outcome->n_images = 1;
     for (struct registry *source = sources.list;; source++) {
-        if ((outcome->images[0] = pull_from(source, name, request->max_size, e)))
+        struct digests digests = {0};
+        if ((outcome->images[0] = pull_from(source, name, request->max_size, &digests, e))) {
+            outcome->source_digest = xstrdup(digests.source.text);
             return 0;
+        }
         if (!source->is_mirror || e->code == ENOSPC)
             return -1;
         scoped_free char *host = url_host(source->url);

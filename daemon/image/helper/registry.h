@@ -32,5 +32,8 @@ int registry_sign_in(struct registry *registry, const struct http_response *resp
 /* Names the cause of an unsuccessful answer. EAGAIN is one that may pass. */
 int registry_refusal(const struct registry *registry, const struct http_response *response, struct err *e);
 
+/* Whether it can stand in a header. */
+bool token_is_valid(const char *token);
+
 /* The value of a parameter of a WWW-Authenticate challenge, or NULL. The caller frees it. */
 char *challenge_parameter(const char *challenge, const char *name);

@@ -46,7 +46,8 @@ static int trust_host(struct http *http, const Hedge__Image__Pull *pull, const c
 {
     const char *ca_file = settings_for(pull, host)->ca_file;
     if ((*ca_file && trust_file(http, ca_file, e) < 0) ||
-        trust_directory(http, "/etc/hedge/certs.d", host, e) < 0)
+        trust_directory(http, "/etc/hedge/certs.d", host, e) < 0 ||
+        trust_directory(http, "/etc/containerd/certs.d", host, e) < 0)
         return -1;
     return trust_directory(http, "/etc/docker/certs.d", host, e);
 }
@@ -77,6 +78,10 @@ static int prepare_origin(struct registry *origin, const Hedge__Image__Pull *pul
 {
     bool plain = settings_for(pull, host)->plain_http;
     origin->credentials = pull->credentials;
+    const char *token = pull->credentials ? pull->credentials->registry_token : "";
+    if (*token && !token_is_valid(token))
+        return err_set(e, EINVAL, "the registry token has a space or a control character");
+    origin->token = *token ? xstrdup(token) : NULL;
     origin->url =
         xasprintf("%s://%s", plain ? "http" : "https", text_equal(host, DOCKER_HUB) ? DOCKER_HUB_API : host);
     origin->may_lack_tls = !plain && url_is_loopback(origin->url);

@@ -1,0 +1,1 @@
+CRI_LIBS += -lresolv

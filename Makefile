@@ -4,12 +4,13 @@ include tools/build/rules.mk
 include $(sort $(wildcard */module.mk)) $(sort $(wildcard */*/module.mk))
 include tools/build/stage.mk tools/build/lint.mk
 
-.PHONY: all built run test test-unit test-images test-e2e soak bench lint format clean help
+.PHONY: all built run cluster cluster-down test test-unit test-images test-e2e soak bench lint format clean help
 .PHONY: built-for-tests sync as-root packages test-packages unit-tests
 
 # What is built depends on packages, so they are installed first and make starts afresh.
 PARALLEL_MAKE = $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 PYTEST = HEDGE_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -m pytest $(PYTEST_ARGS)
+CLUSTER = HEDGE_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -m tools.cluster
 
 ## Build everything that a node needs
 all: packages
@@ -20,6 +21,18 @@ built: $(PROGRAMS) $(STAGED) node-image
 ## Build, boot a node and run a container in a zone
 run: all
 	@tools/build/first-run $(BUILD)/bin/zonectl
+
+## Build, boot a node and run Kubernetes on it; build/cluster/kubectl talks to it
+cluster:
+	@tools/build/install-packages $(sort $(PACKAGES) $(CLUSTER_PACKAGES))
+	+@$(PARALLEL_MAKE) built $(CLUSTER_INPUTS)
+	@$(BUILD)/bin/zonectl node up $(NODE_OPTIONS)
+	@$(CLUSTER) up
+
+## Stop Kubernetes and delete its pods and state; the node stays up
+cluster-down:
+	@tools/build/install-packages $(CLUSTER_PACKAGES)
+	@$(CLUSTER) down
 
 ## Rebuild, and restart the daemons of the running node
 sync: all
@@ -54,7 +67,7 @@ bench: built-for-tests
 	@HEDGE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests /usr/bin/python3 -m bench $(BENCH)
 
 built-for-tests: test-packages
-	+@$(PARALLEL_MAKE) built $(E2E_INPUTS) $(BENCH_INPUTS)
+	+@$(PARALLEL_MAKE) built $(E2E_INPUTS) $(BENCH_INPUTS) $(CLUSTER_INPUTS)
 
 as-root:
 	@[ "$$(id -u)" = 0 ] || { echo "These tests make images with files of many owners: run them as root."; exit 1; }

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from support.cluster import KUBELET_SETTINGS, Cluster
 from support.node import Node, temporary_node, wait_for
 
 # All that a zone can hold in the root zone and in Xen.
@@ -30,6 +31,26 @@ def holdings(node):
     return sorted(node.sh(HOLDINGS).stdout.decode().splitlines())
 
 
+def assert_holdings(node, expected):
+    # The kernel frees a few things after the call that released them has returned.
+    try:
+        wait_for(lambda: holdings(node) == expected, "the node to be as it was", deadline=30)
+    except AssertionError:
+        assert holdings(node) == expected
+
+
+def pytest_collection_modifyitems(items):
+    """The cluster starts once, and slows all else down, so its tests come last."""
+    items.sort(key=lambda item: item.path.name.startswith("test_kube_"))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.failed and report.when != "teardown" and "cluster" in item.funcargs:
+        report.sections += item.funcargs["cluster"].evidence()
+
+
 @pytest.fixture(scope="session")
 def node():
     """HEDGE_TEST_NODE=NAME:PORT uses a node that is up with --offline --forward PORT, and leaves it up."""
@@ -44,21 +65,51 @@ def node():
 @pytest.fixture(scope="session")
 def assert_nothing_held(node):
     at_rest = holdings(node)
-
-    def check():
-        # The kernel frees a few things after the call that released them has returned.
-        try:
-            wait_for(lambda: holdings(node) == at_rest, "the node to be as it was", deadline=30)
-        except AssertionError:
-            assert holdings(node) == at_rest
-    return check
+    return lambda: assert_holdings(node, at_rest)
 
 
 @pytest.fixture(autouse=True)
-def no_leaks(node, assert_nothing_held):
+def no_leaks(request, node, assert_nothing_held):
     yield
-    node.remove_zones()
+    if "cluster" not in request.fixturenames:
+        node.remove_zones()
+        assert_nothing_held()
+
+
+@pytest.fixture(scope="session")
+def cluster(node, assert_nothing_held):
+    """For test_kube_*.py. kubelet takes a minute to remove a pod, so leaks are looked for once, at the end."""
+    made = Cluster(node)
+    borrowed = "HEDGE_TEST_NODE" in os.environ
+    if made.local.directory.exists():
+        made.local.down(keep_programs=True)
+    try:
+        made.local.up(KUBELET_SETTINGS)
+        without_pods = holdings(node)
+        yield made
+        if borrowed:
+            made.local.root_zone.remove_pods()
+        else:
+            with made.cri() as cri:
+                wait_for(lambda: not cri.call("ListPodSandbox")["items"], "kubelet to remove its pods")
+        assert_holdings(node, without_pods)
+    finally:
+        made.local.down(keep_programs=borrowed)
     assert_nothing_held()
+
+
+@pytest.fixture
+def kube(cluster):
+    """A namespace for one test."""
+    with cluster.namespace() as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def module_kube(cluster):
+    """A namespace for the pods that a file's tests share."""
+    with cluster.namespace() as made:
+        yield made
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ lint: test-packages
 	@clang-format --dry-run -Werror $(C_FILES)
 	+@$(PARALLEL_MAKE) tidy
 	shellcheck -x $(sort $(SHELL_FILES))
-	/usr/bin/python3 -m flake8 bench tests
-	MYPYPATH=tests /usr/bin/python3 -m mypy --strict --cache-dir $(BUILD)/mypy -p bench
+	/usr/bin/python3 -m flake8 bench tests tools
+	MYPYPATH=tests /usr/bin/python3 -m mypy --strict --cache-dir $(BUILD)/mypy -p bench -p tools.cluster
 
 tidy: $(TIDY_STAMPS)
 

@@ -7,6 +7,7 @@
 #include "daemon/job.h"
 #include "daemon/life.h"
 #include "daemon/lookup.h"
+#include "daemon/network/network.h"
 #include "daemon/process.h"
 #include "daemon/records.h"
 #include "lib/db.h"
@@ -72,6 +73,8 @@ static struct zone *new_zone(struct zoned *zoned, const Hedge__V1__RunRequest *r
     info.memory_bytes = request->memory_bytes ?: settings->zones.memory;
     info.cpu_millis = request->cpu_millis ?: (uint32_t)settings->zones.cpus * 1000;
     info.kernel = *request->kernel ? request->kernel : settings->zones.kernel;
+    info.hostname = info.name;
+    info.network = request->network;
     info.auto_remove = request->auto_remove;
     info.created_at = realtime_ns();
 
@@ -82,7 +85,8 @@ static struct zone *new_zone(struct zoned *zoned, const Hedge__V1__RunRequest *r
         err_record(e, EEXIST, "the name %s is already in use by zone %s", info.name, namesake->info->id);
         return NULL;
     }
-    if (check_zone_size(zoned, &info, e) < 0 || choose_uid(zoned, &uid, e) < 0)
+    if (network_check(info.network, e) < 0 || check_zone_size(zoned, &info, e) < 0 ||
+        choose_uid(zoned, &uid, e) < 0)
         return NULL;
     if (images_find_kernel(zoned->images, info.kernel, &kernel, e) < 0) {
         /* In a registry, our kernel's name is somebody else's. */
@@ -112,6 +116,8 @@ static int check_joining(struct zone *zone, const Hedge__V1__RunRequest *request
                        info->state == ZONE_STATE(UNRESPONSIVE) ? "unresponsive" : "not running");
     if (*request->kernel)
         return err_set(e, EINVAL, "a container cannot choose the kernel of a zone that already runs");
+    if (request->network)
+        return err_set(e, EINVAL, "a container cannot choose the network of a zone that already runs");
     if (lookup_in_zone(zone, request->name))
         return err_set(e, EEXIST, "the name %s is already in use in zone %s", request->name, info->name);
     if (request->memory_bytes &&

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "daemon/disk/scratch.h"
+#include "daemon/network/network.h"
 #include "daemon/warden-process.h"
 #include "daemon/warden/log.h"
 #include "lib/file.h"
@@ -143,7 +144,8 @@ int job_tear_down(const struct zone *zone, struct job *job, struct err *e)
     int result = warden_process_end(zone, e);
     /* In this order the kernel takes the disks apart while Xen frees the memory. */
     result |= disks_remove(zone->info->id, e);
-    result |= xen_destroy_domain(zone->zoned->xen, &zone->uuid, e);
+    /* Its addresses must not go to another zone while it may still use them. */
+    result |= xen_destroy_domain(zone->zoned->xen, &zone->uuid, e) < 0 ? -1 : network_release(zone, e);
     result |= disks_wait_removed(zone->info->id, e);
     result |= tree_remove(scratch, e);
     return result | tree_remove(zone->socket_path, e);

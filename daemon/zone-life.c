@@ -7,6 +7,7 @@
 #include "daemon/job.h"
 #include "daemon/life.h"
 #include "daemon/liveness.h"
+#include "daemon/network/network.h"
 #include "daemon/process.h"
 #include "daemon/records.h"
 #include "daemon/warden-link.h"
@@ -118,7 +119,11 @@ static void configure(struct zone *zone)
         abort();
     Hedge__Idm__Extent addons = extent_for_zone(zone->addons_extent);
     Hedge__Idm__Configure request = HEDGE__IDM__CONFIGURE__INIT;
-    request.hostname = zone->info->name;
+    scoped_free char *resolver = network_resolver_text(zone), *hosts = network_hosts_text(zone);
+    request.hostname = zone->info->hostname;
+    request.resolver = message_bytes(resolver);
+    request.hosts = message_bytes(hosts);
+    request.sysctls = zone->info->sysctls, request.n_sysctls = zone->info->n_sysctls;
     request.entropy = (ProtobufCBinaryData){sizeof entropy, entropy};
     request.realtime_ns = realtime_ns();
     request.heartbeat_ms = zone->heartbeat_ms;
@@ -134,10 +139,15 @@ static void advance_start(struct zone *zone)
         job_start(zone, NULL, job_build_domain, on_built);
     else if (!zone->working && !zone->has_disks)
         job_start(zone, NULL, job_create_disks, on_disks_created);
-    if (zone->warden.link != LINK_STATE(UP) || zone->configured || zone->configure_call || zone->pause)
+    bool has_network = network_advance(zone);
+    if (zone->info->state != ZONE_STATE(STARTING) || zone->warden.link != LINK_STATE(UP))
         return;
     if (zone->info->n_start_phases == 1)
         zone_end_phase(zone, "boot");
+    if (!has_network || zone->configured || zone->configure_call || zone->pause)
+        return;
+    if (zone->info->network && zone->info->n_start_phases == 2)
+        zone_end_phase(zone, "network");
     configure(zone);
 }
 
@@ -222,6 +232,8 @@ static void on_torn_down(struct job *job, const struct err *failure)
     zone->info->domain = 0;
     if (is_stuck(zone, failure))
         return;
+    while (zone->info->n_addresses)
+        free(zone->info->addresses[--zone->info->n_addresses]);
     if (zone->wants_last_words)
         console_add_last_words(zone);
     struct container *container = NULL;
@@ -274,6 +286,8 @@ void zone_advance(struct zone *zone)
 {
     if (zone->info->state < ZONE_STATE(STOPPING))
         advance_running(zone);
+    if (zone->info->state == ZONE_STATE(STOPPING))
+        network_abandon(zone);
     if (zone->working || zone->pause)
         return;
     if (zone->info->state == ZONE_STATE(STOPPING) && drain(zone)) {

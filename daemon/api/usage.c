@@ -26,8 +26,11 @@ static Hedge__V1__ZoneUsage *describe(struct zone *zone, const struct xen_domain
     Hedge__V1__ContainerUsage rows[ZONE_CONTAINERS_MAX], *pointers[ZONE_CONTAINERS_MAX];
     const Hedge__Idm__Heartbeat *heard = zone->warden.usage;
     usage.reported_containers = pointers;
-    if (heard)
+    if (heard) {
         usage.reported_memory_used = heard->memory_total - MIN(heard->memory_available, heard->memory_total);
+        usage.reported_at = heard->heard_at;
+        usage.reported_traffic = heard->traffic;
+    }
     for (size_t i = 0; heard && i < MIN(heard->n_containers, ZONE_CONTAINERS_MAX); i++) {
         const Hedge__Idm__ContainerUsage *reported = heard->containers[i];
         const struct container *container = container_by_number(zone, reported->container);
@@ -39,6 +42,7 @@ static Hedge__V1__ZoneUsage *describe(struct zone *zone, const struct xen_domain
         row->cpu_ns = reported->cpu_ns;
         row->memory_bytes = reported->memory_bytes;
         row->processes = reported->processes;
+        row->figures = reported->figures;
     }
     return message_copy(&usage);
 }

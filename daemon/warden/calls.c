@@ -29,19 +29,28 @@ void call_fail(struct connection *c, const char *reason)
     end_call(c);
 }
 
-static bool is_expected(const struct connection *c, Hedge__Idm__FromZone__KindCase kind)
+static bool is_expected(const struct connection *c, const Hedge__Idm__FromZone *message)
 {
-    switch (kind) {
+    bool exec = c->request == HEDGE__IDM__TO_ZONE__KIND_EXEC;
+    bool dial = c->request == HEDGE__IDM__TO_ZONE__KIND_DIAL;
+    bool read = c->request == HEDGE__IDM__TO_ZONE__KIND_READ_FILE;
+    switch (message->kind_case) {
     case HEDGE__IDM__FROM_ZONE__KIND_FAILURE:
         return true;
     case HEDGE__IDM__FROM_ZONE__KIND_DONE:
-        return c->request != HEDGE__IDM__TO_ZONE__KIND_EXEC;
+        return dial || read ? c->stage == CALL_OUTPUT_ENDED : !exec;
     case HEDGE__IDM__FROM_ZONE__KIND_EXEC_STARTED:
-        return c->request == HEDGE__IDM__TO_ZONE__KIND_EXEC && c->stage == CALL_ASKED;
+        return exec && c->stage == CALL_ASKED;
+    case HEDGE__IDM__FROM_ZONE__KIND_CONNECTED:
+        return dial && c->stage == CALL_ASKED;
     case HEDGE__IDM__FROM_ZONE__KIND_OUTPUT:
+        return read ? c->stage == CALL_ASKED && message->output.len <= c->read_limit
+                    : c->stage == CALL_RUNNING;
+    case HEDGE__IDM__FROM_ZONE__KIND_OUTPUT_END:
+        return dial && c->stage == CALL_RUNNING;
     case HEDGE__IDM__FROM_ZONE__KIND_ERROR_OUTPUT:
     case HEDGE__IDM__FROM_ZONE__KIND_EXIT:
-        return c->stage == CALL_RUNNING;
+        return exec && c->stage == CALL_RUNNING;
     default:
         return false;
     }
@@ -59,6 +68,8 @@ static void forward(struct connection *c, const Hedge__Idm__FromZone *message)
     switch (message->kind_case) {
     case HEDGE__IDM__FROM_ZONE__KIND_OUTPUT:
         answer.output = message->output;
+        if (c->request == HEDGE__IDM__TO_ZONE__KIND_READ_FILE)
+            c->stage = CALL_OUTPUT_ENDED;
         break;
     case HEDGE__IDM__FROM_ZONE__KIND_ERROR_OUTPUT:
         answer.error_output = message->error_output;
@@ -66,6 +77,14 @@ static void forward(struct connection *c, const Hedge__Idm__FromZone *message)
     case HEDGE__IDM__FROM_ZONE__KIND_EXEC_STARTED:
         answer.exec_started = &empty;
         c->stage = CALL_RUNNING;
+        break;
+    case HEDGE__IDM__FROM_ZONE__KIND_CONNECTED:
+        answer.connected = &empty;
+        c->stage = CALL_RUNNING;
+        break;
+    case HEDGE__IDM__FROM_ZONE__KIND_OUTPUT_END:
+        answer.output_end = &empty;
+        c->stage = CALL_OUTPUT_ENDED;
         break;
     case HEDGE__IDM__FROM_ZONE__KIND_FAILURE:
         failure.kind = message->failure->kind;
@@ -97,7 +116,7 @@ static int received(void *self, const struct idm_message *untrusted_message, str
     scoped_message Hedge__Idm__FromZone *message = check_message(untrusted_message, e);
     if (!message)
         return -1;
-    if (!is_expected(c, message->kind_case))
+    if (!is_expected(c, message))
         return check_refuse_kind(message, "in answer to a call", e);
     warden_note_bulk(c->warden);
     forward(c, message);
@@ -133,14 +152,23 @@ static void begin(struct connection *c, const Hedge__Idm__ToZone *request)
     c->request = request->kind_case;
     if (request->kind_case == HEDGE__IDM__TO_ZONE__KIND_START)
         w->highest_container = MAX(w->highest_container, request->start->container);
+    if (request->kind_case == HEDGE__IDM__TO_ZONE__KIND_READ_FILE)
+        c->read_limit = request->read_file->last_bytes;
+}
+
+static bool may_follow(const struct connection *c, const Hedge__Idm__ToZone *request)
+{
+    if (c->request == HEDGE__IDM__TO_ZONE__KIND_DIAL)
+        return request->kind_case == HEDGE__IDM__TO_ZONE__KIND_INPUT ||
+               request->kind_case == HEDGE__IDM__TO_ZONE__KIND_INPUT_END;
+    return is_follow_up(request) &&
+           (c->request == HEDGE__IDM__TO_ZONE__KIND_EXEC || c->request == HEDGE__IDM__TO_ZONE__KIND_ATTACH);
 }
 
 int call_take(struct connection *c, const Hedge__Idm__ToZone *request, struct err *e)
 {
     bool is_first = c->state == PEER_NEW;
-    bool takes_more =
-        c->request == HEDGE__IDM__TO_ZONE__KIND_EXEC || c->request == HEDGE__IDM__TO_ZONE__KIND_ATTACH;
-    if (is_first ? is_follow_up(request) : !takes_more || !is_follow_up(request))
+    if (is_first ? is_follow_up(request) : !may_follow(c, request))
         return err_set(e, EPROTO, "a message of kind %d is out of place in a call", (int)request->kind_case);
     if (is_first)
         begin(c, request);

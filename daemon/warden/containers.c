@@ -20,7 +20,7 @@ struct container {
     uint32_t number;
     struct log_writer *log;
     struct idm_stream *stream;
-    bool failing, held, hold_orphaned;
+    bool failing, hold_lapses, hold_orphaned;
 };
 
 static int discard(void *self, const struct idm_message *message, struct err *e)
@@ -196,14 +196,14 @@ static void retry(struct container *container)
     container->warden->busy = true;
 }
 
-void containers_hold(struct warden *w, uint32_t number, uint64_t segment)
+void containers_hold(struct warden *w, uint32_t number, uint64_t segment, bool lasting)
 {
     struct err e;
     struct container *container = number == LOG_CONSOLE ? NULL : find_or_open(w, number, &e);
     if (!container)
         return;
     log_writer_hold(container->log, segment);
-    container->held = segment != LOG_NO_HOLD;
+    container->hold_lapses = segment != LOG_NO_HOLD && !lasting;
     container->hold_orphaned = false;
     retry(container);
 }
@@ -212,7 +212,7 @@ void containers_orphan_holds(struct warden *w)
 {
     struct container *container;
     LIST_FOREACH (container, &w->containers, next)
-        if ((container->hold_orphaned = container->held))
+        if ((container->hold_orphaned = container->hold_lapses))
             w->release_at = w->now + HOLD_GRACE_NS;
 }
 
@@ -221,7 +221,7 @@ void containers_release_orphaned(struct warden *w)
     struct container *container;
     LIST_FOREACH (container, &w->containers, next)
         if (container->hold_orphaned)
-            containers_hold(w, container->number, LOG_NO_HOLD);
+            containers_hold(w, container->number, LOG_NO_HOLD, false);
 }
 
 void containers_retry(struct warden *w)

@@ -17,15 +17,17 @@ static void take_control(struct connection *c, const Hedge__Warden__Control *con
 
 static void send_usage(struct connection *c)
 {
-    const struct report *report = &c->warden->report;
+    struct report *report = &c->warden->report;
     scoped_free Hedge__Idm__ContainerUsage **list = xcalloc(report->usage_count, sizeof *list);
     Hedge__Idm__Heartbeat usage = HEDGE__IDM__HEARTBEAT__INIT;
     usage.memory_total = report->memory_total;
     usage.memory_available = report->memory_available;
+    usage.heard_at = report->usage_time;
+    usage.traffic = report->has_traffic ? &report->traffic : NULL;
     usage.containers = list;
     for (size_t i = 0; i < report->usage_count; i++)
-        if (containers_know(c->warden, report->usage[i].container))
-            list[usage.n_containers++] = &report->usage[i];
+        if (containers_know(c->warden, report->usage[i].usage.container))
+            list[usage.n_containers++] = &report->usage[i].usage;
     Hedge__Warden__FromWarden message = HEDGE__WARDEN__FROM_WARDEN__INIT;
     message.kind_case = HEDGE__WARDEN__FROM_WARDEN__KIND_USAGE;
     message.usage = &usage;
@@ -43,7 +45,8 @@ int control_take(struct connection *c, const Hedge__Warden__ToWarden *request, s
         break;
     case HEDGE__WARDEN__TO_WARDEN__KIND_HOLD:
         containers_hold(w, request->hold->container,
-                        request->hold->release ? LOG_NO_HOLD : request->hold->segment);
+                        request->hold->release ? LOG_NO_HOLD : request->hold->segment,
+                        request->hold->lasting);
         break;
     case HEDGE__WARDEN__TO_WARDEN__KIND_GET_USAGE:
         send_usage(c);

@@ -32,21 +32,46 @@ void report_judge_silence(struct warden *w)
     w->report.silent = w->status_due = true;
 }
 
+static void take_container(struct reported_container *to, const Hedge__Idm__ContainerUsage *from)
+{
+    hedge__idm__container_usage__init(&to->usage);
+    to->usage.container = from->container;
+    to->usage.cpu_ns = from->cpu_ns;
+    to->usage.memory_bytes = from->memory_bytes;
+    to->usage.processes = from->processes;
+    if (!from->figures)
+        return;
+    to->usage.figures = &to->figures;
+    hedge__v1__container_figures__init(&to->figures);
+    to->figures.working_set_bytes = from->figures->working_set_bytes;
+    to->figures.anonymous_bytes = from->figures->anonymous_bytes;
+    to->figures.page_faults = from->figures->page_faults;
+    to->figures.major_page_faults = from->figures->major_page_faults;
+    to->figures.written_bytes = from->figures->written_bytes;
+    to->figures.written_files = from->figures->written_files;
+}
+
+static void take_traffic(Hedge__V1__Traffic *to, const Hedge__V1__Traffic *from)
+{
+    hedge__v1__traffic__init(to);
+    to->received_bytes = from->received_bytes;
+    to->receive_errors = from->receive_errors;
+    to->sent_bytes = from->sent_bytes;
+    to->send_errors = from->send_errors;
+}
+
 static void take_heartbeat(struct report *report, const Hedge__Idm__Heartbeat *heartbeat)
 {
     report->memory_total = heartbeat->memory_total;
     report->memory_available = heartbeat->memory_available;
+    report->usage_time = realtime_ns();
     report->usage = xreallocarray(report->usage, heartbeat->n_containers, sizeof *report->usage);
     report->usage_count = heartbeat->n_containers;
-    for (size_t i = 0; i < heartbeat->n_containers; i++) {
-        const Hedge__Idm__ContainerUsage *from = heartbeat->containers[i];
-        Hedge__Idm__ContainerUsage *to = &report->usage[i];
-        hedge__idm__container_usage__init(to);
-        to->container = from->container;
-        to->cpu_ns = from->cpu_ns;
-        to->memory_bytes = from->memory_bytes;
-        to->processes = from->processes;
-    }
+    for (size_t i = 0; i < heartbeat->n_containers; i++)
+        take_container(&report->usage[i], heartbeat->containers[i]);
+    report->has_traffic = heartbeat->traffic != NULL;
+    if (heartbeat->traffic)
+        take_traffic(&report->traffic, heartbeat->traffic);
     report_heard(report->warden);
 }
 

@@ -27,6 +27,11 @@ struct receiver {
 
 enum { EVENTS_KEPT = 32 };
 
+struct reported_container {
+    Hedge__Idm__ContainerUsage usage;
+    Hedge__V1__ContainerFigures figures;
+};
+
 /* What the zone's report stream has said. */
 struct report {
     struct receiver receiver;
@@ -34,9 +39,11 @@ struct report {
     uint64_t silence_ns, heard_at;
     unsigned grace_turns;
     bool silent;
-    Hedge__Idm__ContainerUsage *usage;
+    struct reported_container *usage;
     size_t usage_count;
-    uint64_t memory_total, memory_available;
+    uint64_t memory_total, memory_available, usage_time;
+    bool has_traffic;
+    Hedge__V1__Traffic traffic;
     Hedge__Idm__Event events[EVENTS_KEPT];
     size_t event_count;
     uint64_t events_paid_until;
@@ -88,7 +95,7 @@ struct warden {
     struct console console;
 };
 
-enum call_stage { CALL_ASKED, CALL_RUNNING };
+enum call_stage { CALL_ASKED, CALL_RUNNING, CALL_OUTPUT_ENDED };
 
 /* One from zoned. */
 struct connection {
@@ -101,6 +108,7 @@ struct connection {
     struct idm_stream *stream; /* exactly while PEER_CALL */
     Hedge__Idm__ToZone__KindCase request;
     enum call_stage stage;
+    uint32_t read_limit; /* of a read_file */
 };
 
 /* warden.c */
@@ -130,7 +138,7 @@ void call_fail(struct connection *c, const char *reason);
 /* containers.c */
 void containers_recover(struct warden *w);
 int containers_accept(struct warden *w, struct idm_stream *stream, struct err *e);
-void containers_hold(struct warden *w, uint32_t number, uint64_t segment);
+void containers_hold(struct warden *w, uint32_t number, uint64_t segment, bool lasting);
 void containers_orphan_holds(struct warden *w);
 void containers_release_orphaned(struct warden *w);
 void containers_retry(struct warden *w);

@@ -78,7 +78,7 @@ def no_leaks(request, node, assert_nothing_held):
 
 @pytest.fixture(scope="session")
 def cluster(node, assert_nothing_held):
-    """For test_kube_*.py. kubelet takes a minute to remove a pod, so leaks are looked for once, at the end."""
+    """For test_kube_*.py. kubelet takes a minute to remove a pod, so leaks are sought once, at the end."""
     made = Cluster(node)
     borrowed = "HEDGE_TEST_NODE" in os.environ
     if made.local.directory.exists():

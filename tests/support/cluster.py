@@ -110,8 +110,9 @@ class Namespace:
 
     def wait_event(self, name, text):
         """Returns the message of that pod's first event that has the text."""
-        return self.watch("events", f"--field-selector=involvedObject.name={name}",
-                          lambda seen: text in seen["message"], f"an event of {name} with {text!r}")["message"]
+        event = self.watch("events", f"--field-selector=involvedObject.name={name}",
+                           lambda seen: text in seen["message"], f"an event of {name} with {text!r}")
+        return event["message"]
 
     @staticmethod
     def _split(resource):

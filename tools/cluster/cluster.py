@@ -51,9 +51,9 @@ class LocalCluster:
             self.root_zone.install_programs()
             self.root_zone.set_up(node_files(self.directory, kubelet_settings))
             self.control_plane.finish()
-            boot = self.root_zone.sh("systemctl start kubelet kube-proxy; cat /proc/sys/kernel/random/boot_id")
+            self.root_zone.sh("systemctl start kubelet kube-proxy")
             self.apply(HERE / "plumbing.yaml", HERE / "runtime-classes.yaml")
-            self._wait_for_node(boot.strip())
+            self._wait_for_node()
 
     def down(self, keep_programs: bool = False) -> bool:
         """Returns whether the node was up, so that it could be cleaned too."""
@@ -88,7 +88,8 @@ class LocalCluster:
                                 f'KUBECACHEDIR={directory}/cache exec {program} "$@"\n')
         self.kubectl.chmod(0o700)
 
-    def _wait_for_node(self, boot: str) -> None:
+    def _wait_for_node(self) -> None:
+        boot = self.root_zone.sh("cat /proc/sys/kernel/random/boot_id").strip()
         node = f"node/{NODE_NAME}"
         try:
             self.wait(node, "create")

@@ -43,7 +43,8 @@ def make_credentials(directory: Path) -> None:
         extensions = ["extendedKeyUsage=clientAuth"]
         if serves:
             extensions = ["extendedKeyUsage=clientAuth,serverAuth", f"subjectAltName={serves}"]
-        _certify(directory, name, subject, extensions, "-CA", f"{authority}.crt", "-CAkey", f"{authority}.key")
+        _certify(directory, name, subject, extensions,
+                 "-CA", f"{authority}.crt", "-CAkey", f"{authority}.key")
     run("openssl", "ecparam", "-name", "prime256v1", "-genkey", "-noout", "-out", made_last)
 
 

@@ -45,7 +45,7 @@ class RootZone:
                             f"touch -d @{changed} {target}.new; mv {target}.new {target}", stdin=program)
 
     def set_up(self, files: Mapping[str, bytes] = {}) -> None:
-        """Installs root-zone/ with these further files, and starts containerd. Restarts nothing needlessly."""
+        """Installs root-zone/ with these further files, and starts containerd. It can be repeated."""
         archive = _pack({**files, "pause.tar": (BUILD / "cluster/pause.tar").read_bytes()})
         stamp = f"/run/hedge-cluster.{hashlib.sha256(archive).hexdigest()[:16]}.installed"
         self.sh(f"if [ -e {stamp} ]; then exec systemctl start containerd kube-api.socket; fi\n"
@@ -67,7 +67,9 @@ class RootZone:
     def tear_down(self, keep_programs: bool = False) -> None:
         self.outside_port.unlink(missing_ok=True)
         self.remove_pods()
-        self.sh(f"[ ! -e {HOME}/tear-down ] || {HOME}/tear-down\n" + ("" if keep_programs else f"rm -rf {HOME}"))
+        self.sh(f"[ ! -e {HOME}/tear-down ] || {HOME}/tear-down")
+        if not keep_programs:
+            self.sh(f"rm -rf {HOME}")
 
 
 def node_files(credentials: Path, kubelet_settings: Mapping[str, Any]) -> dict[str, bytes]:

@@ -20,7 +20,26 @@ struct cri {
 
     sqlite3 *db;
     TAILQ_HEAD(, pod) pods; /* those in zones, oldest first */
+    LIST_HEAD(, waiter) waiters;
+    LIST_HEAD(, subscriber) subscribers;
+
+    /* tracker.c */
+    struct rpc_request *zone_events, *zone_list;
+    struct timer *tracker_retry;
+    bool hears_zoned;
+
+    /* lists.c: what containerd last said that it has */
+    Runtime__V1__ListPodSandboxResponse *runc_pods;
+    Runtime__V1__ListContainersResponse *runc_containers;
+    uint64_t runc_starts_begun, runc_starts_ended, runc_empty_until;
+
+    /* What containerd last said of itself, or NULL. */
+    Runtime__V1__StatusResponse *runc_status;
+    Runtime__V1__ListMetricDescriptorsResponse *runc_metrics;
 };
+
+/* `service` is the struct cri. */
+typedef void cri_handler(struct rpc_call *call, const void *request, void *service);
 
 /* For rpc_ask and rpc_open. */
 #define on_zones(cri, name) ((struct rpc_target){(cri)->zoned, &hedge__v1__zones__descriptor, name, 0})

@@ -1,6 +1,7 @@
 /* SQLite, with a versioned schema and with every value bound, never pasted. */
 #pragma once
 
+#include <protobuf-c/protobuf-c.h>
 #include <sqlite3.h>
 
 #include "lib/base.h"
@@ -29,6 +30,13 @@ int db_execute(sqlite3 *db, db_row_handler *handler, void *context, struct err *
 #define db_query(db, handler, context, e, sql, ...) \
     db_execute(db, handler, context, e, sql, (const struct db_value[]){{0}, ##__VA_ARGS__, {0}} + 1)
 #define db_run(db, e, sql, ...) db_query(db, NULL, NULL, e, sql, ##__VA_ARGS__)
+
+/* The message in a blob, for the caller to free, or NULL if it is not valid. */
+static inline void *db_column_message(sqlite3_stmt *row, int column, const ProtobufCMessageDescriptor *type)
+{
+    const void *data = sqlite3_column_blob(row, column);
+    return protobuf_c_message_unpack(type, NULL, (size_t)sqlite3_column_bytes(row, column), data);
+}
 
 /* Commits if `result` is not negative, else rolls back. Ends a transaction that "BEGIN" started. */
 int db_end(sqlite3 *db, int result, struct err *e);

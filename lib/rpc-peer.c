@@ -12,8 +12,10 @@ struct rpc_peer {
     struct rpc_queue *queue;
     char *name, *path;
     grpc_channel *channel;
-    int probe; /* the channel's socket once more, to see that the server has gone before a call is lost to it
-                */
+    /* The channel's socket once more, to see that the server has gone before a call is lost to it. */
+    int probe;
+    grpc_metadata header;
+    size_t header_count;
 };
 
 struct step {
@@ -46,8 +48,15 @@ struct rpc_peer *rpc_peer_new(sd_event *loop, const char *name, const char *path
     struct rpc_queue *queue = rpc_queue_of(loop, e);
     if (!queue)
         return NULL;
-    struct rpc_peer peer = {queue, xstrdup(name), xstrdup(path), NULL, -1};
+    struct rpc_peer peer = {.queue = queue, .name = xstrdup(name), .path = xstrdup(path), .probe = -1};
     return xmemdup(&peer, sizeof peer);
+}
+
+void rpc_peer_set_header(struct rpc_peer *peer, const char *key, const char *value)
+{
+    peer->header.key = grpc_slice_from_static_string(key);
+    peer->header.value = grpc_slice_from_static_string(value);
+    peer->header_count = 1;
 }
 
 static int peer_connect(struct rpc_peer *peer, struct err *e)
@@ -80,7 +89,9 @@ static void send_next(struct rpc_request *request, bool opening)
     grpc_op ops[3] = {0};
     size_t count = 0;
     if (opening)
-        ops[count++].op = GRPC_OP_SEND_INITIAL_METADATA;
+        ops[count++] = (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA,
+                                 .data.send_initial_metadata = {.count = request->peer->header_count,
+                                                                .metadata = &request->peer->header}};
     if (first)
         ops[count++] = (grpc_op){.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = first};
     request->closed = request->close_due && (opening || !first);

@@ -14,6 +14,9 @@ struct rpc_request;
 /* Connects when a call needs it, also after the server has restarted. `name` is for error texts. */
 struct rpc_peer *rpc_peer_new(sd_event *loop, const char *name, const char *path, struct err *e);
 
+/* Sent with every later call, in place of an earlier header. The texts must last. */
+void rpc_peer_set_header(struct rpc_peer *peer, const char *key, const char *value);
+
 struct rpc_target {
     struct rpc_peer *peer;
     const ProtobufCServiceDescriptor *service;

@@ -267,6 +267,11 @@ const char *rpc_call_method(const struct rpc_call *call)
     return call->method->name;
 }
 
+bool rpc_is_cancelled(const struct rpc_call *call)
+{
+    return !call->closing.batch.pending;
+}
+
 void rpc_observe(struct rpc_call *call, const struct rpc_observer *observer, void *owner)
 {
     call->observer = observer;
@@ -319,4 +324,10 @@ void rpc_reply(struct rpc_call *call, const void *message)
 {
     rpc_send(call, message);
     rpc_finish(call, NULL);
+}
+
+void rpc_reply_empty(struct rpc_call *call)
+{
+    static const ProtobufCMessageDescriptor no_fields = {.magic = PROTOBUF_C__MESSAGE_DESCRIPTOR_MAGIC};
+    rpc_reply(call, &(ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&no_fields));
 }

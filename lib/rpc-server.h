@@ -36,6 +36,8 @@ int rpc_server_listen(struct rpc_server *server, const char *path, struct err *e
 const ProtobufCServiceDescriptor *rpc_call_service(const struct rpc_call *call);
 const char *rpc_call_method(const struct rpc_call *call);
 
+bool rpc_is_cancelled(const struct rpc_call *call);
+
 void rpc_observe(struct rpc_call *call, const struct rpc_observer *observer, void *owner);
 
 /* Asks for one more message. Not asking is what holds a client back. */
@@ -50,3 +52,4 @@ bool rpc_is_congested(const struct rpc_call *call);
 void rpc_finish(struct rpc_call *call, const struct err *failure);
 printf_like(3) void rpc_refuse(struct rpc_call *call, int code, const char *format, ...);
 void rpc_reply(struct rpc_call *call, const void *message);
+void rpc_reply_empty(struct rpc_call *call); /* with a message of any type, all of whose fields are unset */

@@ -82,6 +82,8 @@ static const struct config_key network_keys[] = {
 static const struct config_key kubernetes_keys[] = {
     {"containerd", CONFIG_TEXT, AT(kubernetes.containerd), .initial = "/run/containerd/containerd.sock",
      .check = check_containerd},
+    {"kubelet_directory", CONFIG_TEXT, AT(kubernetes.kubelet_directory), .initial = "/var/lib/kubelet",
+     .check = check_path},
     {"force_namespaces", CONFIG_TEXT_LIST, AT(kubernetes.force_namespaces)},
     {"exempt_namespaces", CONFIG_TEXT_LIST, AT(kubernetes.exempt_namespaces)},
     {"kernels", CONFIG_TEXT_LIST, AT(kubernetes.kernels)},

@@ -42,6 +42,7 @@ struct settings {
     } network;
     struct {
         char *containerd;        /* its socket, or NO_CONTAINERD */
+        char *kubelet_directory; /* /var/lib/kubelet */
         char **force_namespaces; /* these three hold shell patterns */
         char **exempt_namespaces;
         char **kernels;

@@ -1,0 +1,58 @@
+#include "cri/calls.h"
+#include "cri/image/images.h"
+#include "cri/store.h"
+#include "cri/stream/streams.h"
+#include "cri/tracker.h"
+#include "lib/file.h"
+#include "lib/service.h"
+#include "lib/text.h"
+
+/* Image calls do not carry the handler, but a pull comes after its pod's start. */
+static bool is_in_zone(const struct cri *cri, const Runtime__V1__PodSandboxConfig *config)
+{
+    if (!config || !config->metadata)
+        return false;
+    const struct pod *pod = NULL;
+    TAILQ_FOREACH (pod, &cri->pods, siblings)
+        if (text_equal(pod->record->config->metadata->uid, config->metadata->uid))
+            return true;
+    return plan_wants_zone(cri->settings, "", config);
+}
+
+static int open_peers(struct cri *cri, struct err *e)
+{
+    const char *containerd = cri->settings->kubernetes.containerd;
+    scoped_free char *zoned = xasprintf("%s/zoned.sock", cri->settings->runtime_directory);
+    if (!text_equal(containerd, NO_CONTAINERD) &&
+        !(cri->containerd = rpc_peer_new(cri->loop, "containerd", containerd, e)))
+        return -1;
+    cri->zoned = rpc_peer_new(cri->loop, "zoned", zoned, e);
+    return cri->zoned ? 0 : -1;
+}
+
+static int start(sd_event *loop, const struct settings *settings, struct err *e)
+{
+    static struct cri cri;
+    cri = (struct cri){.loop = loop, .settings = settings, .pods = TAILQ_HEAD_INITIALIZER(cri.pods)};
+    scoped_free char *requests = xasprintf("%s/cri", settings->runtime_directory);
+    scoped_free char *socket = xasprintf("%s/cri.sock", settings->runtime_directory);
+    if (dir_make(settings->state_directory, 0700, e) < 0 ||
+        dir_make(settings->runtime_directory, 0755, e) < 0 || dir_make(requests, 0700, e) < 0 ||
+        service_lock(requests, e) < 0 || store_open(&cri, e) < 0 || open_peers(&cri, e) < 0 ||
+        !(cri.streams = streams_open(loop, cri.zoned, e)))
+        return -1;
+    struct rpc_server *server = rpc_server_new(loop, e);
+    if (!server || images_serve(&cri, server, is_in_zone, e) < 0)
+        return -1;
+    runtime_serve(&cri, server);
+    tracker_start(&cri);
+    return rpc_server_listen(server, socket, e);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct service zone_cri = {
+        "zone-cri", "Serves the CRI to kubelet: runs pods in zones, and forwards the others to containerd.",
+        start};
+    return service_main(&zone_cri, argc, argv);
+}

@@ -1,0 +1,33 @@
+/* Shared by the files that plan. */
+#pragma once
+
+#include "cri/plan/plan.h"
+
+/* Fails with ENOTSUP: "a zone cannot have FEATURE: WHY". */
+int plan_refuse(struct err *e, const char *feature, const char *why);
+
+/* `text` as zoned takes it for a name, cut short enough to end with the start of `id`. */
+char *plan_name(struct pool *pool, const char *text, const char *id);
+
+/* These arguments may be NULL. */
+int plan_check_namespaces(const Runtime__V1__NamespaceOption *namespaces, struct err *e);
+int plan_check_selinux(const Runtime__V1__SELinuxOption *options, struct err *e);
+
+/* 0 if there is no limit. */
+uint64_t plan_cpu_millis(const Runtime__V1__LinuxContainerResources *resources);
+
+struct choices {
+    char *kernel;          /* or NULL */
+    uint64_t memory_bytes; /* or 0 */
+};
+int plan_read_annotations(struct pool *pool, const struct settings *settings,
+                          const Runtime__V1__PodSandboxConfig *pod, struct choices *choices, struct err *e);
+
+bool plan_matches_any(char *const *patterns, const char *text);
+
+/* Fills in the user, `privileged` and the confinement. `security` may be NULL. */
+int plan_security(struct pool *pool, const Runtime__V1__LinuxContainerSecurityContext *security,
+                  Hedge__V1__RunRequest *run, struct err *e);
+
+Hedge__V1__Mount *plan_mount(struct pool *pool, const struct plan_site *site, const Runtime__V1__Mount *mount,
+                             struct err *e);

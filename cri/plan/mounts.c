@@ -1,0 +1,161 @@
+/* The CRI gives a mount as a bare path of the node. Where that is in kubelet's directory tells what it is. */
+#include <fts.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "cri/plan/internal.h"
+#include "lib/text.h"
+
+#define KIND(name) HEDGE__V1__VOLUME__KIND__##name
+#define EMPTY_DIR "volumes/kubernetes.io~empty-dir/"
+
+/* Those that kubelet fills, and changes while they are mounted. */
+static const char *const filled_volumes[] = {
+    "volumes/kubernetes.io~configmap/",
+    "volumes/kubernetes.io~secret/",
+    "volumes/kubernetes.io~projected/",
+    "volumes/kubernetes.io~downward-api/",
+};
+
+/* What follows the pod's own directory in `path`, or NULL. */
+static const char *within_pod(const struct plan_site *site, const char *path)
+{
+    const char *root = site->settings->kubernetes.kubelet_directory;
+    size_t root_length = strlen(root);
+    while (root_length && root[root_length - 1] == '/')
+        root_length--;
+    scoped_free char *directory = xasprintf("%.*s/pods/%s/", (int)root_length, root, site->pod_uid);
+    return strstr(path, "/..") ? NULL : text_after(path, directory);
+}
+
+static bool names_one_in(const char *rest, const char *directory)
+{
+    const char *name = text_after(rest, directory);
+    return name && *name && !strchr(name, '/');
+}
+
+bool plan_is_message_file(const struct plan_site *site, const Runtime__V1__Mount *mount)
+{
+    const char *rest = within_pod(site, mount->host_path);
+    return rest && text_after(rest, "containers/");
+}
+
+static int describe_empty_dir(char *path, Hedge__V1__Volume *volume, struct err *e)
+{
+    scoped_free char *parent_path = xasprintf("%s/..", path);
+    struct stat own, parent;
+    struct statfs filesystem;
+    if (stat(path, &own) < 0 || stat(parent_path, &parent) < 0 || statfs(path, &filesystem) < 0)
+        return err_sys(e, "look at %s", path);
+    if (filesystem.f_type == HUGETLBFS_MAGIC)
+        return plan_refuse(e, "an emptyDir of huge pages", "paravirtual machines have none");
+    bool in_memory = filesystem.f_type == TMPFS_MAGIC && own.st_dev != parent.st_dev;
+    volume->source = path;
+    volume->kind = in_memory ? KIND(MEMORY) : KIND(DISK);
+    volume->size_bytes = in_memory ? filesystem.f_blocks * (uint64_t)filesystem.f_bsize : 0;
+    return 0;
+}
+
+/* The node's side of an emptyDir holds only the directories that kubelet made there for subPaths. */
+static int find_sub_path(struct pool *pool, const char *bound, Hedge__V1__Mount *mount, struct err *e)
+{
+    char *root = mount->volume->source;
+    struct stat wanted;
+    FTS *tree = stat(bound, &wanted) < 0
+                    ? NULL
+                    : fts_open((char *[]){root, NULL}, FTS_PHYSICAL | FTS_XDEV | FTS_NOCHDIR, NULL);
+    if (!tree)
+        return err_sys(e, "look at %s", bound);
+    const FTSENT *entry = NULL;
+    while ((entry = fts_read(tree)) &&
+           (entry->fts_info != FTS_D || entry->fts_statp->st_ino != wanted.st_ino ||
+            entry->fts_statp->st_dev != wanted.st_dev))
+        continue;
+    if (entry && entry->fts_level > 0)
+        mount->sub_path = pool_keep(pool, xstrdup(entry->fts_path + strlen(root) + 1));
+    bool found = entry != NULL;
+    fts_close(tree);
+    return found ? 0 : err_set(e, ENOENT, "%s is no directory of its emptyDir", bound);
+}
+
+static char *existing(struct pool *pool, const char *pod_directory, const char *kind, const char *name)
+{
+    char *path = pool_keep(pool, xasprintf("%s%s%s", pod_directory, kind, name));
+    return access(path, F_OK) == 0 ? path : NULL;
+}
+
+/* These return 0 for a kind of volume that a zone cannot have. `rest` is the end of `path`. */
+static int describe_sub_path(struct pool *pool, const char *path, const char *rest, Hedge__V1__Mount *mount,
+                             struct err *e)
+{
+    const char *after = text_after(rest, "volume-subpaths/");
+    if (!after)
+        return 0;
+    scoped_free char *pod_directory = xstrndup(path, (size_t)(rest - path));
+    scoped_free char *name = xstrndup(after, strcspn(after, "/"));
+    char *empty_dir = existing(pool, pod_directory, EMPTY_DIR, name);
+    if (empty_dir)
+        return describe_empty_dir(empty_dir, mount->volume, e) < 0 || find_sub_path(pool, path, mount, e) < 0
+                   ? -1
+                   : 1;
+    /* As under runc, a subPath of these does not follow changes. */
+    mount->volume->kind = KIND(COPY);
+    for (size_t i = 0; i < COUNT_OF(filled_volumes); i++)
+        if (existing(pool, pod_directory, filled_volumes[i], name))
+            return 1;
+    return 0;
+}
+
+static int describe(struct pool *pool, const struct plan_site *site, const Runtime__V1__Mount *wanted,
+                    Hedge__V1__Mount *mount, struct err *e)
+{
+    const char *rest = within_pod(site, wanted->host_path);
+    if (!rest)
+        return 0;
+    mount->volume->source = wanted->host_path;
+    mount->volume->kind = plan_is_message_file(site, wanted) ? KIND(COPY) : KIND(MIRROR);
+    if (text_equal(rest, "etc-hosts") || mount->volume->kind == KIND(COPY))
+        return 1;
+    for (size_t i = 0; i < COUNT_OF(filled_volumes); i++)
+        if (names_one_in(rest, filled_volumes[i]))
+            return 1;
+    if (names_one_in(rest, EMPTY_DIR))
+        return describe_empty_dir(wanted->host_path, mount->volume, e) < 0 ? -1 : 1;
+    return describe_sub_path(pool, wanted->host_path, rest, mount, e);
+}
+
+static int check_options(const Runtime__V1__Mount *wanted, struct err *e)
+{
+    if (wanted->image && *wanted->image->image)
+        return plan_refuse(e, "an image volume", "they are not supported yet");
+    if (wanted->propagation != RUNTIME__V1__MOUNT_PROPAGATION__PROPAGATION_PRIVATE)
+        return plan_refuse(e, "mountPropagation", "mounts do not pass between its kernel and the node's");
+    if (wanted->n_uidmappings || wanted->n_gidmappings)
+        return plan_refuse(e, "an id-mapped mount", "user namespaces are not supported yet");
+    return 0;
+}
+
+/* Kubernetes allows a relative mountPath. */
+char *plan_destination(struct pool *pool, const Runtime__V1__Mount *mount)
+{
+    return pool_keep(pool, xasprintf("/%s", mount->container_path + (mount->container_path[0] == '/')));
+}
+
+Hedge__V1__Mount *plan_mount(struct pool *pool, const struct plan_site *site,
+                             const Runtime__V1__Mount *wanted, struct err *e)
+{
+    Hedge__V1__Mount *mount = hedge_new(pool, mount);
+    mount->volume = hedge_new(pool, volume);
+    mount->destination = plan_destination(pool, wanted);
+    mount->read_only = wanted->readonly;
+    int described = check_options(wanted, e) < 0 ? -1 : describe(pool, site, wanted, mount, e);
+    if (described == 0) {
+        scoped_free char *feature = xasprintf("the node's %s", wanted->host_path);
+        plan_refuse(e, feature, "hostPath and persistent volumes are not supported yet");
+    }
+    if (described > 0)
+        return mount;
+    err_prepend(e, "mount %.200s", wanted->container_path);
+    return NULL;
+}

@@ -1,0 +1,46 @@
+/* From the CRI's configurations to zoned's requests. What a zone cannot do is refused here, by name. The
+ * results are in the pool, and point into the arguments. */
+#pragma once
+
+#include "cri/pool.h"
+#include "lib/settings.h"
+#include "proto/cri.pb-c.h"
+#include "proto/zones.pb-c.h"
+
+#define ZONE_OWNER "kubelet"
+
+/* By its handler, or by the operator's policy for its namespace. */
+bool plan_wants_zone(const struct settings *settings, const char *handler,
+                     const Runtime__V1__PodSandboxConfig *pod);
+
+/* `id` is a UUID. */
+Hedge__V1__CreateRequest *plan_zone(struct pool *pool, const struct settings *settings, uint32_t node_cpus,
+                                    const char *id, const Runtime__V1__PodSandboxConfig *pod, struct err *e);
+
+/* The pod that a container joins. */
+struct plan_site {
+    const struct settings *settings;
+    const char *zone_id, *pod_uid;
+    uint64_t memory_bytes;
+    uint32_t cpu_millis;
+};
+
+/* Leaves the image to the caller, and the CRI's id in `process_target`. */
+Hedge__V1__RunRequest *plan_container(struct pool *pool, const struct plan_site *site, const char *id,
+                                      const Runtime__V1__ContainerConfig *config, struct err *e);
+
+/* The limits of a container, within its zone's size. */
+Hedge__V1__UpdateRequest *plan_limits(struct pool *pool, const struct plan_site *site,
+                                      const Runtime__V1__LinuxContainerResources *resources, struct err *e);
+int plan_add_limits(struct pool *pool, const struct plan_site *site,
+                    const Runtime__V1__LinuxContainerResources *resources, Hedge__V1__RunRequest *run,
+                    struct err *e);
+
+/* Refuses limits that grow past the zone's size. Either set may be NULL. */
+int plan_check_resize(const struct plan_site *site, const Runtime__V1__LinuxContainerResources *before,
+                      const Runtime__V1__LinuxContainerResources *after, struct err *e);
+
+char *plan_destination(struct pool *pool, const Runtime__V1__Mount *mount);
+
+/* Whether kubelet reads the termination message from it. */
+bool plan_is_message_file(const struct plan_site *site, const Runtime__V1__Mount *mount);

@@ -1,0 +1,205 @@
+/* A pod's life. A start goes on if its client leaves: kubelet finds the pod in a later list. */
+#include "cri/calls.h"
+#include "cri/describe.h"
+#include "cri/events.h"
+#include "cri/store.h"
+#include "cri/tracker.h"
+#include "lib/message.h"
+#include "lib/text.h"
+#include "lib/units.h"
+#include "lib/uuid.h"
+#include "proto/images.pb-c.h"
+
+struct creation {
+    struct rpc_call *call;
+    struct pod *pod; /* nothing else deletes it meanwhile */
+    Hedge__V1__CreateRequest *request;
+    bool pulled_kernel;
+};
+
+static void creation_end(struct creation *creation, const struct err *failure)
+{
+    struct pod *pod = creation->pod;
+    if (failure) {
+        rpc_finish(creation->call, failure);
+        /* zoned leaves nothing of a start that failed, but the failure may be ours. */
+        tracker_discard_zone(pod->cri, pod->record->id);
+        pod_delete(pod);
+    } else {
+        Runtime__V1__RunPodSandboxResponse response = RUNTIME__V1__RUN_POD_SANDBOX_RESPONSE__INIT;
+        pod->is_being_created = false;
+        response.pod_sandbox_id = pod->record->id;
+        rpc_reply(creation->call, &response);
+        events_emit(pod, pod->record->id, EVENT(CREATED));
+        events_emit(pod, pod->record->id, EVENT(STARTED));
+    }
+    message_free(creation->request);
+    free(creation);
+}
+
+static int adopt_zone(struct pod *pod, Hedge__V1__Zone *zone, struct err *e)
+{
+    Hedge__Cri__Pod *record = pod->record;
+    if (!zone || pod->was_cut_short)
+        return err_set(e, EIO, "the pod's zone stopped as soon as it had started");
+    record->memory_bytes = zone->memory_bytes;
+    record->cpu_millis = zone->cpu_millis;
+    record->addresses = pointer_take(zone->addresses);
+    record->n_addresses = zone->n_addresses;
+    zone->n_addresses = 0;
+    return store_save_pod(pod, e);
+}
+
+static rpc_answered on_created;
+
+static void on_kernel_pulled(void *owner, void *answer, const struct err *failure)
+{
+    (void)answer;
+    struct creation *creation = owner;
+    struct err e;
+    if (failure) {
+        err_record(&e, failure->code, "pull the kernel %.200s: %s", creation->request->kernel, failure->text);
+        creation_end(creation, &e);
+    } else {
+        rpc_ask(NULL, on_zones(creation->pod->cri, "Create"), creation->request, on_created, creation);
+    }
+}
+
+static void on_created(void *owner, void *answer, const struct err *failure)
+{
+    struct creation *creation = owner;
+    Hedge__V1__Created *created = answer;
+    struct err e;
+    if (failure) {
+        creation_end(creation, failure);
+    } else if (created->kind_case != HEDGE__V1__CREATED__KIND_MISSING_IMAGE) {
+        creation_end(creation, adopt_zone(creation->pod, created->zone, &e) < 0 ? &e : NULL);
+    } else if (creation->pulled_kernel) {
+        creation_end(creation, &(struct err){ENOENT, "the kernel was removed as soon as it had been pulled"});
+    } else {
+        Hedge__V1__PullRequest pull = HEDGE__V1__PULL_REQUEST__INIT;
+        pull.reference = created->missing_image;
+        creation->pulled_kernel = true;
+        message_set_text(&creation->request->kernel, pull.reference);
+        struct rpc_target target = {creation->pod->cri->zoned, &hedge__v1__images__descriptor, "Pull", 0};
+        rpc_ask(NULL, target, &pull, on_kernel_pulled, creation);
+    }
+}
+
+/* So that a call that is repeated makes no second pod. */
+static int check_unique(const struct cri *cri, const Runtime__V1__PodSandboxMetadata *wanted, struct err *e)
+{
+    const struct pod *pod = NULL;
+    TAILQ_FOREACH (pod, &cri->pods, siblings) {
+        const Runtime__V1__PodSandboxMetadata *other = pod->record->config->metadata;
+        if (text_equal(other->uid, wanted->uid) && other->attempt == wanted->attempt &&
+            text_equal(other->name, wanted->name) && text_equal(other->namespace_, wanted->namespace_))
+            return err_set(e, EEXIST, "attempt %u of this pod %s, as %s", wanted->attempt,
+                           pod->is_being_created ? "is still being started" : "exists already",
+                           pod->record->id);
+    }
+    return 0;
+}
+
+void sandbox_run(struct rpc_call *call, const void *message, void *service)
+{
+    const Runtime__V1__RunPodSandboxRequest *request = message;
+    struct cri *cri = service;
+    if (!plan_wants_zone(cri->settings, request->runtime_handler, request->config)) {
+        list_forward_run(call, request, cri);
+        return;
+    }
+    struct uuid uuid = uuid_random();
+    struct uuid_text id = uuid_format(&uuid);
+    scoped_pool pool = {0};
+    struct err e;
+    const Hedge__V1__CreateRequest *zone = plan_zone(
+        &pool, cri->settings, (uint32_t)sysconf(_SC_NPROCESSORS_ONLN), id.text, request->config, &e);
+    if (!zone || check_unique(cri, request->config->metadata, &e) < 0) {
+        rpc_finish(call, &e);
+        return;
+    }
+    Hedge__Cri__Pod record = HEDGE__CRI__POD__INIT;
+    record.id = id.text;
+    record.config = request->config;
+    record.handler = request->runtime_handler;
+    record.created_at = (int64_t)realtime_ns();
+    struct creation *creation = xcalloc(1, sizeof *creation);
+    *creation = (struct creation){
+        .call = call, .pod = pod_new(cri, message_copy(&record)), .request = message_copy(zone)};
+    creation->pod->is_being_created = true;
+    /* It is stored once it is ready. Until then its zone has no pod on record, and goes if we do. */
+    rpc_ask(NULL, on_zones(cri, "Create"), zone, on_created, creation);
+}
+
+static void on_stopped(void *owner, void *answer, const struct err *failure)
+{
+    (void)answer;
+    scoped_errand *errand = owner;
+    struct pod *pod = pod_find(errand->cri, errand->id);
+    if (failure && failure->code != ENOENT) {
+        rpc_finish(errand->call, failure);
+        return;
+    }
+    if (pod)
+        pod_mark_stopped(pod);
+    reply_when_stopped(errand->cri, errand->call, errand->id);
+}
+
+void sandbox_stop(struct rpc_call *call, const void *message, struct pod *pod)
+{
+    (void)message;
+    Hedge__V1__StopRequest request = HEDGE__V1__STOP_REQUEST__INIT;
+    request.target = pod->record->id;
+    rpc_ask(NULL, on_zones(pod->cri, "Stop"), &request, on_stopped,
+            errand_new(pod->cri, call, pod->record->id, NULL));
+}
+
+static void on_removed(void *owner, void *answer, const struct err *failure)
+{
+    (void)answer;
+    scoped_errand *errand = owner;
+    struct pod *pod = pod_find(errand->cri, errand->id);
+    if (failure && failure->code != ENOENT) {
+        rpc_finish(errand->call, failure);
+        return;
+    }
+    if (pod)
+        pod_delete(pod);
+    rpc_reply_empty(errand->call);
+}
+
+void sandbox_remove(struct rpc_call *call, const void *message, struct pod *pod)
+{
+    (void)message;
+    Hedge__V1__RemoveRequest request = HEDGE__V1__REMOVE_REQUEST__INIT;
+    request.target = pod->record->id;
+    request.force = true;
+    rpc_ask(NULL, on_zones(pod->cri, "Remove"), &request, on_removed,
+            errand_new(pod->cri, call, pod->record->id, NULL));
+}
+
+void sandbox_status(struct rpc_call *call, const void *request, struct pod *pod)
+{
+    (void)request;
+    scoped_pool pool = {0};
+    Runtime__V1__PodSandboxStatusResponse *response = cri_new(&pool, pod_sandbox_status_response);
+    response->status = describe_pod_status(&pool, pod);
+    response->timestamp = (int64_t)realtime_ns();
+    const struct container *container = NULL;
+    TAILQ_FOREACH (container, &pod->containers, siblings)
+        pool_append(&pool, response, containers_statuses, describe_container_status(&pool, container));
+    rpc_reply(call, response);
+}
+
+void sandbox_update(struct rpc_call *call, const void *message, struct pod *pod)
+{
+    const Runtime__V1__UpdatePodSandboxResourcesRequest *request = message;
+    const Runtime__V1__LinuxPodSandboxConfig *linux = pod->record->config->linux;
+    struct plan_site site = pod_site(pod);
+    struct err e;
+    if (plan_check_resize(&site, linux ? linux->resources : NULL, request->resources, &e) < 0)
+        rpc_finish(call, &e);
+    else
+        rpc_reply_empty(call);
+}

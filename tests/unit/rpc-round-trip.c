@@ -1,5 +1,5 @@
-/* lib/rpc-client against lib/rpc-server, whose loop runs on a second thread. The methods are borrowed from
- * the zone API and given toy meanings. */
+/* lib/rpc-client and lib/rpc-peer against lib/rpc-server, whose loop runs on a second thread. The methods are
+ * borrowed from the zone API and given toy meanings. */
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -7,6 +7,7 @@
 #include "lib/mailbox.h"
 #include "lib/message.h"
 #include "lib/rpc-client.h"
+#include "lib/rpc-peer.h"
 #include "lib/rpc-server.h"
 #include "lib/socket.h"
 #include "proto/zones.pb-c.h"
@@ -287,6 +288,90 @@ static void a_silent_server_times_out_and_a_lost_one_is_enotconn(void **state)
     rpc_client_close(other);
 }
 
+/* What a peer's call has come to so far. */
+struct outcome {
+    struct rpc_request *request;
+    uint64_t position;
+    struct err failure;
+};
+
+static void note_end(void *owner, const struct err *failure)
+{
+    ((struct outcome *)owner)->failure = failure ? *failure : (struct err){0};
+}
+
+static void note_answer(void *owner, void *answer, const struct err *failure)
+{
+    assert_true(!answer != !failure);
+    note_end(owner, failure);
+}
+
+static void note_and_pause(void *owner, const void *message)
+{
+    struct outcome *outcome = owner;
+    assert_int_equal(((const Hedge__V1__Output *)message)->position, ++outcome->position);
+    assert_in_range(produced, outcome->position, outcome->position + IN_FLIGHT_MAX);
+    rpc_request_pause(outcome->request, true);
+}
+
+static sd_event *peer_loop(void)
+{
+    static sd_event *loop;
+    assert_true(loop || sd_event_new(&loop) >= 0);
+    return loop;
+}
+
+static int ask_through(struct rpc_peer *peer, char *text, uint64_t timeout_ms)
+{
+    struct outcome outcome = {0};
+    Hedge__V1__Target target = HEDGE__V1__TARGET__INIT;
+    target.target = text;
+    rpc_ask(&outcome.request, (struct rpc_target){peer, ZONES, "Get", timeout_ms}, &target, note_answer,
+            &outcome);
+    assert_non_null(outcome.request);
+    while (outcome.request)
+        sd_event_run(peer_loop(), UINT64_MAX);
+    return outcome.failure.code;
+}
+
+static void a_peer_finds_its_server_whenever_it_is_there(void **state)
+{
+    (void)state;
+    static struct rpc_peer *peer;
+    peer = rpc_peer_new(peer_loop(), "toy", "moving", &e);
+    assert_int_equal(ask_through(peer, "", 0), EHOSTDOWN);
+    scoped_fd int mute = socket_listen("moving", &e);
+    assert_int_equal(ask_through(peer, "", 1), ETIMEDOUT);
+    fd_close(&mute);
+    assert_int_equal(unlink("moving") | symlink("api", "moving"), 0);
+    assert_int_equal(ask_through(peer, "", 0), 0);
+    assert_int_equal(ask_through(peer, "!", 0), ENOENT);
+}
+
+static void a_paused_peer_holds_the_server_back_and_a_cancelled_one_tells_it(void **state)
+{
+    (void)state;
+    static const struct rpc_listener listener = {.received = note_and_pause, .ended = note_end};
+    static struct rpc_peer *peer;
+    peer = rpc_peer_new(peer_loop(), "toy", "api", &e);
+    for (uint64_t wanted = 1; wanted <= PIECES; wanted *= PIECES) {
+        struct outcome outcome = {.failure.code = EINPROGRESS};
+        Hedge__V1__Input input = data_input();
+        rpc_open(&outcome.request, (struct rpc_target){peer, ZONES, "Attach", 0}, &input, true, &listener,
+                 &outcome);
+        while (outcome.request && (outcome.position < wanted || wanted == PIECES)) {
+            rpc_request_pause(outcome.request, false);
+            assert_int_equal(ask_through(peer, "", 0), 0);
+        }
+        rpc_cancel(&outcome.request);
+        if (wanted < PIECES)
+            sem_wait(&cancelled);
+        assert_int_equal(ask_through(peer, "", 0), 0);
+        assert_int_equal(outcome.position, wanted);
+        assert_int_equal(outcome.failure.code, wanted < PIECES ? EINPROGRESS : 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -298,6 +383,8 @@ int main(void)
         cmocka_unit_test(cancelling_reaches_both_ends),
         cmocka_unit_test(a_congested_server_learns_that_the_client_has_gone),
         cmocka_unit_test(a_silent_server_times_out_and_a_lost_one_is_enotconn),
+        cmocka_unit_test(a_peer_finds_its_server_whenever_it_is_there),
+        cmocka_unit_test(a_paused_peer_holds_the_server_back_and_a_cancelled_one_tells_it),
     };
     return cmocka_run_group_tests_name("rpc-round-trip", tests, set_up, scratch_leave);
 }

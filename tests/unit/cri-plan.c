@@ -1,0 +1,288 @@
+#include <linux/capability.h>
+#include <signal.h>
+
+#include "cri/plan/plan.h"
+#include "tests/unit/lib-testing.h"
+
+#define ID "01234567-89ab-4def-8123-456789abcdef"
+#define KIND(name) HEDGE__V1__VOLUME__KIND__##name
+#define MODE(name) RUNTIME__V1__NAMESPACE_MODE__##name
+
+static struct err e;
+static struct pool pool;
+static struct settings settings;
+static struct plan_site site = {&settings, ID, "uid", 256 * MIB, 2000};
+static Runtime__V1__PodSandboxConfig *pod;
+static Runtime__V1__ContainerConfig *config;
+static Runtime__V1__LinuxContainerSecurityContext *security;
+
+/* A pod and a container that ask for nothing. */
+static int start_afresh(void **state)
+{
+    (void)state;
+    pod = cri_new(&pool, pod_sandbox_config);
+    pod->metadata = cri_new(&pool, pod_sandbox_metadata);
+    pod->metadata->name = "web";
+    pod->metadata->namespace_ = "shop";
+    pod->metadata->uid = "uid";
+    pod->linux = cri_new(&pool, linux_pod_sandbox_config);
+    pod->linux->resources = cri_new(&pool, linux_container_resources);
+    config = cri_new(&pool, container_config);
+    config->metadata = cri_new(&pool, container_metadata);
+    config->metadata->name = "main";
+    config->image = cri_new(&pool, image_spec);
+    config->image->image = "busybox";
+    config->linux = cri_new(&pool, linux_container_config);
+    config->linux->resources = cri_new(&pool, linux_container_resources);
+    security = config->linux->security_context = cri_new(&pool, linux_container_security_context);
+    return 0;
+}
+
+static int set_up(void **state)
+{
+    if (scratch_enter(state) < 0)
+        return -1;
+    scoped_free char *text =
+        xasprintf("kubernetes:\n  kubelet_directory: %s/\n  kernels: [registry/kernels/*]\n"
+                  "  force_namespaces: [tenant-*]\n  exempt_namespaces: tenant-cni\n",
+                  (char *)*state);
+    scratch_write("hedge.yaml", text);
+    return settings_load(&settings, "hedge.yaml", true, &e);
+}
+
+static Hedge__V1__CreateRequest *zone(void)
+{
+    return plan_zone(&pool, &settings, 4, ID, pod, &e);
+}
+
+static Hedge__V1__RunRequest *run(void)
+{
+    return plan_container(&pool, &site, ID, config, &e);
+}
+
+static void assert_refused(const void *plan, const char *cause)
+{
+    assert_null(plan);
+    assert_contains(e.text, cause);
+    start_afresh(NULL);
+}
+
+static void annotate(char *key, char *value)
+{
+    Runtime__V1__PodSandboxConfig__AnnotationsEntry *entry =
+        cri_new(&pool, pod_sandbox_config__annotations_entry);
+    entry->key = key;
+    entry->value = value;
+    pool_append(&pool, pod, annotations, entry);
+}
+
+static void policy_adds_zones_and_never_takes_one_away(void **state)
+{
+    (void)state;
+    static const struct {
+        char *handler, *namespace;
+        bool in_zone;
+    } cases[] = {{"hedge", "shop", true},   {"edera", "shop", true},      {"", "shop", false},
+                 {"runc", "shop", false},   {"", "tenant-a", true},       {"runc", "tenant-a", true},
+                 {"", "tenant-cni", false}, {"hedge", "tenant-cni", true}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        pod->metadata->namespace_ = cases[i].namespace;
+        assert_int_equal(plan_wants_zone(&settings, cases[i].handler, pod), cases[i].in_zone);
+    }
+}
+
+static void a_zone_is_sized_from_its_pod(void **state)
+{
+    (void)state;
+    assert_string_equal(zone()->name, "web.shop.01234567");
+    assert_int_equal(zone()->memory_bytes, 256 * MIB);
+    assert_int_equal(zone()->cpu_millis, 1000);
+    pod->linux->resources->memory_limit_in_bytes = 100 * MIB;
+    assert_int_equal(zone()->memory_bytes, 164 * MIB);
+    pod->linux->overhead = cri_new(&pool, linux_container_resources);
+    pod->linux->overhead->memory_limit_in_bytes = 80 * MIB;
+    assert_int_equal(zone()->memory_bytes, 180 * MIB);
+    pod->linux->resources->cpu_shares = 1025;
+    assert_int_equal(zone()->cpu_millis, 2000);
+    pod->linux->resources->cpu_quota = 250000;
+    assert_int_equal(zone()->cpu_millis, 3000);
+    pod->linux->resources->cpu_quota = INT64_MAX;
+    assert_int_equal(zone()->cpu_millis, 4000);
+}
+
+static void annotations_choose_within_bounds(void **state)
+{
+    (void)state;
+    annotate("dev.edera/memory", " 600\r\n");
+    annotate("Hedge/Memory", "600Mi");
+    annotate("dev.edera/kernel", "registry/kernels/lts:6.1");
+    annotate("example.org/memory", "ours to pass over");
+    assert_int_equal(zone()->memory_bytes, 600 * MIB);
+    assert_string_equal(zone()->kernel, "registry/kernels/lts:6.1");
+    pod->linux->resources->memory_limit_in_bytes = 512 * MIB;
+    assert_refused(zone(), "dev.edera/memory: 600 MiB exceeds the pod's memory limit of 512 MiB");
+
+    static char *const bad[][3] = {
+        {"hedge/memory", "lots", "\"lots\" is neither"},
+        {"hedge/memory", "", "is neither"},
+        {"hedge/memory", "0", "is neither"},
+        {"hedge/memory", "-5", "is neither"},
+        {"hedge/memory", "1.5", "is neither"},
+        {"hedge/memory", "99999999999999999999", "is neither"},
+        {"hedge/memroy", "600", "did you mean \"memory\""},
+        {"hedge/kernel", "", "names no image"},
+        {"hedge/kernel", "registry/other", "does not allow the kernel registry/other"},
+    };
+    for (size_t i = 0; i < COUNT_OF(bad); i++) {
+        annotate(bad[i][0], bad[i][1]);
+        assert_refused(zone(), bad[i][2]);
+    }
+    annotate("hedge/memory", "600");
+    annotate("dev.edera/memory", "700");
+    assert_refused(zone(), "another annotation");
+}
+
+static Runtime__V1__NamespaceOption *pod_namespaces(void)
+{
+    pod->linux->security_context = cri_new(&pool, linux_sandbox_security_context);
+    return pod->linux->security_context->namespace_options = cri_new(&pool, namespace_option);
+}
+
+static void what_a_zone_lacks_is_refused_by_name(void **state)
+{
+    (void)state;
+    pod_namespaces()->network = MODE(NODE);
+    assert_refused(zone(), "hostNetwork");
+    pod_namespaces()->pid = MODE(NODE);
+    assert_refused(zone(), "hostPID");
+    pod_namespaces()->ipc = MODE(NODE);
+    assert_refused(zone(), "hostIPC");
+    pod_namespaces()->userns_options = cri_new(&pool, user_namespace);
+    assert_refused(zone(), "hostUsers");
+    pod->metadata = NULL;
+    assert_refused(zone(), "needs metadata");
+
+    security->seccomp = cri_new(&pool, security_profile);
+    assert_refused(run(), "seccompProfile");
+    security->apparmor_profile = "localhost/strict";
+    assert_refused(run(), "appArmorProfile");
+    config->linux->resources->cpuset_cpus = "0-1";
+    assert_refused(run(), "cpuset");
+    pool_append(&pool, config, devices, cri_new(&pool, device));
+    assert_refused(run(), "devices");
+    /* kubelet sends a limit of 0 for each size of page. */
+    Runtime__V1__HugepageLimit *huge = cri_new(&pool, hugepage_limit);
+    pool_append(&pool, config->linux->resources, hugepage_limits, huge);
+    assert_non_null(run());
+    huge->limit = 2 * MIB;
+    assert_refused(run(), "huge pages");
+}
+
+static void limits_stay_within_the_zone(void **state)
+{
+    (void)state;
+    Runtime__V1__LinuxContainerResources *resources = config->linux->resources;
+    resources->memory_limit_in_bytes = GIB;
+    resources->cpu_quota = 50000;
+    resources->cpu_shares = 1024;
+    assert_int_equal(run()->memory_bytes, 256 * MIB);
+    assert_int_equal(run()->cpu_millis, 500);
+    assert_int_equal(run()->confinement->cpu_weight, 39);
+    assert_int_equal(plan_check_resize(&site, resources, resources, &e), 0);
+    assert_int_equal(plan_check_resize(&site, NULL, resources, &e), -1);
+    assert_contains(e.text, "cannot grow");
+}
+
+static void users_and_capabilities_are_read_as_containerd_does(void **state)
+{
+    (void)state;
+    assert_int_equal(run()->confinement->capabilities, 0xa80425fb);
+    security->capabilities = cri_new(&pool, capability);
+    pool_append(&pool, security->capabilities, drop_capabilities, "ALL");
+    pool_append(&pool, security->capabilities, add_capabilities, "cap_net_admin");
+    assert_int_equal(run()->confinement->capabilities, 1 << CAP_NET_ADMIN);
+    pool_append(&pool, security->capabilities, add_capabilities, "FLY");
+    assert_refused(run(), "\"FLY\" is not a capability");
+
+    assert_string_equal(run()->process->user, "");
+    security->run_as_group = cri_new(&pool, int64_value);
+    assert_null(run());
+    security->run_as_user = cri_new(&pool, int64_value);
+    assert_string_equal(run()->process->user, "0:0");
+    security->run_as_user->value = -1;
+    assert_refused(run(), "runAsUser -1");
+}
+
+static void every_stop_signal_has_a_number(void **state)
+{
+    (void)state;
+    const ProtobufCEnumDescriptor *signals = &runtime__v1__signal__descriptor;
+    for (unsigned i = 1; i < signals->n_values; i++) {
+        config->stop_signal = signals->values[i].value;
+        if (!run())
+            fail_msg("%s: %s", signals->values[i].name, e.text);
+    }
+    config->stop_signal = RUNTIME__V1__SIGNAL__SIGQUIT;
+    assert_int_equal(run()->stop_signal, SIGQUIT);
+    config->stop_signal = RUNTIME__V1__SIGNAL__SIGRTMINPLUS3;
+    assert_int_equal(run()->stop_signal, 37);
+}
+
+static Hedge__V1__Mount *mounted(const char *in_kubelet_directory)
+{
+    Runtime__V1__Mount *mount = cri_new(&pool, mount);
+    mount->host_path =
+        pool_keep(&pool, xasprintf("%s%s", settings.kubernetes.kubelet_directory, in_kubelet_directory));
+    mount->container_path = "data";
+    config->n_mounts = 0;
+    pool_append(&pool, config, mounts, mount);
+    return run() ? run()->mounts[0] : NULL;
+}
+
+static void a_path_tells_its_kind_of_volume(void **state)
+{
+    (void)state;
+    assert_int_equal(dir_make("pods/uid/volumes/kubernetes.io~empty-dir/work/a/b", 0755, &e) |
+                         dir_make("pods/uid/volumes/kubernetes.io~secret/keys", 0755, &e) |
+                         dir_make("pods/uid/volume-subpaths/work/main", 0755, &e),
+                     0);
+    assert_string_equal(mounted("pods/uid/etc-hosts")->destination, "/data");
+    assert_int_equal(mounted("pods/uid/etc-hosts")->volume->kind, KIND(MIRROR));
+    assert_int_equal(mounted("pods/uid/volumes/kubernetes.io~secret/keys")->volume->kind, KIND(MIRROR));
+    assert_int_equal(mounted("pods/uid/containers/main/1a2b")->volume->kind, KIND(COPY));
+    assert_int_equal(mounted("pods/uid/volume-subpaths/keys/main/0")->volume->kind, KIND(COPY));
+    assert_int_equal(mounted("pods/uid/volumes/kubernetes.io~empty-dir/work")->volume->kind, KIND(DISK));
+
+    /* The link stands for kubelet's bind mount. */
+    assert_int_equal(
+        symlink("../../../volumes/kubernetes.io~empty-dir/work/a/b", "pods/uid/volume-subpaths/work/main/1"),
+        0);
+    const Hedge__V1__Mount *part = mounted("pods/uid/volume-subpaths/work/main/1");
+    assert_string_equal(part->sub_path, "a/b");
+    assert_string_equal(strrchr(part->volume->source, '/'), "/work");
+
+    static const char *const of_the_node[] = {
+        "pki",
+        "pods/other/etc-hosts",
+        "pods/uid/containers/../../other/etc-hosts",
+        "pods/uid/volumes/kubernetes.io~csi/claim/mount",
+        "pods/uid/volume-subpaths/claim/main/0",
+    };
+    for (size_t i = 0; i < COUNT_OF(of_the_node); i++)
+        assert_refused(mounted(of_the_node[i]), "mount data: a pod in a zone cannot have the node's /");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup(policy_adds_zones_and_never_takes_one_away, start_afresh),
+        cmocka_unit_test_setup(a_zone_is_sized_from_its_pod, start_afresh),
+        cmocka_unit_test_setup(annotations_choose_within_bounds, start_afresh),
+        cmocka_unit_test_setup(what_a_zone_lacks_is_refused_by_name, start_afresh),
+        cmocka_unit_test_setup(limits_stay_within_the_zone, start_afresh),
+        cmocka_unit_test_setup(users_and_capabilities_are_read_as_containerd_does, start_afresh),
+        cmocka_unit_test_setup(every_stop_signal_has_a_number, start_afresh),
+        cmocka_unit_test_setup(a_path_tells_its_kind_of_volume, start_afresh),
+    };
+    return cmocka_run_group_tests_name("cri-plan", tests, set_up, scratch_leave);
+}

@@ -57,7 +57,8 @@ class Runtime(Cri):
         return {one["id"] for one in self.call("ListContainers", {"filter": filter})["containers"]}
 
     def sh(self, container, script, timeout=0):
-        answer = self.call("ExecSync", {"container_id": container, "cmd": ["sh", "-c", script], "timeout": timeout})
+        answer = self.call("ExecSync",
+                           {"container_id": container, "cmd": ["sh", "-c", script], "timeout": timeout})
         return answer["exit_code"], base64.b64decode(answer["stdout"]).decode()
 
     def conditions(self):
@@ -129,7 +130,8 @@ def test_both_kinds_of_pod_are_listed_filtered_and_kept_across_restarts(node, cr
 
     before = everything()
     assert before[0]["annotations"] == before[1]["annotations"] == {"note": ODD_TEXT}
-    assert before[0]["network"]["ip"].startswith("10.244.") and len(before[0]["network"]["additional_ips"]) == 1
+    assert before[0]["network"]["ip"].startswith("10.244.")
+    assert before[0]["network"]["additional_ips"][0]["ip"].startswith("fd00:10:244:")
     node.sh(RESTART)
     cri.wait_ready()
     assert everything() == before
@@ -191,7 +193,7 @@ def test_a_life_with_every_call_made_twice_and_its_events(node, cri):
         assert cri.status(main)["exit_code"] == 7
     assert node.sh(f"cut -d' ' -f4- {LOGS}/main.log.1 {LOGS}/main.log").stdout == b"hello\nbye\n"
     assert "not running" in refusal(cri.call, "ReopenContainerLog", {"container_id": main})
-    for method in ("RemoveContainer", "StopContainer", "StopPodSandbox", "RemovePodSandbox", "StopPodSandbox"):
+    for method in "RemoveContainer StopContainer StopPodSandbox RemovePodSandbox StopPodSandbox".split():
         key, known = ("container_id", main) if method.endswith("Container") else ("pod_sandbox_id", pod)
         for target in (known, known, "f" * 64):
             cri.call(method, {key: target})

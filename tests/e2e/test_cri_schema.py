@@ -17,7 +17,8 @@ def schema_in_kubelet():
     # The name's tag and length come before it.
     start = program.find(FILE_NAME + PACKAGE) - 2
     assert start > 0
-    return descriptor_pb2.FileDescriptorProto.FromString(program[start:program.find(SYNTAX, start) + len(SYNTAX)])
+    end = program.find(SYNTAX, start) + len(SYNTAX)
+    return descriptor_pb2.FileDescriptorProto.FromString(program[start:end])
 
 
 def facts_of_types(prefix, messages, enums):

@@ -39,6 +39,23 @@ def container_status(seen, name):
                  if status["name"] == name), {})
 
 
+def pod_template(made):
+    """For a Job or a Deployment."""
+    return {"metadata": {key: made["metadata"][key] for key in ("annotations", "labels")},
+            "spec": made["spec"]}
+
+
+def resource(version, kind, name, **fields):
+    return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, **fields}
+
+
+def zones_of(node, seen):
+    """The zones of that pod that have not stopped, as `zonectl inspect` shows them."""
+    start = "{name}.{namespace}.".format(**seen["metadata"])
+    return [zone for zone in json.loads(node.zonectl("ps", "-a", "-o", "json").stdout)
+            if zone["name"].startswith(start) and zone["state"] != "stopped"]
+
+
 def is_ready(seen):
     return any(condition["type"] == "Ready" and condition["status"] == "True"
                for condition in seen["status"].get("conditions", ()))
@@ -107,6 +124,13 @@ class Namespace:
 
     def wait_finished(self, name):
         return self.wait(name, lambda seen: seen["status"]["phase"] in ("Succeeded", "Failed"), "to finish")
+
+    def wait_restarted(self, name, container, count=1):
+        """Returns the container's status, once it runs after that many restarts."""
+        def has_restarted(seen):
+            status = container_status(seen, container)
+            return status.get("restartCount", 0) >= count and "running" in status["state"]
+        return container_status(self.wait(name, has_restarted, f"to restart {container}"), container)
 
     def wait_event(self, name, text):
         """Returns the message of that pod's first event that has the text."""

@@ -1,4 +1,5 @@
 #include <signal.h>
+#include <stdio.h>
 #include <sys/wait.h>
 
 #include "daemon/events.h"
@@ -6,6 +7,7 @@
 #include "daemon/life.h"
 #include "daemon/process.h"
 #include "daemon/records.h"
+#include "daemon/volume/volumes.h"
 #include "daemon/warden-link.h"
 #include "daemon/warden/log.h"
 #include "lib/log.h"
@@ -79,8 +81,7 @@ static void mark_started(struct container *container)
     container->info->state = CONTAINER_STATE(RUNNING);
     container->info->started_at = realtime_ns();
     reach_step(container, STEP_STARTED);
-    if (zone->info->state == ZONE_STATE(STARTING))
-        zone_started(zone);
+    zone_container_started(zone);
     events_emit_container(container, "container.start");
 }
 
@@ -200,7 +201,33 @@ static void ask_start(struct container *container)
     start.privileged = container->info->privileged;
     start.memory_limit = container->info->memory_limit;
     start.cpu_limit_millis = container->info->cpu_limit_millis;
+    Hedge__V1__Confinement confinement;
+    char process_target[16];
+    if (container->info->confinement) {
+        confinement = *container->info->confinement;
+        snprintf(process_target, sizeof process_target, "%u", container->process_target);
+        confinement.process_target = container->process_target ? process_target : "";
+        start.confinement = &confinement;
+    }
+    start.n_mounts = container->info->n_mounts;
+    scoped_free Hedge__Idm__Mount **mounts = start.mounts = xcalloc(start.n_mounts, sizeof *mounts);
+    for (size_t i = 0; i < start.n_mounts; i++)
+        mounts[i] = volumes_mount_for_zone(container->zone, container->info->mounts[i]);
     ask(container, to_zone(START, .start = &start));
+    for (size_t i = 0; i < start.n_mounts; i++)
+        message_free(mounts[i]);
+}
+
+static void start_when_ready(struct container *container)
+{
+    struct err e;
+    int ready = volumes_are_ready(container, &e);
+    if (ready > 0) {
+        ask_start(container);
+    } else if (ready < 0) {
+        container->start_errno = e.code;
+        fail_start(container, EXIT_START_FAILED, e.text, STEP_ENDED);
+    }
 }
 
 static void ask_signal(struct container *container)
@@ -240,7 +267,7 @@ bool container_is_unclaimed(const struct container *container)
 void container_advance(struct container *container)
 {
     struct zone *zone = container->zone;
-    bool can_ask = !container->call && !container->retry && (zone->configured || zone->configure_call);
+    bool can_ask = !container->call && !container->retry && zone_takes_calls(zone);
     if (container->step == STEP_STARTED && container->removing)
         container_stop(container, 0);
 
@@ -251,7 +278,7 @@ void container_advance(struct container *container)
     else if (container->step == STEP_PLACED && container->removing)
         fail_start(container, EXIT_START_FAILED, "it was removed", STEP_ENDED);
     else if (container->step == STEP_PLACED && can_ask)
-        ask_start(container);
+        start_when_ready(container);
     else if (container->step == STEP_STARTED && can_ask && container->pending_signal)
         ask_signal(container);
     else if (container->step == STEP_ENDED && can_ask)

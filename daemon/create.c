@@ -3,115 +3,38 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "daemon/events.h"
-#include "daemon/job.h"
 #include "daemon/life.h"
 #include "daemon/lookup.h"
-#include "daemon/network/network.h"
 #include "daemon/process.h"
 #include "daemon/records.h"
+#include "daemon/request.h"
+#include "daemon/volume/volumes.h"
 #include "lib/db.h"
 #include "lib/message.h"
 #include "lib/signals.h"
-#include "lib/text.h"
 #include "lib/units.h"
 
-enum { CPU_MILLIS_LEAST = 10, ZONE_CPUS_MAX = 32 };
-#define ZONE_MEMORY_LEAST (48 * MIB)
 #define CONTAINER_MEMORY_LEAST (4 * MIB)
 
-static int check_zone_size(struct zoned *zoned, const Hedge__V1__Zone *info, struct err *e)
+/* With this, the request that starts a container fits one IDM message. */
+#define DESCRIPTION_SIZE_MAX (1000 * KIB)
+
+int create_check_limits(const struct zone *zone, uint64_t memory_bytes, uint32_t cpu_millis, struct err *e)
 {
-    struct xen_host host;
-    if (xen_host_info(zoned->xen, &host, e) < 0)
-        return -1;
-    if (info->memory_bytes < ZONE_MEMORY_LEAST)
-        return err_set(e, EINVAL, "%s is too little memory: a zone needs at least %s",
-                       size_format(info->memory_bytes).text, size_format(ZONE_MEMORY_LEAST).text);
-    if (info->memory_bytes > host.total_memory)
-        return err_set(e, ENOMEM, "not enough memory: %s is wanted and the node has %s free",
-                       size_format(info->memory_bytes).text, size_format(host.free_memory).text);
-    uint32_t most = MIN(host.cpus, ZONE_CPUS_MAX);
-    if (info->cpu_millis < CPU_MILLIS_LEAST || info->cpu_millis > most * 1000)
-        return err_set(e, EINVAL, "a zone on this node can have from 0.01 to %u CPUs, not %g", most,
+    const Hedge__V1__Zone *info = zone->info;
+    if (memory_bytes && (memory_bytes < CONTAINER_MEMORY_LEAST || memory_bytes > info->memory_bytes))
+        return err_set(e, EINVAL, "the memory of a container in zone %s can be from %s to %s", info->name,
+                       size_format(CONTAINER_MEMORY_LEAST).text, size_format(info->memory_bytes).text);
+    if (cpu_millis && (cpu_millis < CPU_MILLIS_LEAST || cpu_millis > info->cpu_millis))
+        return err_set(e, EINVAL, "a container in zone %s can have from 0.01 to %g CPUs", info->name,
                        info->cpu_millis / 1000.0);
     return 0;
-}
-
-/* Each warden has a user of its own. The first of the range is the image helper's. */
-static int choose_uid(struct zoned *zoned, uint32_t *uid, struct err *e)
-{
-    bool taken[ZONES_MAX] = {false};
-    uint64_t first = zoned->settings.zones.first_uid + 1;
-    size_t count = 0, free_index = 0;
-    const struct zone *zone = NULL;
-    TAILQ_FOREACH (zone, &zoned->zones, siblings) {
-        count++;
-        if (zone->uid - first < ZONES_MAX)
-            taken[zone->uid - first] = true;
-    }
-    if (count >= ZONES_MAX)
-        return err_set(e, ENOSPC, "the node has reached its limit of %d zones; remove some", ZONES_MAX);
-    while (taken[free_index])
-        free_index++;
-    *uid = (uint32_t)(first + free_index);
-    return 0;
-}
-
-static struct zone *new_zone(struct zoned *zoned, const Hedge__V1__RunRequest *request,
-                             const char **missing_image, struct err *e)
-{
-    const struct settings *settings = &zoned->settings;
-    struct uuid uuid = uuid_random();
-    struct uuid_text id = uuid_format(&uuid);
-    char made_up_name[16];
-    snprintf(made_up_name, sizeof made_up_name, "zone-%.8s", id.text);
-
-    Hedge__V1__Zone info = HEDGE__V1__ZONE__INIT;
-    info.id = id.text;
-    info.name = *request->name ? request->name : made_up_name;
-    info.memory_bytes = request->memory_bytes ?: settings->zones.memory;
-    info.cpu_millis = request->cpu_millis ?: (uint32_t)settings->zones.cpus * 1000;
-    info.kernel = *request->kernel ? request->kernel : settings->zones.kernel;
-    info.hostname = info.name;
-    info.network = request->network;
-    info.auto_remove = request->auto_remove;
-    info.created_at = realtime_ns();
-
-    const struct zone *namesake = lookup_by_name(zoned, info.name);
-    uint32_t uid = 0;
-    struct kernel kernel;
-    if (namesake) {
-        err_record(e, EEXIST, "the name %s is already in use by zone %s", info.name, namesake->info->id);
-        return NULL;
-    }
-    if (network_check(info.network, e) < 0 || check_zone_size(zoned, &info, e) < 0 ||
-        choose_uid(zoned, &uid, e) < 0)
-        return NULL;
-    if (images_find_kernel(zoned->images, info.kernel, &kernel, e) < 0) {
-        /* In a registry, our kernel's name is somebody else's. */
-        if (e->code == ENOENT && text_equal(info.kernel, BUILTIN_KERNEL))
-            err_record(e, ENOENT,
-                       "the built-in kernel %s is missing; import /usr/share/hedge/kernel.tar again",
-                       info.kernel);
-        else if (e->code == ENOENT)
-            *missing_image = info.kernel;
-        return NULL;
-    }
-    info.memory_bytes = roundup(info.memory_bytes, MIB);
-    info.kernel_id = kernel.id;
-    info.kernel_version = kernel.version;
-    struct zone *zone = zone_new(zoned, message_copy(&info));
-    zone->kernel = kernel;
-    zone->uid = uid;
-    zone->heartbeat_ms = (uint32_t)settings->heartbeat.interval;
-    return zone;
 }
 
 static int check_joining(struct zone *zone, const Hedge__V1__RunRequest *request, struct err *e)
 {
     const Hedge__V1__Zone *info = zone->info;
-    if (info->state != ZONE_STATE(RUNNING) || zone->closed || zone->execs_waited_for)
+    if (info->state != ZONE_STATE(RUNNING) || zone->closed || zone->winding_down)
         return err_set(e, ESRCH, "zone %s is %s", info->name,
                        info->state == ZONE_STATE(UNRESPONSIVE) ? "unresponsive" : "not running");
     if (*request->kernel)
@@ -120,15 +43,22 @@ static int check_joining(struct zone *zone, const Hedge__V1__RunRequest *request
         return err_set(e, EINVAL, "a container cannot choose the network of a zone that already runs");
     if (lookup_in_zone(zone, request->name))
         return err_set(e, EEXIST, "the name %s is already in use in zone %s", request->name, info->name);
-    if (request->memory_bytes &&
-        (request->memory_bytes < CONTAINER_MEMORY_LEAST || request->memory_bytes > info->memory_bytes))
-        return err_set(e, EINVAL, "the memory of a container in zone %s can be from %s to %s", info->name,
-                       size_format(CONTAINER_MEMORY_LEAST).text, size_format(info->memory_bytes).text);
-    if (request->cpu_millis &&
-        (request->cpu_millis < CPU_MILLIS_LEAST || request->cpu_millis > info->cpu_millis))
-        return err_set(e, EINVAL, "a container in zone %s can have from 0.01 to %g CPUs", info->name,
-                       info->cpu_millis / 1000.0);
-    return 0;
+    return create_check_limits(zone, request->memory_bytes, request->cpu_millis, e);
+}
+
+static struct zone *own_zone(struct zoned *zoned, const Hedge__V1__RunRequest *run,
+                             const char **missing_image, struct err *e)
+{
+    Hedge__V1__CreateRequest request = HEDGE__V1__CREATE_REQUEST__INIT;
+    request.name = run->name;
+    request.memory_bytes = run->memory_bytes;
+    request.cpu_millis = run->cpu_millis;
+    request.kernel = run->kernel;
+    request.network = run->network;
+    struct zone *zone = create_zone(zoned, &request, missing_image, e);
+    if (zone)
+        zone->info->auto_remove = run->auto_remove;
+    return zone;
 }
 
 static struct zone *joined_zone(struct zoned *zoned, const Hedge__V1__RunRequest *request, struct err *e)
@@ -151,7 +81,7 @@ static int choose_slot(const struct zone *zone, uint32_t *slot, struct err *e)
     if (count >= CONTAINERS_KEPT_MAX)
         return err_set(e, ENOSPC, "zone %s keeps at most %d containers; remove some that have exited",
                        zone->info->name, CONTAINERS_KEPT_MAX);
-    for (*slot = SLOT_FIRST_CONTAINER; *slot < SLOT_COUNT; ++*slot)
+    for (*slot = SLOT_FIRST_CONTAINER; *slot < SLOT_FIRST_VOLUME; ++*slot)
         if (!taken[*slot])
             return 0;
     return err_set(e, ENOSPC, "zone %s runs its limit of %d containers", zone->info->name,
@@ -161,13 +91,21 @@ static int choose_slot(const struct zone *zone, uint32_t *slot, struct err *e)
 static int describe_container(const Hedge__V1__RunRequest *request, const struct image *image,
                               Hedge__V1__Container *info, struct err *e)
 {
-    int stop_signal = SIGTERM;
-    if (*image->stop_signal && signal_parse(image->stop_signal, &stop_signal, e) < 0)
+    if (request->stop_signal >= NSIG)
+        return err_set(e, EINVAL, "the stop signal %u is not a signal", request->stop_signal);
+    if (request_check_mounts(request->mounts, request->n_mounts, e) < 0 ||
+        (request->confinement && request_check_confinement(request->confinement, e) < 0))
+        return -1;
+    int stop_signal = (int)request->stop_signal ?: SIGTERM;
+    if (!request->stop_signal && *image->stop_signal && signal_parse(image->stop_signal, &stop_signal, e) < 0)
         return err_wrap(e, "the stop signal of image %s", request->image);
     info->stop_signal = (uint32_t)stop_signal;
     info->image = request->image;
     info->image_id = image->id;
     info->privileged = request->privileged;
+    info->mounts = request->mounts, info->n_mounts = request->n_mounts;
+    info->confinement = request->confinement;
+    info->keep_unread_output = request->keep_unread_output;
     info->created_at = realtime_ns();
     info->name = "main";
     if (*request->zone) {
@@ -180,20 +118,37 @@ static int describe_container(const Hedge__V1__RunRequest *request, const struct
     return info->process ? 0 : -1;
 }
 
-static int record(const struct container *container, struct err *e)
+static int record(struct container *container, struct err *e)
 {
-    sqlite3 *db = container->zone->zoned->db;
-    if (db_run(db, e, "BEGIN") < 0)
+    struct zone *zone = container->zone;
+    if (db_run(zone->zoned->db, e, "BEGIN") < 0)
         return -1;
-    return db_end(db, records_save_zone(container->zone, e) < 0 ? -1 : records_save_container(container, e),
-                  e);
+    /* A new zone's row has to be there before its volumes', and they change it again. */
+    bool failed =
+        records_save_zone(zone, e) < 0 || records_save_container(container, e) < 0 ||
+        (container->info->n_mounts && (volumes_claim(container, e) < 0 || records_save_zone(zone, e) < 0));
+    return db_end(zone->zoned->db, failed ? -1 : 0, e);
+}
+
+static int find_process_target(struct zone *zone, const Hedge__V1__Confinement *confinement, uint32_t *number,
+                               struct err *e)
+{
+    if (!confinement || !*confinement->process_target)
+        return 0;
+    const struct container *target = lookup_in_zone(zone, confinement->process_target);
+    if (!target)
+        return err_set(e, ENOENT, "zone %s has no container %.100s to share processes with", zone->info->name,
+                       confinement->process_target);
+    *number = target->number;
+    return container_check_running(target, e) < 0 ? err_wrap(e, "share processes") : 0;
 }
 
 static struct container *add_container(struct zone *zone, Hedge__V1__Container info,
                                        const struct image *image, struct err *e)
 {
-    uint32_t slot = 0;
-    if (choose_slot(zone, &slot, e) < 0)
+    uint32_t slot = 0, process_target = 0;
+    if (choose_slot(zone, &slot, e) < 0 ||
+        find_process_target(zone, info.confinement, &process_target, e) < 0)
         return NULL;
     char made_up_name[16];
     do
@@ -202,6 +157,7 @@ static struct container *add_container(struct zone *zone, Hedge__V1__Container i
     info.name = *info.name ? info.name : made_up_name;
     struct container *container = container_new(zone, message_copy(&info), zone->last_container);
     container->slot = slot;
+    container->process_target = process_target;
     container->image_path = xstrdup(image->disk_path);
     if (record(container, e) < 0) {
         container_unlist(container);
@@ -227,19 +183,20 @@ struct container *create_for_run(struct zoned *zoned, const Hedge__V1__RunReques
     if (describe_container(request, &image, &info, e) < 0)
         return NULL;
     scoped_message Hedge__V1__Process *process = info.process;
+    if (protobuf_c_message_get_packed_size(&info.base) > DESCRIPTION_SIZE_MAX) {
+        err_record(e, E2BIG, "the command, its environment, mounts and confinement are over the limit of %s",
+                   size_format(DESCRIPTION_SIZE_MAX).text);
+        return NULL;
+    }
 
     bool joining = *request->zone;
-    struct zone *zone = joining ? joined_zone(zoned, request, e) : new_zone(zoned, request, missing_image, e);
+    struct zone *zone = joining ? joined_zone(zoned, request, e) : own_zone(zoned, request, missing_image, e);
     struct container *container = zone ? add_container(zone, info, &image, e) : NULL;
     if (joining || !zone)
         return container;
-    if (!container) {
+    if (container)
+        create_launch(zone);
+    else
         zone_unlist(zone);
-        return NULL;
-    }
-    events_emit_zone(zone, "zone.create", "");
-    struct err failure;
-    if (zone_open_directory(zone, &failure) < 0)
-        zone_fail(zone, &failure);
     return container;
 }

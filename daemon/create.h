@@ -1,8 +1,21 @@
+/* New zones and containers. Where one fails for want of an image, `missing_image` is that image's reference.
+ */
 #pragma once
 
 #include "daemon/zone.h"
 
-/* Checks a run and records it, which sets it going. If it fails for want of an image, `missing_image`
- * is that image's reference. */
+enum { CPU_MILLIS_LEAST = 10 };
+
+/* These check a request and record it, which sets it going. */
 struct container *create_for_run(struct zoned *zoned, const Hedge__V1__RunRequest *request,
                                  const char **missing_image, struct err *e);
+struct zone *create_kept_open(struct zoned *zoned, const Hedge__V1__CreateRequest *request,
+                              const char **missing_image, struct err *e);
+
+/* Only lists the zone. The caller records it and then launches it, or unlists it. */
+struct zone *create_zone(struct zoned *zoned, const Hedge__V1__CreateRequest *request,
+                         const char **missing_image, struct err *e);
+void create_launch(struct zone *zone);
+
+/* Of a container in the zone; 0 passes. */
+int create_check_limits(const struct zone *zone, uint64_t memory_bytes, uint32_t cpu_millis, struct err *e);

@@ -12,12 +12,12 @@
 #define MODULES_ARCHIVE_MAX (64 * MIB)
 
 /* quiet: each console line costs a round trip to the warden.
- * blkfront: it sets memory aside for each queue, and 4 MiB more if its grants are persistent.
+ * blkfront, netfront: they set memory aside for each queue, and blkfront 4 MiB more for persistent grants.
  * rcu_expedited: making a cgroup or a mount waits for grace periods, which on a few CPUs are cheap to force.
  * boot_wait_for_devices: it polls; zone-init waits for a disk only when it needs one. */
 static const char kernel_command_line[] =
     "console=hvc0 quiet panic=-1 xen_blkfront.max_queues=1 xen_blkfront.feature_persistent=0 "
-    "rcupdate.rcu_expedited=1 initcall_blacklist=boot_wait_for_devices";
+    "xen_netfront.max_queues=1 rcupdate.rcu_expedited=1 initcall_blacklist=boot_wait_for_devices";
 
 struct running_job {
     struct job job;
@@ -38,13 +38,24 @@ static void job_returned(void *argument, const struct err *failure)
     job->done(job, failure);
 }
 
+static void launch(struct job job, job_work *work)
+{
+    struct running_job *running = xcalloc(1, sizeof *running);
+    *running = (struct running_job){job, work};
+    job.zone->working = true;
+    mailbox_run(job.zone->zoned->mailbox, job_run, job_returned, running);
+}
+
 void job_start(struct zone *zone, struct container *container, job_work *work,
                void (*done)(struct job *job, const struct err *failure))
 {
-    struct running_job *running = xcalloc(1, sizeof *running);
-    *running = (struct running_job){{.zone = zone, .container = container, .done = done}, work};
-    zone->working = true;
-    mailbox_run(zone->zoned->mailbox, job_run, job_returned, running);
+    launch((struct job){.zone = zone, .container = container, .done = done}, work);
+}
+
+void job_start_for_volume(struct zone *zone, struct volume *volume, job_work *work,
+                          void (*done)(struct job *job, const struct err *failure))
+{
+    launch((struct job){.zone = zone, .volume = volume, .done = done}, work);
 }
 
 int zone_open_directory(struct zone *zone, struct err *e)

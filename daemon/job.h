@@ -7,6 +7,7 @@
 struct job {
     struct zone *zone;
     struct container *container; /* or NULL */
+    struct volume *volume;       /* or NULL */
     void (*done)(struct job *job, const struct err *failure);
 
     /* Results. */
@@ -19,6 +20,8 @@ typedef int job_work(const struct zone *zone, struct job *job, struct err *e);
 
 void job_start(struct zone *zone, struct container *container, job_work *work,
                void (*done)(struct job *job, const struct err *failure));
+void job_start_for_volume(struct zone *zone, struct volume *volume, job_work *work,
+                          void (*done)(struct job *job, const struct err *failure));
 
 job_work job_build_domain;
 job_work job_create_disks;

@@ -12,8 +12,10 @@ printf_like(2) void zone_stop(struct zone *zone, const char *reason_format, ...)
 /* Stops a zone because a step of its start failed. */
 void zone_fail(struct zone *zone, const struct err *failure);
 
-/* Its first container has started. */
-void zone_started(struct zone *zone);
+/* For a starting zone that has no container. */
+void zone_set_deadline(struct zone *zone);
+
+void zone_container_started(struct zone *zone);
 
 /* Stops it too, if need be. */
 void zone_remove(struct zone *zone);

@@ -81,6 +81,13 @@ struct container *lookup_container(struct zoned *zoned, const char *text, struct
     return container;
 }
 
+int zone_check_running(const struct zone *zone, struct err *e)
+{
+    if (zone->info->state == ZONE_STATE(UNRESPONSIVE))
+        return err_set(e, ETIMEDOUT, "zone %s is unresponsive", zone->info->name);
+    return zone_is_live(zone) ? 0 : err_set(e, ESRCH, "zone %s is not running", zone->info->name);
+}
+
 int container_check_running(const struct container *container, struct err *e)
 {
     const struct zone *zone = container->zone;
@@ -89,7 +96,5 @@ int container_check_running(const struct container *container, struct err *e)
         return err_set(e, EBUSY, "container %s/%s is not running yet", zone->info->name, name);
     if (container_has_exited(container) || !zone_is_live(zone))
         return err_set(e, ESRCH, "container %s/%s is not running", zone->info->name, name);
-    if (zone->info->state == ZONE_STATE(UNRESPONSIVE))
-        return err_set(e, ETIMEDOUT, "zone %s is unresponsive", zone->info->name);
-    return 0;
+    return zone_check_running(zone, e);
 }

@@ -21,5 +21,6 @@ int lookup_target(struct zoned *zoned, const char *text, struct target *target, 
 /* ZONE alone is the zone's oldest container. */
 struct container *lookup_container(struct zoned *zoned, const char *text, struct err *e);
 
-/* Fails, saying what it is doing instead, unless the container runs and its zone answers. */
+/* These fail, saying what it is doing instead, unless it runs and the zone answers. */
+int zone_check_running(const struct zone *zone, struct err *e);
 int container_check_running(const struct container *container, struct err *e);

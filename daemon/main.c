@@ -82,7 +82,7 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
     if (!(zoned->mailbox = mailbox_new(loop, e)) || !(zoned->xen = xen_open(e)) ||
         claim_directories(&zoned->settings, e) < 0 ||
         !(zoned->initrd = file_read(AT_FDCWD, initrd_path, INITRD_MAX, &zoned->initrd_size, e)) ||
-        !(zoned->scratch = scratch_template_make(zoned->settings.zones.disk_size, e)))
+        !(zoned->scratch = scratch_template_make(zoned->settings.zones.disk_size, false, e)))
         return -1;
     if (records_open(zoned, e) < 0 || open_images(zoned, e) < 0 || liveness_start(zoned, e) < 0 ||
         reconcile(zoned, e) < 0)

@@ -6,6 +6,7 @@
 #include "daemon/life.h"
 #include "daemon/liveness.h"
 #include "daemon/lookup.h"
+#include "daemon/volume/volumes.h"
 #include "daemon/warden-link.h"
 #include "lib/log.h"
 #include "lib/message.h"
@@ -45,6 +46,7 @@ static void adopt(struct zone *zone)
     if (warden_adopt(zone, &e) < 0)
         zone_stop(zone, "its warden could not be restarted: %s", e.text);
     liveness_link_changed(zone);
+    volumes_adopt(zone);
     struct container *container = NULL;
     TAILQ_FOREACH (container, &zone->containers, siblings)
         if (container->step < STEP_STARTED) {

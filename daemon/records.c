@@ -1,10 +1,11 @@
 #include "daemon/records.h"
 
+#include "daemon/volume/volumes.h"
 #include "lib/db.h"
 #include "lib/log.h"
 #include "lib/message.h"
 
-/* `info` is the API's Zone or Container message, whose fields are only ever added to. */
+/* `info` is the API's Zone, Container or Volume message, whose fields are only ever added to. */
 static const char *const migrations[] = {
     "CREATE TABLE zones (id TEXT PRIMARY KEY, info BLOB NOT NULL, uid INTEGER NOT NULL,"
     "  console_port INTEGER NOT NULL, heartbeat_ms INTEGER NOT NULL, last_container INTEGER NOT NULL,"
@@ -13,14 +14,15 @@ static const char *const migrations[] = {
     "  number INTEGER NOT NULL, info BLOB NOT NULL, step INTEGER NOT NULL, slot INTEGER NOT NULL,"
     "  image_offset INTEGER NOT NULL, image_size INTEGER NOT NULL, scratch_offset INTEGER NOT NULL,"
     "  scratch_size INTEGER NOT NULL, removing INTEGER NOT NULL, PRIMARY KEY (zone, number)) STRICT",
+
+    "ALTER TABLE zones ADD last_volume INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE containers ADD unread_segment INTEGER NOT NULL DEFAULT 0;"
+    "CREATE TABLE volumes (zone TEXT NOT NULL REFERENCES zones ON DELETE CASCADE,"
+    "  number INTEGER NOT NULL, info BLOB NOT NULL, slot INTEGER NOT NULL, disk_offset INTEGER NOT NULL,"
+    "  disk_size INTEGER NOT NULL, is_file INTEGER NOT NULL, digest INTEGER NOT NULL,"
+    "  PRIMARY KEY (zone, number)) STRICT",
     NULL,
 };
-
-static void *column_message(sqlite3_stmt *row, int column, const ProtobufCMessageDescriptor *type)
-{
-    const void *data = sqlite3_column_blob(row, column);
-    return protobuf_c_message_unpack(type, NULL, (size_t)sqlite3_column_bytes(row, column), data);
-}
 
 static uint64_t column_number(sqlite3_stmt *row, int column)
 {
@@ -30,7 +32,7 @@ static uint64_t column_number(sqlite3_stmt *row, int column)
 static int load_container(sqlite3_stmt *row, void *context, struct err *e)
 {
     struct zone *zone = context;
-    scoped_message Hedge__V1__Container *info = column_message(row, 0, &hedge__v1__container__descriptor);
+    scoped_message Hedge__V1__Container *info = db_column_message(row, 0, &hedge__v1__container__descriptor);
     if (!info || !info->process || (info->state == CONTAINER_STATE(EXITED)) != (info->exit != NULL))
         return err_set(e, EBADMSG, "the record of a container of zone %s is damaged", zone->info->name);
     struct container *container = container_new(zone, pointer_take(info), (uint32_t)column_number(row, 1));
@@ -39,13 +41,28 @@ static int load_container(sqlite3_stmt *row, void *context, struct err *e)
     container->image_extent = (struct extent){column_number(row, 4), column_number(row, 5)};
     container->scratch_extent = (struct extent){column_number(row, 6), column_number(row, 7)};
     container->removing = column_number(row, 8);
+    container->unread_segment = column_number(row, 9);
+    return 0;
+}
+
+static int load_volume(sqlite3_stmt *row, void *context, struct err *e)
+{
+    struct zone *zone = context;
+    Hedge__V1__Volume *info = db_column_message(row, 0, &hedge__v1__volume__descriptor);
+    if (!info)
+        return err_set(e, EBADMSG, "the record of a volume of zone %s is damaged", zone->info->name);
+    struct volume *volume = volume_new(zone, info, (uint32_t)column_number(row, 1));
+    volume->slot = (uint32_t)column_number(row, 2);
+    volume->extent = (struct extent){column_number(row, 3), column_number(row, 4)};
+    volume->is_file = column_number(row, 5);
+    volume->digest = column_number(row, 6);
     return 0;
 }
 
 static int load_zone(sqlite3_stmt *row, void *context, struct err *e)
 {
     struct zoned *zoned = context;
-    scoped_message Hedge__V1__Zone *info = column_message(row, 0, &hedge__v1__zone__descriptor);
+    scoped_message Hedge__V1__Zone *info = db_column_message(row, 0, &hedge__v1__zone__descriptor);
     struct uuid uuid;
     if (!info || !uuid_read(info->id, &uuid))
         return err_set(e, EBADMSG, "the record of zone %s is damaged", sqlite3_column_text(row, 6));
@@ -55,9 +72,15 @@ static int load_zone(sqlite3_stmt *row, void *context, struct err *e)
     zone->heartbeat_ms = (uint32_t)column_number(row, 3);
     zone->last_container = (uint32_t)column_number(row, 4);
     zone->removing = column_number(row, 5);
+    zone->last_volume = (uint32_t)column_number(row, 7);
+    if (db_query(zoned->db, load_volume, zone, e,
+                 "SELECT info, number, slot, disk_offset, disk_size, is_file, digest FROM volumes"
+                 " WHERE zone = ? ORDER BY number",
+                 db_text(zone->info->id)) < 0)
+        return -1;
     return db_query(zoned->db, load_container, zone, e,
                     "SELECT info, number, step, slot, image_offset, image_size, scratch_offset, scratch_size,"
-                    " removing FROM containers WHERE zone = ? ORDER BY number",
+                    " removing, unread_segment FROM containers WHERE zone = ? ORDER BY number",
                     db_text(zone->info->id));
 }
 
@@ -69,8 +92,8 @@ int records_open(struct zoned *zoned, struct err *e)
     if (!zoned->db)
         return -1;
     if (db_query(zoned->db, load_zone, zoned, e,
-                 "SELECT info, uid, console_port, heartbeat_ms, last_container, removing, id FROM zones"
-                 " ORDER BY rowid") < 0)
+                 "SELECT info, uid, console_port, heartbeat_ms, last_container, removing, id, last_volume"
+                 " FROM zones ORDER BY rowid") < 0)
         return err_wrap(e, "read %s", path);
     return 0;
 }
@@ -80,11 +103,12 @@ int records_save_zone(const struct zone *zone, struct err *e)
     ProtobufCBinaryData info = message_pack(zone->info);
     scoped_free uint8_t *packed = info.data;
     return db_run(zone->zoned->db, e,
-                  "INSERT INTO zones VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE"
-                  " SET info = ?2, console_port = ?4, last_container = ?6, removing = ?7",
+                  "INSERT INTO zones VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE"
+                  " SET info = ?2, console_port = ?4, last_container = ?6, removing = ?7, last_volume = ?8",
                   db_text(zone->info->id), db_blob(packed, info.len), db_integer(zone->uid),
                   db_integer(zone->console_port), db_integer(zone->heartbeat_ms),
-                  db_integer(zone->last_container), db_integer(zone->removing));
+                  db_integer(zone->last_container), db_integer(zone->removing),
+                  db_integer(zone->last_volume));
 }
 
 int records_save_container(const struct container *container, struct err *e)
@@ -92,12 +116,23 @@ int records_save_container(const struct container *container, struct err *e)
     ProtobufCBinaryData info = message_pack(container->info);
     scoped_free uint8_t *packed = info.data;
     return db_run(container->zone->zoned->db, e,
-                  "INSERT OR REPLACE INTO containers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                  "INSERT OR REPLACE INTO containers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                   db_text(container->zone->info->id), db_integer(container->number),
                   db_blob(packed, info.len), db_integer(container->step), db_integer(container->slot),
                   db_integer(container->image_extent.offset), db_integer(container->image_extent.size),
                   db_integer(container->scratch_extent.offset), db_integer(container->scratch_extent.size),
-                  db_integer(container->removing));
+                  db_integer(container->removing), db_integer(container->unread_segment));
+}
+
+int records_save_volume(const struct volume *volume, struct err *e)
+{
+    ProtobufCBinaryData info = message_pack(volume->info);
+    scoped_free uint8_t *packed = info.data;
+    return db_run(volume->zone->zoned->db, e,
+                  "INSERT OR REPLACE INTO volumes VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                  db_text(volume->zone->info->id), db_integer(volume->number), db_blob(packed, info.len),
+                  db_integer(volume->slot), db_integer(volume->extent.offset),
+                  db_integer(volume->extent.size), db_integer(volume->is_file), db_integer(volume->digest));
 }
 
 void records_note_zone(const struct zone *zone)
@@ -114,6 +149,13 @@ void records_note_container(const struct container *container)
         log_error("save container %s/%s: %s", container->zone->info->name, container->info->name, e.text);
 }
 
+void records_note_volume(const struct volume *volume)
+{
+    struct err e;
+    if (records_save_volume(volume, &e) < 0)
+        log_error("save a volume of zone %s: %s", volume->zone->info->name, e.text);
+}
+
 int records_delete_zone(const struct zone *zone, struct err *e)
 {
     return db_run(zone->zoned->db, e, "DELETE FROM zones WHERE id = ?", db_text(zone->info->id));
@@ -123,4 +165,10 @@ int records_delete_container(const struct container *container, struct err *e)
 {
     return db_run(container->zone->zoned->db, e, "DELETE FROM containers WHERE zone = ? AND number = ?",
                   db_text(container->zone->info->id), db_integer(container->number));
+}
+
+int records_delete_volume(const struct volume *volume, struct err *e)
+{
+    return db_run(volume->zone->zoned->db, e, "DELETE FROM volumes WHERE zone = ? AND number = ?",
+                  db_text(volume->zone->info->id), db_integer(volume->number));
 }

@@ -8,11 +8,14 @@ int records_open(struct zoned *zoned, struct err *e);
 
 int records_save_zone(const struct zone *zone, struct err *e);
 int records_save_container(const struct container *container, struct err *e);
+int records_save_volume(const struct volume *volume, struct err *e);
 
 /* For what has happened whether or not it can be saved: a failure is logged, and the next start works the
  * state out again. This is what lets zones be stopped and removed on a full disk. */
 void records_note_zone(const struct zone *zone);
 void records_note_container(const struct container *container);
+void records_note_volume(const struct volume *volume);
 
 int records_delete_zone(const struct zone *zone, struct err *e);
 int records_delete_container(const struct container *container, struct err *e);
+int records_delete_volume(const struct volume *volume, struct err *e);

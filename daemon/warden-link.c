@@ -110,7 +110,7 @@ static int take_control(struct zone *zone, struct err *e)
     tell(zone, to_warden(CONTROL, .control = &control));
     struct container *container = NULL;
     TAILQ_FOREACH (container, &zone->containers, siblings)
-        if (!LIST_EMPTY(&container->claims))
+        if (!LIST_EMPTY(&container->claims) || container->info->keep_unread_output)
             warden_update_hold(container);
     return 0;
 }
@@ -190,7 +190,9 @@ void warden_update_hold(struct container *container)
 {
     Hedge__Warden__Hold hold = HEDGE__WARDEN__HOLD__INIT;
     hold.container = container->number;
-    hold.release = true;
+    hold.lasting = container->info->keep_unread_output;
+    hold.release = !hold.lasting;
+    hold.segment = container->unread_segment;
     const struct log_claim *claim = NULL;
     LIST_FOREACH (claim, &container->claims, siblings)
         if (claim->holds && (hold.release || claim->segment < hold.segment)) {

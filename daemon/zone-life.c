@@ -10,6 +10,7 @@
 #include "daemon/network/network.h"
 #include "daemon/process.h"
 #include "daemon/records.h"
+#include "daemon/volume/volumes.h"
 #include "daemon/warden-link.h"
 #include "lib/log.h"
 #include "lib/message.h"
@@ -19,7 +20,9 @@ enum {
     ENTROPY_BYTES = 64,
     TEARDOWN_RETRY_MS = 5000,
     /* How long the last container's execs get to deliver their output. */
-    EXEC_DRAIN_MS = 3000,
+    WIND_DOWN_MS = 3000,
+    /* And how long a zone gets to write out its DISK volumes. */
+    FLUSH_MS = 30000,
 };
 
 static void on_pause_over(void *owner)
@@ -41,12 +44,13 @@ void zone_stop(struct zone *zone, const char *reason_format, ...)
     va_start(args, reason_format);
     vsnprintf(reason, sizeof reason, reason_format, args);
     va_end(args);
-    /* A zone that never ran a container was never the user's to remove. */
+    /* A zone that never came to run was never the user's to remove. */
     zone->removing |= zone->info->state == ZONE_STATE(STARTING);
     zone->info->state = ZONE_STATE(STOPPING);
     message_set_text(&zone->info->reason, reason);
     connection_close(&zone->configure_call);
     timer_cancel(&zone->pause);
+    timer_cancel(&zone->deadline);
     records_note_zone(zone);
     zone_changed(zone);
 }
@@ -106,7 +110,7 @@ static void on_configured(void *owner, const void *message)
     const Hedge__Idm__FromZone *answer = warden_answer(message);
     zone->configured = true;
     if (answer->kind_case == FROM_ZONE(FAILURE))
-        zone_stop(zone, "it could not be set up: %.300s", answer->failure->text);
+        zone_stop(zone, "it could not be set up: %s", answer->failure->text);
     connection_close(&zone->configure_call);
     zone_changed(zone);
 }
@@ -151,20 +155,46 @@ static void advance_start(struct zone *zone)
     configure(zone);
 }
 
-void zone_started(struct zone *zone)
+static void mark_running(struct zone *zone, const char *last_phase)
 {
-    /* Not before, or a small share of a CPU would make the boot take minutes. */
-    uint32_t millis = zone->info->cpu_millis;
-    struct err e;
-    if (millis % 1000 && xen_cap_domain(zone->zoned->xen, zone->info->domain, howmany(millis, 10), &e) < 0) {
-        zone_fail(zone, &e);
-        return;
-    }
-    zone_end_phase(zone, "container");
+    zone_end_phase(zone, last_phase);
+    timer_cancel(&zone->deadline);
     zone->info->state = ZONE_STATE(RUNNING);
     records_note_zone(zone);
     events_emit_zone(zone, "zone.start", "");
     liveness_link_changed(zone);
+}
+
+void zone_container_started(struct zone *zone)
+{
+    if (zone->info->state >= ZONE_STATE(STOPPING))
+        return;
+    /* Not before, or a small share of a CPU would make the boot take minutes. */
+    uint32_t millis = zone->info->cpu_millis;
+    struct err e;
+    if (millis % 1000 && xen_cap_domain(zone->zoned->xen, zone->info->domain, howmany(millis, 10), &e) < 0)
+        zone_fail(zone, &e);
+    else if (zone->info->state == ZONE_STATE(STARTING))
+        mark_running(zone, "container");
+}
+
+static void on_deadline(void *owner)
+{
+    struct zone *zone = owner;
+    const char *missed = zone->warden.link != LINK_STATE(UP) ? "boot"
+                         : zone_takes_calls(zone)            ? "take its settings"
+                                                             : "get its network";
+    struct err e;
+    err_record(&e, ETIMEDOUT, "it did not %s within %g s (zones.start_timeout)", missed,
+               (double)zone->zoned->settings.zones.start_timeout / 1000);
+    zone->wants_last_words = true;
+    zone_fail(zone, &e);
+}
+
+void zone_set_deadline(struct zone *zone)
+{
+    timer_set(&zone->deadline, zone->zoned->loop, zone->zoned->settings.zones.start_timeout, on_deadline,
+              zone);
 }
 
 static bool any_container(const struct zone *zone, bool (*test)(const struct container *container))
@@ -194,26 +224,32 @@ static void advance_containers(struct zone *zone)
     }
 }
 
-static void stop_once_execs_have_ended(struct zone *zone)
+static void wind_down(struct zone *zone)
 {
-    if (zone->exec_count > 0 && !zone->execs_waited_for) {
-        zone->execs_waited_for = true;
-        pause_for(zone, EXEC_DRAIN_MS);
-    } else if (zone->exec_count == 0 || !zone->pause) {
+    bool flushes = volumes_close_disks(zone), lingers = flushes || zone->exec_count > 0;
+    if (lingers && !zone->winding_down) {
+        zone->winding_down = true;
+        pause_for(zone, flushes ? FLUSH_MS : WIND_DOWN_MS);
+    } else if (!lingers || !zone->pause) {
         zone_stop(zone, "%s", "");
     }
 }
 
 static void advance_running(struct zone *zone)
 {
-    if (zone->info->state == ZONE_STATE(STARTING) && any_container(zone, is_unfinished))
+    bool wanted = any_container(zone, is_unfinished) || (zone->info->kept_open && !zone->closed);
+    if (zone->info->state == ZONE_STATE(STARTING) && wanted)
         advance_start(zone);
+    if (zone->info->state == ZONE_STATE(STARTING) && zone->info->kept_open && zone->configured)
+        mark_running(zone, "configure");
     if (zone->has_disks)
         warden_advance(zone);
-    if (!any_container(zone, is_unfinished))
-        stop_once_execs_have_ended(zone);
-    else if (zone->has_disks)
+    if (!wanted) {
+        wind_down(zone);
+    } else if (zone->has_disks) {
         advance_containers(zone);
+        volumes_advance(zone);
+    }
 }
 
 static bool is_stuck(struct zone *zone, const struct err *failure)
@@ -232,6 +268,7 @@ static void on_torn_down(struct job *job, const struct err *failure)
     zone->info->domain = 0;
     if (is_stuck(zone, failure))
         return;
+    volumes_end(zone);
     while (zone->info->n_addresses)
         free(zone->info->addresses[--zone->info->n_addresses]);
     if (zone->wants_last_words)
@@ -248,7 +285,7 @@ static void on_torn_down(struct job *job, const struct err *failure)
 /* Output and exit statuses may still be in the rings, and the cause of a crash in the console. */
 static bool drain(struct zone *zone)
 {
-    if (!zone_has_domain(zone) || !any_container(zone, is_unfinished))
+    if (!zone_has_domain(zone) || !(any_container(zone, is_unfinished) || zone->wants_last_words))
         return true;
     if (!zone->warden.finishing) {
         if (warden_advance(zone) || zone->warden.timer)
@@ -275,7 +312,7 @@ static void on_files_deleted(struct job *job, const struct err *failure)
 static void advance_stopped(struct zone *zone)
 {
     advance_containers(zone);
-    if (!zone->removing &&
+    if (!zone->removing && !zone->info->kept_open &&
         (TAILQ_EMPTY(&zone->containers) || (zone->info->auto_remove && !any_container(zone, is_claimed))))
         zone_remove(zone);
     if (zone->removing)

@@ -1,6 +1,7 @@
 #include "daemon/zone.h"
 
 #include "daemon/life.h"
+#include "daemon/volume/volumes.h"
 #include "lib/message.h"
 #include "lib/units.h"
 
@@ -16,6 +17,7 @@ struct zone *zone_new(struct zoned *zoned, Hedge__V1__Zone *info)
     zone->log_directory = zone->warden.listener = -1;
     zone->phase_began_at = monotonic_ns();
     TAILQ_INIT(&zone->containers);
+    TAILQ_INIT(&zone->volumes);
     TAILQ_INSERT_TAIL(&zoned->zones, zone, siblings);
     return zone;
 }
@@ -68,12 +70,14 @@ void container_unlist(struct container *container)
     timer_cancel(&container->deadline);
     timer_cancel(&container->grace);
     timer_cancel(&container->retry);
+    volumes_sweep(container->zone);
     zone_changed(container->zone);
     container_unref(container);
 }
 
 void zone_unlist(struct zone *zone)
 {
+    volumes_end(zone);
     while (!TAILQ_EMPTY(&zone->containers))
         container_unlist(TAILQ_FIRST(&zone->containers));
     TAILQ_REMOVE(&zone->zoned->zones, zone, siblings);
@@ -128,6 +132,11 @@ bool zone_has_domain(const struct zone *zone)
 bool zone_is_live(const struct zone *zone)
 {
     return zone->info->state == ZONE_STATE(RUNNING) || zone->info->state == ZONE_STATE(UNRESPONSIVE);
+}
+
+bool zone_takes_calls(const struct zone *zone)
+{
+    return zone->configured || zone->configure_call;
 }
 
 bool container_has_exited(const struct container *container)

@@ -15,6 +15,7 @@
 enum {
     ZONES_MAX = 4096,          /* stopped ones included */
     EXECS_MAX = 128,           /* in one zone; the warden's other calls stay free for the life cycle */
+    DIALS_MAX = 64,            /* likewise */
     CONTAINERS_KEPT_MAX = 256, /* in one zone, exited ones included */
 };
 
@@ -46,10 +47,12 @@ struct container {
     enum container_step step;
     struct extent image_extent, scratch_extent;
     bool removing;
+    uint64_t unread_segment; /* how far clients have read its log, for keep_unread_output */
 
     char *image_path;
-    int start_errno;    /* with a StartError */
-    int pending_signal; /* for the zone, to stop it */
+    uint32_t process_target; /* the number of the container that its confinement names */
+    int start_errno;         /* with a StartError */
+    int pending_signal;      /* for the zone, to stop it */
     int sent_signal;
     bool killed, gone;
     uint64_t kill_at;        /* 0 unless it is being stopped */
@@ -75,9 +78,10 @@ struct zone {
 
     /* Stored. `info` lists no containers. */
     Hedge__V1__Zone *info;
-    uint32_t uid, console_port, heartbeat_ms, last_container;
+    uint32_t uid, console_port, heartbeat_ms, last_container, last_volume;
     bool removing;
     TAILQ_HEAD(, container) containers;
+    TAILQ_HEAD(volumes, volume) volumes; /* daemon/volume/ keeps them */
 
     struct uuid uuid;
     char *directory, *socket_path;
@@ -86,17 +90,19 @@ struct zone {
     struct zone_network *network; /* daemon/network/ keeps it */
     struct watches watches;
     struct timer *notice, *pause, *client_grace;
-    unsigned exec_count;
+    unsigned exec_count, dial_count;
     bool working;          /* a job is running; a zone has one at a time */
     bool wants_last_words; /* its reason is to quote its console */
     bool closed;           /* it is being stopped, and takes no more containers */
-    bool execs_waited_for, gone;
+    bool winding_down;     /* nothing keeps it running, and it is given a moment to finish */
+    bool gone;
     struct err stuck; /* why the last teardown failed */
 
     /* While it starts. */
     struct kernel kernel;
     struct extent addons_extent;
     struct connection *configure_call;
+    struct timer *deadline; /* if it has no container, with one of its own */
     bool has_disks, configured;
     uint64_t phase_began_at;
     int start_errno;
@@ -123,6 +129,7 @@ void zone_changed(struct zone *zone);
 bool zone_has_domain(const struct zone *zone);
 bool zone_is_live(const struct zone *zone); /* running, answering or not */
 bool container_has_exited(const struct container *container);
+bool zone_takes_calls(const struct zone *zone); /* they would reach it after `configure` */
 struct container *container_by_number(struct zone *zone, uint32_t number);
 
 /* Ends the current phase of the zone's start. */

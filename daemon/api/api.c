@@ -10,13 +10,13 @@
 
 #define INPUT_DATA_MAX (64 * KIB)
 
-void api_send_started(struct rpc_call *call, const struct container *container)
+void api_send_started(struct rpc_call *call, const struct zone *zone, const char *container, uint64_t time)
 {
     Hedge__V1__Started started = HEDGE__V1__STARTED__INIT;
-    started.zone_id = container->zone->info->id;
-    started.zone_name = container->zone->info->name;
-    started.container = container->info->name;
-    rpc_send(call, output_of(STARTED, .started = &started));
+    started.zone_id = zone->info->id;
+    started.zone_name = zone->info->name;
+    started.container = (char *)container;
+    rpc_send(call, output_of(STARTED, .started = &started, .time = time));
 }
 
 int api_relay_input(struct connection *to_zone, const Hedge__V1__Input *input, bool is_exec, struct err *e)
@@ -83,9 +83,18 @@ static Hedge__V1__Zone *describe_briefly(const struct zone *zone)
                 break;
         processes[i].n_args = count;
         processes[i].n_env = 0;
+        containers[i].n_mounts = 0;
+        containers[i].confinement = NULL;
         containers[i].process = &processes[i];
         originals[i] = &containers[i];
     }
+    Hedge__V1__Network network;
+    if (info.network) {
+        network = *info.network;
+        network.n_cni_args = network.n_annotations = 0;
+        info.network = &network;
+    }
+    info.n_sysctls = 0;
     return message_copy(&info);
 }
 
@@ -111,10 +120,24 @@ static void api_events(struct rpc_call *call, const void *request, void *service
 void api_serve(struct zoned *zoned, struct rpc_server *server)
 {
     static const struct rpc_method methods[] = {
-        {"Run", api_run},     {"Attach", api_attach}, {"Exec", api_exec},       {"List", api_list},
-        {"Get", api_get},     {"Logs", api_logs},     {"Console", api_console}, {"Stop", api_stop},
-        {"Kill", api_kill},   {"Wait", api_wait},     {"Remove", api_remove},   {"Events", api_events},
-        {"Usage", api_usage}, {NULL, NULL},
+        {"Run", api_run},
+        {"Attach", api_attach},
+        {"Exec", api_exec},
+        {"List", api_list},
+        {"Get", api_get},
+        {"Logs", api_logs},
+        {"Console", api_console},
+        {"Stop", api_stop},
+        {"Kill", api_kill},
+        {"Wait", api_wait},
+        {"Remove", api_remove},
+        {"Events", api_events},
+        {"Usage", api_usage},
+        {"Create", api_create},
+        {"Dial", api_dial},
+        {"Update", api_update},
+        {"ReadFile", api_read_file},
+        {NULL, NULL},
     };
     rpc_server_add(server, &hedge__v1__zones__descriptor, methods, zoned);
 }

@@ -6,8 +6,8 @@
 void api_serve(struct zoned *zoned, struct rpc_server *server);
 
 typedef void api_handler(struct rpc_call *call, const void *request, void *service);
-api_handler api_run, api_attach, api_exec, api_logs, api_console, api_stop, api_kill, api_wait, api_remove,
-    api_usage;
+api_handler api_create, api_run, api_attach, api_exec, api_dial, api_logs, api_console, api_stop, api_kill,
+    api_update, api_read_file, api_wait, api_remove, api_usage;
 
 #define INPUT(kind) HEDGE__V1__INPUT__KIND_##kind
 
@@ -16,7 +16,7 @@ api_handler api_run, api_attach, api_exec, api_logs, api_console, api_stop, api_
     (&(Hedge__V1__Output){PROTOBUF_C_MESSAGE_INIT(&hedge__v1__output__descriptor), \
                           .kind_case = HEDGE__V1__OUTPUT__KIND_##kind, __VA_ARGS__})
 
-void api_send_started(struct rpc_call *call, const struct container *container);
+void api_send_started(struct rpc_call *call, const struct zone *zone, const char *container, uint64_t time);
 
 /* Passes a client's input on to a call in the zone. NULL is the end of the client's messages. */
 int api_relay_input(struct connection *to_zone, const Hedge__V1__Input *input, bool is_exec, struct err *e);

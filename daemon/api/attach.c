@@ -34,7 +34,8 @@ static void attachment_end(struct attachment *attachment, const struct err *fail
 
 static void end_with_exit(struct attachment *attachment)
 {
-    rpc_send(attachment->call, output_of(EXIT, .exit = attachment->container->info->exit));
+    const Hedge__V1__Container *info = attachment->container->info;
+    rpc_send(attachment->call, output_of(EXIT, .exit = info->exit, .time = info->exited_at));
     attachment_end(attachment, NULL);
 }
 
@@ -158,7 +159,8 @@ static void advance(void *owner)
     }
     if (!attachment->announced) {
         attachment->announced = true;
-        api_send_started(attachment->call, container);
+        api_send_started(attachment->call, container->zone, container->info->name,
+                         container->info->started_at);
         if (attachment->detach) {
             attachment_end(attachment, NULL);
             return;
@@ -225,7 +227,7 @@ static void on_cancelled(void *owner)
     attachment_end(attachment, NULL);
 }
 
-static void attachment_start(struct attachment start, uint64_t after_position)
+static void attachment_start(struct attachment start, uint64_t after_position, bool only_new)
 {
     static const struct rpc_observer observer = {on_client_message, advance, on_cancelled};
     struct attachment *attachment = xmemdup(&start, sizeof start);
@@ -234,6 +236,7 @@ static void attachment_start(struct attachment start, uint64_t after_position)
     rpc_observe(attachment->call, &observer, attachment);
     struct feed_options options = {.container = attachment->container,
                                    .after_position = after_position,
+                                   .only_new = only_new,
                                    .follow = true,
                                    .lossless = true,
                                    .grown = advance,
@@ -263,7 +266,7 @@ void api_run(struct rpc_call *call, const void *message, void *service)
                                              .made_container = true,
                                              .made_zone = !*input->run->zone,
                                              .detach = input->run->detach},
-                         0);
+                         0, false);
     else if (missing_image)
         rpc_reply(call, output_of(MISSING_IMAGE, .missing_image = (char *)missing_image));
     else
@@ -286,6 +289,6 @@ void api_attach(struct rpc_call *call, const void *message, void *service)
     /* The only client that an earlier zoned can have left waiting is back. */
     if (TAILQ_FIRST(&container->zone->containers) == container && !TAILQ_NEXT(container, siblings))
         timer_cancel(&container->zone->client_grace);
-    attachment_start((struct attachment){.call = call, .container = container},
-                     input->attach->after_position);
+    attachment_start((struct attachment){.call = call, .container = container}, input->attach->after_position,
+                     input->attach->only_new_output);
 }

@@ -1,12 +1,9 @@
 /* Stop, Kill, Wait and Remove: ask for something, then answer once it is so. */
 #include <signal.h>
 
-#include "daemon/api/api.h"
+#include "daemon/api/question.h"
 #include "daemon/life.h"
 #include "daemon/lookup.h"
-#include "daemon/warden-link.h"
-
-enum { SIGNAL_TIMEOUT_MS = 30000 };
 
 struct waiter {
     struct rpc_call *call;
@@ -14,10 +11,6 @@ struct waiter {
     struct watch watch;
     bool (*is_done)(const struct target *target);
     bool answers_with_exit;
-
-    /* For Kill. */
-    struct connection *to_zone;
-    struct timer *deadline;
 };
 
 static void waiter_end(struct waiter *waiter, const struct err *failure)
@@ -29,8 +22,6 @@ static void waiter_end(struct waiter *waiter, const struct err *failure)
         rpc_reply(waiter->call, waiter->target.container->info->exit);
     else
         rpc_reply(waiter->call, &empty);
-    connection_close(&waiter->to_zone);
-    timer_cancel(&waiter->deadline);
     if (waiter->target.container)
         container_unref(waiter->target.container);
     zone_unwatch(waiter->target.zone, &waiter->watch);
@@ -113,6 +104,8 @@ void api_wait(struct rpc_call *call, const void *message, void *service)
 
 static bool is_at_work(const struct target *target)
 {
+    if (!target->container && target->zone->info->kept_open)
+        return target->zone->info->state < ZONE_STATE(STOPPING);
     const struct container *container = NULL;
     TAILQ_FOREACH (container, &target->zone->containers, siblings)
         if ((!target->container || container == target->container) && !container_has_exited(container))
@@ -140,50 +133,6 @@ void api_remove(struct rpc_call *call, const void *message, void *service)
     wait_until(call, target, is_gone);
 }
 
-static void fail_signal(struct waiter *waiter, int code, const char *why)
-{
-    struct err e;
-    err_record(&e, code, "signal %s: %s", waiter->target.zone->info->name, why);
-    waiter_end(waiter, &e);
-}
-
-static void on_signal_answer(void *owner, const void *message)
-{
-    const Hedge__Idm__FromZone *answer = warden_answer(message);
-    if (answer->kind_case == FROM_ZONE(FAILURE))
-        fail_signal(owner, EIO, answer->failure->text);
-    else
-        waiter_end(owner, NULL);
-}
-
-static void on_signal_lost(void *owner)
-{
-    struct waiter *waiter = owner;
-    if (zone_is_live(waiter->target.zone))
-        fail_signal(waiter, EIO, "the zone's warden ended before the zone had answered");
-    else
-        waiter_end(waiter, NULL);
-}
-
-static void on_signal_deadline(void *owner)
-{
-    fail_signal(owner, ETIMEDOUT, "the zone does not answer");
-}
-
-static void send_signal(struct waiter *waiter, uint32_t number)
-{
-    static const struct connection_observer observer = {.received = on_signal_answer, .lost = on_signal_lost};
-    struct zone *zone = waiter->target.zone;
-    Hedge__Idm__SignalContainer signal = HEDGE__IDM__SIGNAL_CONTAINER__INIT;
-    signal.container = waiter->target.container->number;
-    signal.signal = number;
-    struct err e;
-    timer_set(&waiter->deadline, zone->zoned->loop, SIGNAL_TIMEOUT_MS, on_signal_deadline, waiter);
-    waiter->to_zone = warden_call(zone, to_zone(SIGNAL, .signal = &signal), &observer, waiter, &e);
-    if (!waiter->to_zone)
-        waiter_end(waiter, &e);
-}
-
 void api_kill(struct rpc_call *call, const void *message, void *service)
 {
     const Hedge__V1__KillRequest *request = message;
@@ -199,9 +148,10 @@ void api_kill(struct rpc_call *call, const void *message, void *service)
         rpc_finish(call, &e);
         return;
     }
-    struct waiter *waiter = wait_until(call, (struct target){container->zone, container}, has_stopped);
-    if (certain)
+    if (certain) {
+        wait_until(call, (struct target){container->zone, container}, has_stopped);
         container_stop(container, 0);
-    else
-        send_signal(waiter, request->signal);
+    } else {
+        question_signal(call, container, request->signal);
+    }
 }

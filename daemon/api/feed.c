@@ -1,7 +1,8 @@
 #include "daemon/api/feed.h"
 
+#include "daemon/records.h"
 #include "daemon/warden-link.h"
-#include "daemon/warden/log.h"
+#include "daemon/warden/log-segment.h"
 #include "lib/message.h"
 #include "lib/units.h"
 
@@ -28,6 +29,9 @@ static int on_growth(sd_event_source *source, const struct inotify_event *event,
 struct feed *feed_open(struct zone *zone, const struct feed_options *options, struct err *e)
 {
     struct container *container = options->container;
+    uint64_t position = options->after_position, end = 0;
+    if (options->only_new && log_find_end(zone->log_directory, container->number, &end, e) < 0)
+        return NULL;
     struct feed *feed = xcalloc(1, sizeof *feed);
     *feed = (struct feed){.zone = zone, .options = *options, .opened_at = realtime_ns()};
     if (container) {
@@ -37,7 +41,7 @@ struct feed *feed_open(struct zone *zone, const struct feed_options *options, st
             warden_update_hold(container);
     }
     feed->reader = log_reader_open(zone->log_directory, container ? container->number : LOG_CONSOLE,
-                                   options->after_position, e);
+                                   MAX(position, end), e);
     int result = feed->reader && options->follow
                      ? sd_event_add_inotify_fd(zone->zoned->loop, &feed->growth, zone->log_directory,
                                                IN_MODIFY | IN_CREATE, on_growth, feed)
@@ -88,6 +92,21 @@ static bool is_past_the_end(const struct feed *feed, const struct log_record *re
            (!feed->options.follow && record->time_ns > feed->opened_at && !source_has_ended(feed));
 }
 
+static void move_hold(struct feed *feed)
+{
+    struct container *container = feed->options.container;
+    uint64_t segment = log_reader_segment(feed->reader);
+    if (segment == feed->claim.segment)
+        return;
+    feed->claim.segment = segment;
+    if (container->info->keep_unread_output && !feed->options.only_new && !container->gone &&
+        segment > MAX(container->unread_segment, LOG_FIRST_SEGMENT)) {
+        container->unread_segment = segment;
+        records_note_container(container);
+    }
+    warden_update_hold(container);
+}
+
 int feed_pump(struct feed *feed, struct rpc_call *call, struct err *e)
 {
     if (rpc_backlog(call) > 0)
@@ -110,9 +129,7 @@ int feed_pump(struct feed *feed, struct rpc_call *call, struct err *e)
         rpc_send(call, output_of(BATCH, .batch = &batch));
     for (size_t i = 0; i < batch.n_pieces; i++)
         message_free(pieces[i]);
-    if (feed->claim.holds && feed->claim.segment != log_reader_segment(feed->reader)) {
-        feed->claim.segment = log_reader_segment(feed->reader);
-        warden_update_hold(feed->options.container);
-    }
+    if (feed->claim.holds)
+        move_hold(feed);
     return more < 0 ? -1 : more == 0 && (!feed->options.follow || source_has_ended(feed));
 }

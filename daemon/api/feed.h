@@ -8,6 +8,7 @@ struct feed;
 struct feed_options {
     struct container *container; /* NULL for the console */
     uint64_t after_position;
+    bool only_new; /* it starts at the log's end, and leaves what is before that unread */
     bool follow;
     bool lossless;              /* the container waits rather than have its log rotated past this client */
     void (*grown)(void *owner); /* there may be more to send */

@@ -10,7 +10,7 @@
 #include "lib/text.h"
 #include "lib/units.h"
 
-enum { SECTOR = 512, TARGETS_MAX = 160, PARAMETERS_SIZE = 32 };
+enum { SECTOR = 512, TARGETS_MAX = 256, PARAMETERS_SIZE = 32 };
 
 /* In the layout that DM_TABLE_LOAD takes. */
 struct target {

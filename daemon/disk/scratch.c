@@ -26,9 +26,8 @@ struct scratch_template {
     size_t run_count;
 };
 
-static int format(int file, struct err *e)
+static int format(int file, bool journalled, struct err *e)
 {
-    /* What is on it ends with its zone, so it needs neither a journal nor spare superblocks. */
     char *argv[] = {"mke2fs",
                     "-qF",
                     "-text4",
@@ -36,8 +35,9 @@ static int format(int file, struct err *e)
                     "-I256",
                     "-i16384",
                     "-m0",
-                    "-O^has_journal,^resize_inode,sparse_super2",
-                    "-Enum_backup_sb=0,lazy_itable_init=1,nodiscard",
+                    "-O^resize_inode,sparse_super2",
+                    journalled ? "-Jsize=16" : "-O^has_journal",
+                    "-Enum_backup_sb=0,lazy_itable_init=1,lazy_journal_init=1,nodiscard",
                     "/proc/self/fd/3",
                     NULL};
     posix_spawn_file_actions_t actions;
@@ -66,7 +66,7 @@ static void template_add(struct scratch_template *template, off_t offset, const 
     run->size += BLOCK;
 }
 
-struct scratch_template *scratch_template_make(uint64_t size, struct err *e)
+struct scratch_template *scratch_template_make(uint64_t size, bool journalled, struct err *e)
 {
     size -= size % BLOCK;
     scoped_fd int file = memfd_create("scratch", MFD_CLOEXEC);
@@ -74,7 +74,7 @@ struct scratch_template *scratch_template_make(uint64_t size, struct err *e)
         err_record_errno(e, errno, "make a file for mke2fs");
         return NULL;
     }
-    if (format(file, e) < 0)
+    if (format(file, journalled, e) < 0)
         return NULL;
     struct scratch_template *template = xcalloc(1, sizeof *template);
     template->size = size;

@@ -55,9 +55,15 @@ static int take_request(struct connection *c, const Hedge__Warden__ToWarden *req
     return control_take(c, request, e);
 }
 
+/* A new warden must know all the holds before it rotates any log. */
+static int requests_per_turn(const struct connection *c)
+{
+    return c->state == PEER_CONTROL ? IDM_CONTAINERS_MAX + 1 : REQUESTS_PER_TURN;
+}
+
 static void read_requests(struct connection *c)
 {
-    for (int i = 0; i < REQUESTS_PER_TURN && wants_input(c); i++) {
+    for (int i = 0; i < requests_per_turn(c) && wants_input(c); i++) {
         struct err e;
         scoped_message ProtobufCMessage *request = NULL;
         int found = framed_receive(&c->socket, &hedge__warden__to_warden__descriptor, &request, &e);

@@ -44,14 +44,29 @@ int log_remove(int dir, uint32_t container, struct err *e)
     return segments_visit(dir, remove_segment, &(struct removal){dir, container}, e);
 }
 
-int log_find_exit(int dir, uint32_t container, struct log_record *record, struct err *e)
+static int find_tail(int dir, uint32_t container, struct log_tail *tail, struct err *e)
 {
     struct segment_range range;
+    return segments_find(dir, container, 0, &range, e) < 0 ? -1
+                                                           : log_find_tail(dir, container, range, tail, e);
+}
+
+int log_find_exit(int dir, uint32_t container, struct log_record *record, struct err *e)
+{
     struct log_tail tail;
-    if (segments_find(dir, container, 0, &range, e) < 0 || log_find_tail(dir, container, range, &tail, e) < 0)
+    if (find_tail(dir, container, &tail, e) < 0)
         return -1;
     if (tail.last.kind != LOG_EXIT)
         return 0;
     *record = tail.last;
     return 1;
+}
+
+int log_find_end(int dir, uint32_t container, uint64_t *position, struct err *e)
+{
+    struct log_tail tail;
+    if (find_tail(dir, container, &tail, e) < 0)
+        return -1;
+    *position = tail.last.position;
+    return 0;
 }

@@ -41,6 +41,9 @@ int log_remove(int dir, uint32_t container, struct err *e);
 /* Returns 1 with the exit record, or 0 if there is none or no log. */
 int log_find_exit(int dir, uint32_t container, struct log_record *record, struct err *e);
 
+/* The position of the last record, or 0. */
+int log_find_end(int dir, uint32_t container, uint64_t *position, struct err *e);
+
 struct log_reader;
 
 /* Reads the records past `after_position`; 0 is all that are kept. `dir` must stay open. A log that does

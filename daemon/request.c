@@ -1,0 +1,130 @@
+#include "daemon/request.h"
+
+#include <ctype.h>
+#include <limits.h>
+
+#include "lib/text.h"
+#include "lib/uuid.h"
+
+enum {
+    OWNER_SIZE_MAX = 256,
+    SYSCTLS_MAX = 128,
+    SYSCTL_SIZE_MAX = 4096, /* name and value together */
+    OOM_SCORE_MOST = 1000,
+    CPU_WEIGHT_MOST = 10000,
+    MOUNTS_MAX = 256,
+};
+
+static bool is_word(const char *text, size_t most)
+{
+    size_t length = 0;
+    while (isgraph((unsigned char)text[length]))
+        length++;
+    return !text[length] && length <= most;
+}
+
+static bool climbs(const char *path)
+{
+    scoped_free char *enclosed = xasprintf("/%s/", path);
+    return strstr(enclosed, "/../") != NULL;
+}
+
+static int check_sysctl(const Hedge__V1__Sysctl *sysctl, struct err *e)
+{
+    if (strlen(sysctl->name) + strlen(sysctl->value) > SYSCTL_SIZE_MAX)
+        return err_set(e, E2BIG, "sysctl %.200s is over the limit of %d bytes", sysctl->name,
+                       SYSCTL_SIZE_MAX);
+    if (!isalpha((unsigned char)*sysctl->name) || !is_word(sysctl->name, PATH_MAX) ||
+        strstr(sysctl->name, ".."))
+        return err_set(e, EINVAL, "\"%.200s\" is not the name of a sysctl", sysctl->name);
+    return 0;
+}
+
+int request_check_identity(const Hedge__V1__CreateRequest *request, struct err *e)
+{
+    struct uuid uuid;
+    if (*request->id && !uuid_read(request->id, &uuid))
+        return err_set(e, EINVAL, "the id \"%.100s\" is not a UUID in lower case, with hyphens", request->id);
+    if (strlen(request->owner) > OWNER_SIZE_MAX || !text_is_utf8(request->owner))
+        return err_set(e, EINVAL, "the owner is not UTF-8 text of at most %d bytes", OWNER_SIZE_MAX);
+    if (!is_word(request->hostname, HOST_NAME_MAX))
+        return err_set(e, EINVAL, "the hostname \"%.300s\" is not up to %d ASCII characters without spaces",
+                       request->hostname, HOST_NAME_MAX);
+    if (request->n_sysctls > SYSCTLS_MAX)
+        return err_set(e, E2BIG, "a zone can have at most %d sysctls", SYSCTLS_MAX);
+    for (size_t i = 0; i < request->n_sysctls; i++)
+        if (check_sysctl(request->sysctls[i], e) < 0)
+            return -1;
+    return 0;
+}
+
+static int check_absolute(const char *path, const char *role, struct err *e)
+{
+    if (*path != '/' || strlen(path) >= PATH_MAX)
+        return err_set(e, EINVAL, "the %s \"%.200s\" is not an absolute path of under %d bytes", role, path,
+                       PATH_MAX);
+    return 0;
+}
+
+int request_check_cpu_weight(uint32_t weight, struct err *e)
+{
+    if (weight > CPU_WEIGHT_MOST)
+        return err_set(e, EINVAL, "a CPU weight can be from 1 to %d, not %u", CPU_WEIGHT_MOST, weight);
+    return 0;
+}
+
+int request_check_confinement(const Hedge__V1__Confinement *confinement, struct err *e)
+{
+    for (size_t i = 0; i < confinement->n_masked_paths; i++)
+        if (check_absolute(confinement->masked_paths[i], "masked path", e) < 0)
+            return -1;
+    for (size_t i = 0; i < confinement->n_read_only_paths; i++)
+        if (check_absolute(confinement->read_only_paths[i], "read-only path", e) < 0)
+            return -1;
+    if (confinement->n_extra_groups > NGROUPS_MAX)
+        return err_set(e, E2BIG, "a process can have at most %d groups", NGROUPS_MAX);
+    if (!protobuf_c_enum_descriptor_get_value(&hedge__v1__confinement__processes__descriptor,
+                                              (int)confinement->processes))
+        return err_set(e, EINVAL, "%d is not a kind of process namespace", (int)confinement->processes);
+    if ((confinement->processes == HEDGE__V1__CONFINEMENT__PROCESSES__TARGET) !=
+        !!*confinement->process_target)
+        return err_set(e, EINVAL,
+                       "process_target must be given with the process namespace TARGET, and only then");
+    if (confinement->oom_score_adj < -OOM_SCORE_MOST || confinement->oom_score_adj > OOM_SCORE_MOST)
+        return err_set(e, EINVAL, "oom_score_adj can be from %d to %d, not %d", -OOM_SCORE_MOST,
+                       OOM_SCORE_MOST, confinement->oom_score_adj);
+    return request_check_cpu_weight(confinement->cpu_weight, e);
+}
+
+static int check_mount(const Hedge__V1__Mount *mount, struct err *e)
+{
+    const Hedge__V1__Volume *volume = mount->volume;
+    if (!mount->destination[strspn(mount->destination, "/")])
+        return err_set(e, EINVAL, "it would cover the root filesystem");
+    if (!volume)
+        return err_set(e, EINVAL, "it names no volume");
+    if (!protobuf_c_enum_descriptor_get_value(&hedge__v1__volume__kind__descriptor, (int)volume->kind))
+        return err_set(e, EINVAL, "%d is not a kind of volume", (int)volume->kind);
+    if (volume->size_bytes && volume->kind != HEDGE__V1__VOLUME__KIND__MEMORY)
+        return err_set(e, EINVAL, "only a MEMORY volume has a size");
+    if (*mount->sub_path == '/' || climbs(mount->sub_path) || strlen(mount->sub_path) >= PATH_MAX)
+        return err_set(e, EINVAL, "the sub-path \"%.200s\" is not a path within the volume", mount->sub_path);
+    return check_absolute(volume->source, "source", e);
+}
+
+int request_check_mounts(Hedge__V1__Mount *const *mounts, size_t count, struct err *e)
+{
+    if (count > MOUNTS_MAX)
+        return err_set(e, E2BIG, "a container can have at most %d mounts", MOUNTS_MAX);
+    for (size_t i = 0; i < count; i++) {
+        const char *destination = mounts[i]->destination;
+        if (check_absolute(destination, "mount point", e) < 0)
+            return -1;
+        if (check_mount(mounts[i], e) < 0)
+            return err_wrap(e, "the mount at %.200s", destination);
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (text_equal(mounts[earlier]->destination, destination))
+                return err_set(e, EINVAL, "there are two mounts at %.200s", destination);
+    }
+    return 0;
+}

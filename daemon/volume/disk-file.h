@@ -1,0 +1,8 @@
+/* The file that holds a DISK volume. Only zones ever mount it. */
+#pragma once
+
+#include "lib/base.h"
+
+/* Blocks. Opens the one in `directory`, making it `size` bytes large if there is none. It is locked for as
+ * long as the descriptor is open or a loop device shows it. */
+int disk_file_open(const char *directory, uint64_t size, struct err *e);

@@ -1,0 +1,57 @@
+/* A zone's volumes: docs/volumes.md. They follow from the mounts of its containers. */
+#pragma once
+
+#include "daemon/volume/watcher.h"
+#include "daemon/zone.h"
+
+#define VOLUME_KIND(name) HEDGE__V1__VOLUME__KIND__##name
+
+enum { VOLUMES_MAX = 1024 }; /* in one zone */
+
+struct volume {
+    TAILQ_ENTRY(volume) siblings;
+    struct zone *zone;
+
+    /* Stored. */
+    Hedge__V1__Volume *info;
+    uint32_t number, slot; /* only a DISK has a slot */
+    struct extent extent;  /* empty until its disk is in the slot */
+    bool is_file;
+    uint64_t digest; /* of the snapshot that the zone has; 0 if that is unknown */
+
+    /* A container starts once `served` has caught up with `asked`. */
+    unsigned asked, served;
+    bool due;            /* a refresh is to begin */
+    struct err *failure; /* of the last one */
+    struct refresh *refresh;
+    struct watcher watcher;
+    struct timer *delay;
+
+    enum { VOLUME_IN_USE, VOLUME_UNWANTED, VOLUME_UNMOUNTED } stage;
+    struct connection *drop_call;
+};
+
+/* Takes over `info`, and lists the volume. */
+struct volume *volume_new(struct zone *zone, Hedge__V1__Volume *info, uint32_t number);
+
+/* For a new container: records the volumes that the zone lacks, and has them all brought up to date. Also
+ * after a failure, volumes_sweep lets go of them once the container is unlisted. */
+int volumes_claim(struct container *container, struct err *e);
+void volumes_sweep(struct zone *zone);
+
+/* For a zone that an earlier zoned ran. */
+void volumes_adopt(struct zone *zone);
+
+void volumes_advance(struct zone *zone);
+
+/* Returns 1 when the zone has all of the container's volumes, 0 until then, or -1. */
+int volumes_are_ready(const struct container *container, struct err *e);
+
+/* Once they are ready. The caller frees the result. */
+never_null Hedge__Idm__Mount *volumes_mount_for_zone(struct zone *zone, const Hedge__V1__Mount *mount);
+
+/* For a zone with nothing left to run: has it unmount its disks, and returns true until it has. */
+bool volumes_close_disks(struct zone *zone);
+
+/* For a zone whose domain and disks are gone. */
+void volumes_end(struct zone *zone);

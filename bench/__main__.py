@@ -1,10 +1,10 @@
 import json
 import sys
 
-from bench import report, start
+from bench import cri, report, start
 from support.node import BUILD, temporary_node
 
-BENCHMARKS = {"start": start.measure}
+BENCHMARKS = {"start": start.measure, "cri": cri.measure}
 
 
 def main(names: list[str]) -> int:

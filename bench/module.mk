@@ -1,4 +1,8 @@
-BENCH_INPUTS := $(BUILD)/bench/marker-init.cpio
+BENCH_INPUTS := $(BUILD)/bench/marker-init.cpio $(BUILD)/bench/cri-client
+
+$(BUILD)/bench/cri-client: $(BUILD)/obj/bench/cri-client.o $(BUILD)/obj/libhedge.a
+	@mkdir -p $(@D)
+	@$(CC) -s $(LD_HARDENING) -o $@ $^ -lgrpc -lgpr -lprotobuf-c
 
 $(BUILD)/bench/marker-init.cpio: $(BUILD)/obj/bench/marker-init.o zone-init/make-initramfs
 	@mkdir -p $(@D)

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import statistics
+import sys
 from pathlib import Path
 from typing import Optional, Sequence
 
@@ -18,6 +19,10 @@ class Row:
     ratio: float
     stderr: float  # of the ratio
     target: Optional[float]
+
+
+def progress(text: str) -> None:
+    print(f"==> {text}", file=sys.stderr)
 
 
 def standard_error(samples: Sequence[float]) -> float:

@@ -1,12 +1,11 @@
 """A cold start beside xl and runc, and what an idle zone costs the root zone."""
 
 import shlex
-import sys
 import time
 from collections import defaultdict
 from pathlib import Path
 
-from bench.report import Row, compare
+from bench.report import Row, compare, progress
 from support.node import BUILD, Node
 
 RUNS = 10
@@ -17,10 +16,6 @@ ZONE_MIB = 256
 SMALL_ZONE_MIB = 64
 PROCESS_BUDGET_KIB = 2048
 XL = "xl create, to init"
-
-
-def progress(text: str) -> None:
-    print(f"==> {text}", file=sys.stderr)
 
 
 class Peers:

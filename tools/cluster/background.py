@@ -35,7 +35,8 @@ class Background:
         command = [str(PROGRAMS / self.name), *(f"--{key}={value}" for key, value in options.items())]
         with open(self.log, "wb") as log:
             # Without our environment, in which a proxy or an ETCD_ variable could lead it astray.
-            self.process = subprocess.Popen(command, cwd=self.directory, env={}, stdin=subprocess.DEVNULL,
+            env: dict[str, str] = {}
+            self.process = subprocess.Popen(command, cwd=self.directory, env=env, stdin=subprocess.DEVNULL,
                                             stdout=log, stderr=log, start_new_session=True, umask=0o077)
         self.record.write_text(_identity(self.process.pid) or "")
 

@@ -39,18 +39,21 @@ class Cri:
         self.channel.close()
         os.close(self.directory)
 
+    def encode(self, name: str, request: dict[str, Any]) -> bytes:
+        empty = self.messages.GetPrototype(self.methods[name].input_type)()
+        return bytes(json_format.ParseDict(request, empty).SerializeToString())
+
+    def decode(self, name: str, answer: bytes) -> Any:
+        message = self.messages.GetPrototype(self.methods[name].output_type).FromString(answer)
+        return json_format.MessageToDict(message, preserving_proto_field_name=True,
+                                         including_default_value_fields=True)
+
     def call(self, name: str, request: Optional[dict[str, Any]] = None, timeout: float = DEADLINE) -> Any:
         """Calls a method of either service. Returns its answer, or an iterator over a stream's answers."""
-        method = self.methods[name]
-        question = json_format.ParseDict(request or {}, self.messages.GetPrototype(method.input_type)())
-        answer_type = self.messages.GetPrototype(method.output_type)
-
-        def decode(data: bytes) -> Any:
-            return json_format.MessageToDict(answer_type.FromString(data), preserving_proto_field_name=True,
-                                             including_default_value_fields=True)
         opener = self.channel.unary_stream if name == "GetContainerEvents" else self.channel.unary_unary
+        method = opener(f"/{self.methods[name].containing_service.full_name}/{name}",
+                        response_deserializer=lambda answer: self.decode(name, answer))
         try:
-            return opener(f"/{method.containing_service.full_name}/{name}", response_deserializer=decode)(
-                question.SerializeToString(), timeout=timeout)
+            return method(self.encode(name, request or {}), timeout=timeout)
         except grpc.RpcError as error:
             raise CriFailure(name, error.code().name, error.details()) from None

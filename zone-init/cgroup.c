@@ -2,6 +2,7 @@
 
 #include <ftw.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -17,6 +18,8 @@
 #define CONTROLLERS "+cpu +memory +pids"
 #define CPU_PERIOD_US 100000
 #define CPU_QUOTA_MIN_US 1000
+#define CPU_WEIGHT_MAX 10000
+#define EMPTYING_WAIT_S 30
 
 /* More than a small process costs, so that a fork bomb is refused before it starves its neighbours. */
 #define MEMORY_PER_TASK (128 * KIB)
@@ -50,15 +53,29 @@ int cgroups_limit_parent(struct err *e)
     return write_number(AT_FDCWD, PARENT "/memory.max", limit, e);
 }
 
-static int set_limits(int directory, const StartContainer *container, struct err *e)
+int cgroup_set_limits(int directory, const UpdateContainer *limits, struct err *e)
 {
-    if (container->memory_limit && write_number(directory, "memory.max", container->memory_limit, e) < 0)
+    if (limits->cpu_weight > CPU_WEIGHT_MAX)
+        return err_set(e, EINVAL, "a CPU weight is from 1 to %d, not %u", CPU_WEIGHT_MAX, limits->cpu_weight);
+    if ((limits->memory_limit && write_number(directory, "memory.max", limits->memory_limit, e) < 0) ||
+        (limits->cpu_weight && write_number(directory, "cpu.weight", limits->cpu_weight, e) < 0))
         return -1;
-    if (!container->cpu_limit_millis)
+    if (!limits->cpu_limit_millis)
         return 0;
-    uint64_t quota = MAX((uint64_t)container->cpu_limit_millis * CPU_PERIOD_US / 1000, CPU_QUOTA_MIN_US);
+    uint64_t quota = MAX((uint64_t)limits->cpu_limit_millis * CPU_PERIOD_US / 1000, CPU_QUOTA_MIN_US);
     scoped_free char *text = xasprintf("%" PRIu64 " %d", quota, CPU_PERIOD_US);
     return file_write_text(directory, "cpu.max", text, e);
+}
+
+static int set_limits(int directory, const StartContainer *container, struct err *e)
+{
+    const Confinement *confinement = container->confinement;
+    if (confinement && confinement->oom_kills_all && write_number(directory, "memory.oom.group", 1, e) < 0)
+        return -1;
+    UpdateContainer limits = {.memory_limit = container->memory_limit,
+                              .cpu_limit_millis = container->cpu_limit_millis,
+                              .cpu_weight = confinement ? confinement->cpu_weight : 0};
+    return cgroup_set_limits(directory, &limits, e);
 }
 
 int cgroup_create(struct cgroup *cgroup, const StartContainer *container, struct err *e)
@@ -74,6 +91,24 @@ void cgroup_close(struct cgroup *cgroup)
 {
     loop_close(&cgroup->events);
     fd_close(&cgroup->directory);
+}
+
+int cgroup_kill(const struct cgroup *cgroup, struct err *e)
+{
+    return write_number(cgroup->directory, "cgroup.kill", 1, e);
+}
+
+int cgroup_wait_until_empty(uint32_t container, struct err *e)
+{
+    scoped_free char *path = xasprintf(PARENT "/%u/cgroup.events", container);
+    scoped_fd int events = open(path, O_RDONLY | O_CLOEXEC);
+    for (;;) {
+        struct counters counters = counters_read(events);
+        if (!counters_get(&counters, "populated "))
+            return 0;
+        if (poll(&(struct pollfd){.fd = events, .events = POLLPRI}, 1, EMPTYING_WAIT_S * 1000) <= 0)
+            return err_set(e, EBUSY, "the container's processes outlived SIGKILL by %d s", EMPTYING_WAIT_S);
+    }
 }
 
 static int delete_directory(const char *path, const struct stat *status, int kind, struct FTW *position)
@@ -123,6 +158,14 @@ void cgroup_usage(const struct cgroup *cgroup, ContainerUsage *usage)
     usage->memory_bytes = counters_get(&counters, "");
     counters = counters_read_at(cgroup->directory, "pids.current");
     usage->processes = (uint32_t)counters_get(&counters, "");
+
+    ContainerFigures *figures = usage->figures;
+    counters = counters_read_at(cgroup->directory, "memory.stat");
+    uint64_t idle_cache = counters_get(&counters, "inactive_file ");
+    figures->working_set_bytes = usage->memory_bytes - MIN(idle_cache, usage->memory_bytes);
+    figures->anonymous_bytes = counters_get(&counters, "anon ");
+    figures->page_faults = counters_get(&counters, "pgfault ");
+    figures->major_page_faults = counters_get(&counters, "pgmajfault ");
 }
 
 int cgroup_open_of(pid_t pid, struct err *e)

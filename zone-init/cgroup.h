@@ -22,6 +22,14 @@ int cgroups_limit_parent(struct err *e);
 int cgroup_create(struct cgroup *cgroup, const StartContainer *container, struct err *e);
 void cgroup_close(struct cgroup *cgroup);
 
+int cgroup_set_limits(int directory, const UpdateContainer *limits, struct err *e);
+
+/* Sends SIGKILL to all of its processes. */
+int cgroup_kill(const struct cgroup *cgroup, struct err *e);
+
+/* In a child. One that does not exist is empty. */
+int cgroup_wait_until_empty(uint32_t container, struct err *e);
+
 /* In a child. Takes along what a privileged container made inside it. */
 int cgroup_delete(uint32_t container, struct err *e);
 
@@ -32,6 +40,7 @@ void cgroup_advance(struct cgroup *cgroup);
  * Each kill explains one. */
 bool cgroup_blame_oom(struct cgroup *cgroup, uint64_t kills_before);
 
+/* Also fills in the memory figures of `usage->figures`. */
 void cgroup_usage(const struct cgroup *cgroup, ContainerUsage *usage);
 
 /* Returns the directory of the cgroup that the process is in now. */

@@ -11,10 +11,12 @@
 #include "zone-init/disk.h"
 #include "zone-init/modules.h"
 #include "zone-init/mounts.h"
+#include "zone-init/sysctl.h"
 
 #define ENTROPY_MAX 4096
 
-static bool configured;
+static bool configured, has_sysctls;
+static ProtobufCBinaryData resolver, hosts;
 static struct {
     enum { ADDONS_ABSENT, ADDONS_MOUNTING, ADDONS_MOUNTED } state;
     struct partition *partition;
@@ -41,6 +43,26 @@ static int set_clock(uint64_t ns, struct err *e)
 {
     struct timespec time = {.tv_sec = (time_t)(ns / NS_PER_S), .tv_nsec = (long)(ns % NS_PER_S)};
     return clock_settime(CLOCK_REALTIME, &time) < 0 ? err_sys(e, "set the clock") : 0;
+}
+
+static void keep_text(ProtobufCBinaryData *kept, const ProtobufCBinaryData *given)
+{
+    if (!given->len)
+        return;
+    free(kept->data);
+    *kept = (ProtobufCBinaryData){given->len, xmemdup(given->data, given->len)};
+}
+
+/* Only once: a repeated request must not undo what containers have set since. */
+static int set_sysctls(const Configure *request, struct err *e)
+{
+    if (has_sysctls)
+        return 0;
+    for (size_t i = 0; i < request->n_sysctls; i++)
+        if (sysctl_set(request->sysctls[i], e) < 0)
+            return -1;
+    has_sysctls = request->n_sysctls > 0;
+    return 0;
 }
 
 static int run_mounter(const void *context, struct failure *failure)
@@ -74,6 +96,10 @@ int configure_apply(const Configure *request, struct err *e)
         return err_sys(e, "set the host name \"%.100s\"", request->hostname);
     if (request->entropy.len && add_entropy(&request->entropy, e) < 0)
         return -1;
+    if (set_sysctls(request, e) < 0)
+        return -1;
+    keep_text(&resolver, &request->resolver);
+    keep_text(&hosts, &request->hosts);
     addons.failure.code = 0;
     const Extent *extent = request->kernel_addons;
     if (extent && extent->size && addons.state == ADDONS_ABSENT && begin_mounting(extent, e) < 0)
@@ -106,4 +132,14 @@ const struct err *configure_failure(void)
 bool configure_has_modules(void)
 {
     return addons.state == ADDONS_MOUNTED;
+}
+
+ProtobufCBinaryData configure_resolver(void)
+{
+    return resolver;
+}
+
+ProtobufCBinaryData configure_hosts(void)
+{
+    return hosts;
 }

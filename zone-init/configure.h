@@ -1,4 +1,5 @@
-/* What makes an anonymous zone a particular one: name, entropy, clock and kernel modules. */
+/* What makes an anonymous zone a particular one: name, entropy, clock, resolver, sysctls and kernel modules.
+ */
 #pragma once
 
 #include "lib/base.h"
@@ -14,3 +15,7 @@ bool configure_is_settled(void);
 /* Once it is settled: why the addons could not be mounted, or NULL. */
 const struct err *configure_failure(void);
 bool configure_has_modules(void);
+
+/* What containers' /etc/resolv.conf holds, and what their /etc/hosts ends with. */
+ProtobufCBinaryData configure_resolver(void);
+ProtobufCBinaryData configure_hosts(void);

@@ -1,20 +1,17 @@
 #include "zone-init/container.h"
 
-#include <sched.h>
 #include <signal.h>
-#include <sys/pidfd.h>
-#include <sys/socket.h>
 
 #include "lib/message.h"
+#include "lib/units.h"
 #include "zone-init/configure.h"
-#include "zone-init/launch.h"
-
-#define NAMESPACES (CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
+#include "zone-init/confine.h"
+#include "zone-init/enter.h"
+#include "zone-init/pause.h"
 
 struct container_list containers = TAILQ_HEAD_INITIALIZER(containers);
 static size_t container_count;
 static struct idm *zone_link;
-static int own_pidfd = -1;
 
 /* So that a start that is repeated late cannot bring a container back. */
 static uint32_t recently_removed[256];
@@ -23,8 +20,7 @@ static size_t removed_count;
 int containers_open(struct idm *link, struct err *e)
 {
     zone_link = link;
-    own_pidfd = pidfd_open(getpid(), 0);
-    return own_pidfd < 0 ? err_sys(e, "open a pidfd") : 0;
+    return enter_open(e);
 }
 
 struct container *container_find(uint32_t id)
@@ -48,6 +44,8 @@ int container_start(const StartContainer *request, struct err *e)
             return err_set(e, ENOENT, "container %u has been removed", id);
     if (!request->process)
         return err_set(e, EINVAL, "no command was given");
+    if (confine_check(request->confinement, e) < 0)
+        return -1;
     if (container_count == CONTAINERS_MAX)
         return err_set(e, ENOSPC, "a zone holds at most %d containers", CONTAINERS_MAX);
 
@@ -60,93 +58,47 @@ int container_start(const StartContainer *request, struct err *e)
     return 0;
 }
 
-struct entry {
-    const struct container *container;
-    const ProcessSpec *exec;
-    int fd; /* the anchor for the main process, a pidfd of it for an exec */
-};
-
-static int run_main(const void *context, struct failure *failure)
+static bool has_own_processes(const struct container *container)
 {
-    const struct entry *entry = context;
-    if (rootfs_enter(&entry->container->rootfs, entry->fd, &failure->err) < 0)
-        return -1;
-    close(entry->fd);
-    return launch(entry->container->request, NULL, failure);
+    const Confinement *confinement = container->request->confinement;
+    return !confinement || confinement->processes == PROCESSES(OWN);
 }
 
-static int spawn_main(struct container *container, struct err *e)
+/* Returns 0 while it is not there yet, and 1 with a process of the PID namespace to join, or -1 for none. */
+static int find_pid_namespace(const struct container *container, int *pidfd, struct err *e)
 {
+    const Confinement *confinement = container->request->confinement;
+    *pidfd = -1;
+    if (has_own_processes(container))
+        return 1;
+    if (confinement->processes == PROCESSES(SHARED))
+        return pause_require(pidfd, e);
+    uint64_t id;
+    const struct container *target = number_parse(confinement->process_target, 1, UINT32_MAX, &id, e) < 0
+                                         ? NULL
+                                         : container_find((uint32_t)id);
+    if (target && target->main.state == PROCESS_STARTING)
+        return 0;
+    if (!target || target->main.state != PROCESS_RUNNING)
+        return err_set(e, ESRCH, "the container whose processes it is to see is not running");
+    *pidfd = target->pidfd;
+    return 1;
+}
+
+/* Leaves the main process unborn if it has to wait. */
+static int try_start(struct container *container, struct err *e)
+{
+    int pid_namespace, found = find_pid_namespace(container, &pid_namespace, e);
+    if (found <= 0)
+        return found;
     const StartContainer *request = container->request;
     struct rootfs *rootfs = &container->rootfs;
-    rootfs->privileged = request->privileged;
     rootfs->with_modules = request->privileged && configure_has_modules();
     if (!(rootfs->image = partition_claim(DISK_IMAGES, request->image, e)))
         return err_wrap(e, "open the image");
     if (!(rootfs->scratch = partition_claim(DISK_WRITES, request->scratch, e)))
         return err_wrap(e, "open the scratch space");
-    if (cgroup_create(&container->cgroup, request, e) < 0)
-        return -1;
-
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return err_sys(e, "make a socket");
-    container->anchor = ends[0];
-    scoped_fd int theirs = ends[1];
-    struct child_plan plan = {
-        .run = run_main,
-        .context = &(struct entry){container, NULL, theirs},
-        .keep = theirs,
-        .cgroup = container->cgroup.directory,
-        .new_namespaces = NAMESPACES,
-        .pidfd = &container->pidfd,
-    };
-    return process_spawn(&container->main, request->process, plan, &container->cgroup, e);
-}
-
-static int run_exec(const void *context, struct failure *failure)
-{
-    const struct entry *entry = context;
-    if (setns(entry->fd, NAMESPACES & ~CLONE_NEWPID) < 0)
-        return errno == ESRCH ? err_set(&failure->err, ESRCH, "the container is not running")
-                              : err_sys(&failure->err, "join the container");
-    close(entry->fd);
-    return launch(entry->container->request, entry->exec, failure);
-}
-
-static int spawn_exec(struct container *container, const ProcessSpec *spec, struct process *process,
-                      struct err *e)
-{
-    struct child_plan plan = {
-        .run = run_exec,
-        .context = &(struct entry){container, spec, container->pidfd},
-        .keep = container->pidfd,
-        .cgroup = container->cgroup.directory,
-    };
-    if (process_spawn(process, spec, plan, &container->cgroup, e) == 0)
-        return 0;
-    if (e->code == EAGAIN)
-        return err_set(e, EAGAIN, "the zone has reached its limit of processes");
-    if (e->code != EBUSY)
-        return -1;
-    /* A cgroup that hands controllers down, as under systemd, can hold no process itself. */
-    scoped_fd int inner = cgroup_open_of(container->main.child.pid, e);
-    plan.cgroup = inner;
-    return inner < 0 ? -1 : process_spawn(process, spec, plan, &container->cgroup, e);
-}
-
-int container_exec(struct container *container, const ProcessSpec *spec, struct process *process,
-                   struct err *e)
-{
-    if (!spec)
-        return err_set(e, EINVAL, "no command was given");
-    /* This moves only our future children, and saves the second fork that joining from the child takes. */
-    if (container->main.state != PROCESS_RUNNING || setns(container->pidfd, CLONE_NEWPID) < 0)
-        return err_set(e, ESRCH, "the container is not running");
-    int result = spawn_exec(container, spec, process, e);
-    if (setns(own_pidfd, CLONE_NEWPID) < 0)
-        abort(); /* every later child would be born in this container */
-    return result;
+    return cgroup_create(&container->cgroup, request, e) < 0 ? -1 : enter_main(container, pid_namespace, e);
 }
 
 static void remember_removed(uint32_t id)
@@ -173,7 +125,8 @@ void container_remove(uint32_t id)
 static int run_remover(const void *context, struct failure *failure)
 {
     const struct container *container = context;
-    if (rootfs_destroy(&container->rootfs, container->anchor, &failure->err) < 0)
+    if ((!has_own_processes(container) && cgroup_wait_until_empty(container->id, &failure->err) < 0) ||
+        rootfs_destroy(&container->rootfs, container->anchor, &failure->err) < 0)
         return -1;
     return cgroup_delete(container->id, &failure->err);
 }
@@ -203,12 +156,22 @@ static void end_removal(struct container *container)
     free(container);
 }
 
-/* The kernel kills the rest of a PID namespace with its first process, and lets that one be reaped last. */
+/* The kernel kills the rest of a PID namespace with its first process, and lets that one be reaped last. In
+ * another's namespace that is left to us. */
+static void kill_leftovers(struct container *container)
+{
+    if (container->leftovers_killed || container->main.state < PROCESS_EXITED || has_own_processes(container))
+        return;
+    struct err e;
+    container->leftovers_killed = cgroup_kill(&container->cgroup, &e) == 0;
+}
+
 static void advance_main(struct container *container)
 {
     struct process *process = &container->main;
     cgroup_advance(&container->cgroup);
     process_advance(process, &container->cgroup);
+    kill_leftovers(container);
     if (!process_has_run(process) || process->state == PROCESS_FINISHED)
         return;
     if (!container->stream)
@@ -240,8 +203,7 @@ void containers_advance(void)
         if (leaving)
             continue;
         struct err e;
-        if (container->main.state == PROCESS_UNBORN && configure_is_settled() &&
-            spawn_main(container, &e) < 0)
+        if (container->main.state == PROCESS_UNBORN && configure_is_settled() && try_start(container, &e) < 0)
             process_fail(&container->main, &e);
         if (container->removal == REMOVAL_WANTED && !container->main.child.alive)
             begin_removal(container);

@@ -13,6 +13,7 @@ struct container {
     StartContainer *request;
     struct process main;
     int pidfd;
+    bool leftovers_killed;
     struct idm_stream *stream; /* while the main process has something to relay */
     struct cgroup cgroup;
     uint64_t oom_kills_reported;
@@ -38,6 +39,3 @@ int container_start(const StartContainer *request, struct err *e);
 
 /* Finished when the container is no longer found, or its removal has failed. */
 void container_remove(uint32_t id);
-
-int container_exec(struct container *container, const ProcessSpec *spec, struct process *process,
-                   struct err *e);

@@ -4,7 +4,7 @@
 #include "lib/base.h"
 
 struct counters {
-    char text[512]; /* the start of the file, which is where all that we want is */
+    char text[4096]; /* the start of the file, which is where all that we want is */
 };
 
 struct counters counters_read(int fd);

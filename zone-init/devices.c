@@ -1,11 +1,10 @@
 #include "zone-init/devices.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include "lib/text.h"
+#include "zone-init/directory.h"
 #include "zone-init/mounts.h"
 
 #define DEVICE_DEPTH_MAX 8
@@ -50,19 +49,13 @@ static int allow_only_standard_nodes(struct err *e)
     return mount_set_flags("/dev", MS_NOSUID | MS_NODEV, e);
 }
 
-static void directory_close(DIR **directory)
-{
-    if (*directory)
-        closedir(*directory);
-}
-
 /* Copies the nodes in `name` under `parent` to `target`, but for those that are there already. */
 static int copy_nodes(int parent, const char *name, const char *target, unsigned depth, struct err *e)
 {
-    int source = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    scoped(directory_close) DIR *directory = source < 0 ? NULL : fdopendir(source);
+    scoped(directory_close) DIR *directory = directory_open(parent, name);
     if (!directory)
         return err_sys(e, "list the zone's %s", target);
+    int source = dirfd(directory);
     for (const struct dirent *entry; (entry = readdir(directory));) {
         struct stat status;
         if (entry->d_name[0] == '.' || text_equal(entry->d_name, "console") ||

@@ -1,39 +1,17 @@
 #include "zone-init/launch.h"
 
-#include <grp.h>
-#include <linux/capability.h>
 #include <signal.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "lib/file.h"
 #include "zone-init/child.h"
+#include "zone-init/confine.h"
 #include "zone-init/devices.h"
+#include "zone-init/mounts.h"
 #include "zone-init/program.h"
 #include "zone-init/user.h"
-
-#define CAPABILITY(name) ((uint64_t)1 << CAP_##name)
-
-/* Docker's. */
-static const uint64_t default_capabilities =
-    CAPABILITY(CHOWN) | CAPABILITY(DAC_OVERRIDE) | CAPABILITY(FOWNER) | CAPABILITY(FSETID) |
-    CAPABILITY(KILL) | CAPABILITY(SETGID) | CAPABILITY(SETUID) | CAPABILITY(SETPCAP) |
-    CAPABILITY(NET_BIND_SERVICE) | CAPABILITY(NET_RAW) | CAPABILITY(SYS_CHROOT) | CAPABILITY(MKNOD) |
-    CAPABILITY(AUDIT_WRITE) | CAPABILITY(SETFCAP);
-
-/* The bounding set is all it takes: execve gives root exactly that set, and others their file's share of it.
- * Until then, holding more than the container does keeps its processes from tracing this one. */
-static int limit_capabilities(struct err *e)
-{
-    for (unsigned capability = 0; capability < 64; capability++) {
-        if (default_capabilities >> capability & 1 || prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
-            continue;
-        return errno == EINVAL ? 0 : err_sys(e, "drop capability %u", capability);
-    }
-    return 0;
-}
 
 static int open_terminal(const TerminalSize *size, struct err *e)
 {
@@ -80,14 +58,6 @@ static int enter_directory(const char *directory, bool may_create, struct err *e
     return err_sys(e, "enter the working directory %.256s", directory);
 }
 
-static int become(const struct user *user, struct err *e)
-{
-    if (setgroups(user->group_count, user->groups) < 0 || (user->gid != 0 && setgid(user->gid) < 0) ||
-        (user->uid != 0 && setuid(user->uid) < 0))
-        return err_sys(e, "become user %u:%u", user->uid, user->gid);
-    return 0;
-}
-
 /* PID 1 catches and ignores no signal, so only the mask is left to reset. */
 static int start_session(struct err *e)
 {
@@ -101,8 +71,11 @@ int launch(const StartContainer *container, const ProcessSpec *exec, struct fail
 {
     struct err *e = &failure->err;
     const ProcessSpec *first = container->process, *spec = exec ? exec : first;
+    const Confinement *confinement = container->confinement;
     scoped(user_free) struct user user = {0};
-    if (user_resolve(*spec->user ? spec->user : first->user, "/etc", &user, e) < 0)
+    if (user_resolve(*spec->user ? spec->user : first->user, "/etc", &user, e) < 0 ||
+        (confinement && user_add_groups(&user, "/etc", confinement->extra_groups, confinement->n_extra_groups,
+                                        confinement->only_extra_groups, e) < 0))
         return -1;
 
     struct utsname names;
@@ -116,8 +89,12 @@ int launch(const StartContainer *container, const ProcessSpec *exec, struct fail
         (open_terminal(spec->terminal_size, e) < 0 || (!exec && devices_add_console(e) < 0)))
         return -1;
     if (give_streams(spec, user.uid, e) < 0 ||
-        enter_directory(*spec->directory ? spec->directory : first->directory, !exec, e) < 0 ||
-        (!container->privileged && limit_capabilities(e) < 0) || become(&user, e) < 0)
+        enter_directory(*spec->directory ? spec->directory : first->directory, !exec, e) < 0)
+        return -1;
+    /* Only now, since the working directory may have had to be made. */
+    if (!exec && confinement && confinement->read_only_root && mount_make_read_only("/", e) < 0)
+        return -1;
+    if (confine_credentials(container, &user, e) < 0)
         return -1;
     return program_run(spec, &environment, failure);
 }

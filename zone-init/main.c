@@ -12,6 +12,7 @@
 #include "zone-init/container.h"
 #include "zone-init/loop.h"
 #include "zone-init/modules.h"
+#include "zone-init/pause.h"
 #include "zone-init/report.h"
 
 /* A broken link is no reason to stop the containers: the next warden mends it. */
@@ -67,6 +68,8 @@ int main(int argc, char **argv)
 {
     if (text_equal(program_invocation_short_name, "modprobe"))
         return modprobe_main(argc, argv);
+    if (text_equal(program_invocation_short_name, PAUSE_NAME))
+        pause_main();
     if (getpid() != 1) {
         fputs("zone-init is the first process of a zone, and of no use elsewhere\n", stderr);
         return EXIT_FAILURE;

@@ -20,6 +20,14 @@ int mount_set_flags(const char *target, unsigned long flags, struct err *e)
     return 0;
 }
 
+int mount_make_read_only(const char *target, struct err *e)
+{
+    struct mount_attr change = {.attr_set = MOUNT_ATTR_RDONLY};
+    if (mount_setattr(AT_FDCWD, target, 0, &change, sizeof change) < 0)
+        return err_sys(e, "make %s read-only", target);
+    return 0;
+}
+
 int mount_copy(const char *source, struct err *e)
 {
     int copy = open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);

@@ -8,6 +8,7 @@
 /* In the zone's own mount namespace. */
 #define ZONE_SHM "/run/shm"
 #define ZONE_ADDONS "/run/addons"
+#define ZONE_VOLUMES "/run/volumes"
 #define ZONE_MODULES "/lib/modules"
 #define ZONE_CGROUPS "/sys/fs/cgroup"
 
@@ -25,6 +26,9 @@ int mount_bind(const char *source, const char *target, struct err *e);
 
 /* Replaces the flags of one mount, not those of its filesystem. */
 int mount_set_flags(const char *target, unsigned long flags, struct err *e);
+
+/* Leaves its other flags, and the mounts below it, as they are. */
+int mount_make_read_only(const char *target, struct err *e);
 
 /* A copy of the mounts at `source`, as a descriptor that mount_attach can use after a change of root. */
 int mount_copy(const char *source, struct err *e);

@@ -24,7 +24,7 @@ ssize_t parcel_send(int socket, const void *data, size_t size, const int *fds, s
     return sendmsg(socket, &message, MSG_NOSIGNAL);
 }
 
-ssize_t parcel_receive(int socket, void *data, size_t size, int fds[PARCEL_FDS_MAX])
+static ssize_t receive(int socket, void *data, size_t size, int fds[PARCEL_FDS_MAX], int flags)
 {
     union control control = {.bytes = {0}};
     struct iovec part = {data, size};
@@ -32,8 +32,18 @@ ssize_t parcel_receive(int socket, void *data, size_t size, int fds[PARCEL_FDS_M
         .msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
     for (size_t i = 0; i < PARCEL_FDS_MAX; i++)
         fds[i] = -1;
-    ssize_t count = recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    ssize_t count = recvmsg(socket, &message, flags | MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (count >= 0 && control.header.cmsg_type == SCM_RIGHTS)
         memcpy(fds, control.bytes + CMSG_LEN(0), control.header.cmsg_len - CMSG_LEN(0));
     return count;
+}
+
+ssize_t parcel_receive(int socket, void *data, size_t size, int fds[PARCEL_FDS_MAX])
+{
+    return receive(socket, data, size, fds, 0);
+}
+
+ssize_t parcel_peek(int socket, void *data, size_t size, int fds[PARCEL_FDS_MAX])
+{
+    return receive(socket, data, size, fds, MSG_PEEK);
 }

@@ -131,6 +131,11 @@ void process_advance(struct process *process, struct cgroup *cgroup)
     input_advance(&process->input);
 }
 
+bool process_is_starting(const struct process *process)
+{
+    return process->state == PROCESS_UNBORN || process->state == PROCESS_STARTING;
+}
+
 bool process_has_run(const struct process *process)
 {
     return process->state >= PROCESS_RUNNING;

@@ -38,6 +38,9 @@ void process_fail(struct process *process, const struct err *cause);
 /* Follows the child from state to state. `cgroup` is NULL if it is gone. */
 void process_advance(struct process *process, struct cgroup *cgroup);
 
+/* Unborn, or on its way to its program. */
+bool process_is_starting(const struct process *process);
+
 /* True from when it runs its program, for good. */
 bool process_has_run(const struct process *process);
 

@@ -3,6 +3,7 @@
 #include "lib/units.h"
 #include "zone-init/container.h"
 #include "zone-init/counters.h"
+#include "zone-init/link.h"
 #include "zone-init/loop.h"
 
 #define INTERVAL_MIN_MS 10U
@@ -25,11 +26,14 @@ void report_set_interval(uint32_t interval_ms)
 static void send_heartbeat(void)
 {
     ContainerUsage usages[CONTAINERS_MAX], *list[CONTAINERS_MAX];
+    ContainerFigures figures[CONTAINERS_MAX];
+    Hedge__V1__Traffic traffic = HEDGE__V1__TRAFFIC__INIT;
     struct zone_memory memory = zone_memory_read();
     Hedge__Idm__Heartbeat heartbeat = HEDGE__IDM__HEARTBEAT__INIT;
     heartbeat.memory_total = memory.total;
     heartbeat.memory_available = memory.available;
     heartbeat.containers = list;
+    heartbeat.traffic = link_read_traffic(&traffic) ? &traffic : NULL;
 
     const struct container *container;
     TAILQ_FOREACH (container, &containers, next) {
@@ -38,7 +42,10 @@ static void send_heartbeat(void)
         ContainerUsage *usage = &usages[heartbeat.n_containers];
         hedge__idm__container_usage__init(usage);
         usage->container = container->id;
+        usage->figures = &figures[heartbeat.n_containers];
+        hedge__v1__container_figures__init(usage->figures);
         cgroup_usage(&container->cgroup, usage);
+        rootfs_usage(container->anchor, usage->figures);
         list[heartbeat.n_containers++] = usage;
     }
     struct err e;

@@ -5,9 +5,13 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
+#include <sys/vfs.h>
 
 #include "lib/file.h"
+#include "zone-init/binds.h"
 #include "zone-init/cgroup.h"
+#include "zone-init/configure.h"
+#include "zone-init/confine.h"
 #include "zone-init/devices.h"
 #include "zone-init/mounts.h"
 #include "zone-init/parcel.h"
@@ -34,24 +38,15 @@ static const char hosts[] = "127.0.0.1\tlocalhost\n"
                             "ff02::1\tip6-allnodes\n"
                             "ff02::2\tip6-allrouters\n";
 
-/* Docker's lists. */
-static const char *const masked_files[] = {
-    "/proc/interrupts",  "/proc/kcore",      "/proc/keys",        "/proc/latency_stats",
-    "/proc/sched_debug", "/proc/timer_list", "/proc/timer_stats",
-};
-static const char *const masked_directories[] = {
-    "/proc/acpi", "/proc/asound", "/proc/scsi", "/sys/firmware", "/sys/devices/virtual/powercap",
-};
-static const char *const read_only_paths[] = {
-    "/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger",
-};
-
+/* The parcel says how much was free at the start. */
 static int drop_anchor(int anchor, struct err *e)
 {
     scoped_fd int namespace = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
     scoped_fd int scratch = open(STAGE_SCRATCH, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     const int fds[] = {[ANCHORED_NAMESPACE] = namespace, [ANCHORED_SCRATCH] = scratch};
-    if (namespace < 0 || scratch < 0 || parcel_send(anchor, "", 1, fds, COUNT_OF(fds)) < 0)
+    struct statfs empty;
+    if (namespace < 0 || scratch < 0 || fstatfs(scratch, &empty) < 0 ||
+        parcel_send(anchor, &empty, sizeof empty, fds, COUNT_OF(fds)) < 0)
         return err_sys(e, "hold the container's mounts");
     return 0;
 }
@@ -68,7 +63,7 @@ static int make_layers(struct err *e)
     return 0;
 }
 
-static int mount_root(const struct rootfs *rootfs, int anchor, struct err *e)
+static int mount_root(const struct rootfs *rootfs, bool privileged, int anchor, struct err *e)
 {
     if (partition_mount(rootfs->image, STAGE_IMAGE, "squashfs", MS_RDONLY, NULL, e) < 0)
         return err_wrap(e, "open the image");
@@ -76,7 +71,7 @@ static int mount_root(const struct rootfs *rootfs, int anchor, struct err *e)
         return err_wrap(e, "open the scratch space");
     if (drop_anchor(anchor, e) < 0 || make_layers(e) < 0)
         return -1;
-    return mount_virtual("overlay", STAGE_ROOT, rootfs->privileged ? 0 : MS_NODEV, OVERLAY_OPTIONS, e);
+    return mount_virtual("overlay", STAGE_ROOT, privileged ? 0 : MS_NODEV, OVERLAY_OPTIONS, e);
 }
 
 static int change_root(struct err *e)
@@ -97,25 +92,28 @@ static int ensure_directory(const char *path, int (*look)(const char *, struct s
     return 0;
 }
 
-static int replace_file(const char *path, const char *text, struct err *e)
+static int replace_file(const char *path, const char *text, ProtobufCBinaryData more, struct binds *binds,
+                        struct err *e)
 {
     if (unlink(path) < 0 && errno != ENOENT)
         return err_sys(e, "replace the image's %s", path);
     scoped_fd int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    if (fd < 0 || write_all(fd, text, strlen(text)) < 0)
+    if (fd < 0 || write_all(fd, text, strlen(text)) < 0 || write_all(fd, more.data, more.len) < 0)
         return err_sys(e, "write %s", path);
-    return 0;
+    fd_close(&fd);
+    return binds_keep_in_view(binds, path, e);
 }
 
-static int write_network_files(struct err *e)
+static int write_network_files(struct binds *binds, struct err *e)
 {
     struct utsname names;
     uname(&names);
     scoped_free char *hostname = xasprintf("%s\n", names.nodename);
-    if (ensure_directory("/etc", stat, e) < 0 || replace_file("/etc/hostname", hostname, e) < 0 ||
-        replace_file("/etc/hosts", hosts, e) < 0)
+    if (ensure_directory("/etc", stat, e) < 0 ||
+        replace_file("/etc/hostname", hostname, (ProtobufCBinaryData){0}, binds, e) < 0 ||
+        replace_file("/etc/hosts", hosts, configure_hosts(), binds, e) < 0)
         return -1;
-    return replace_file("/etc/resolv.conf", "", e);
+    return replace_file("/etc/resolv.conf", "", configure_resolver(), binds, e);
 }
 
 static int attach_modules(int modules, struct err *e)
@@ -134,45 +132,43 @@ static int mount_kernel_views(bool privileged, struct err *e)
     return mount_virtual("proc", "/proc", MS_INERT, NULL, e);
 }
 
-/* Which of these paths exist depends on the kernel. */
-static int hide_kernel_controls(struct err *e)
-{
-    for (size_t i = 0; i < COUNT_OF(masked_files); i++)
-        if (mount_bind("/dev/null", masked_files[i], e) < 0 && e->code != ENOENT)
-            return -1;
-    for (size_t i = 0; i < COUNT_OF(masked_directories); i++)
-        if (mount_virtual("tmpfs", masked_directories[i], MS_RDONLY | MS_INERT, NULL, e) < 0 &&
-            e->code != ENOENT)
-            return -1;
-    for (size_t i = 0; i < COUNT_OF(read_only_paths); i++) {
-        const char *path = read_only_paths[i];
-        if ((mount_bind(path, path, e) < 0 || mount_set_flags(path, MS_RDONLY | MS_INERT, e) < 0) &&
-            e->code != ENOENT)
-            return -1;
-    }
-    return 0;
-}
-
-int rootfs_enter(const struct rootfs *rootfs, int anchor, struct err *e)
+int rootfs_enter(const struct rootfs *rootfs, const StartContainer *container, int anchor, struct err *e)
 {
     umask(0);
-    if (mount_root(rootfs, anchor, e) < 0 || cgroups_limit_parent(e) < 0)
+    bool privileged = container->privileged;
+    scoped(binds_free) struct binds binds = {0};
+    if (mount_root(rootfs, privileged, anchor, e) < 0 || cgroups_limit_parent(e) < 0 ||
+        binds_collect(&binds, container, e) < 0)
         return -1;
 
     scoped_fd int shm = mount_copy(ZONE_SHM, e), modules = -1, zone_devices = -1;
     if (shm < 0 || (rootfs->with_modules && (modules = mount_copy(ZONE_MODULES, e)) < 0))
         return -1;
-    if (rootfs->privileged && (zone_devices = open("/dev", O_PATH | O_CLOEXEC)) < 0)
+    if (privileged && (zone_devices = open("/dev", O_PATH | O_CLOEXEC)) < 0)
         return err_sys(e, "open the zone's /dev");
 
     /* From here on the image's links can only lead to its own files. /proc, whose links could lead out
-     * through the descriptors above, comes after the last path that the image has a say in. */
+     * through the descriptors above, comes after the last path that the image has a say in, but for the
+     * volumes' destinations, which follow no such link. */
     if (change_root(e) < 0 || ensure_directory("/dev", lstat, e) < 0 ||
         ensure_directory("/sys", lstat, e) < 0 || ensure_directory("/proc", lstat, e) < 0 ||
-        write_network_files(e) < 0 || (modules >= 0 && attach_modules(modules, e) < 0) ||
-        devices_mount(shm, zone_devices, e) < 0 || mount_kernel_views(rootfs->privileged, e) < 0)
+        write_network_files(&binds, e) < 0 || (modules >= 0 && attach_modules(modules, e) < 0) ||
+        devices_mount(shm, zone_devices, e) < 0 || mount_kernel_views(privileged, e) < 0)
         return -1;
-    return rootfs->privileged ? 0 : hide_kernel_controls(e);
+    return binds_attach(&binds, privileged, e) < 0 ? -1 : confine_paths(container, e);
+}
+
+void rootfs_usage(int anchor, ContainerFigures *figures)
+{
+    struct statfs empty, now;
+    int fds[PARCEL_FDS_MAX];
+    if (parcel_peek(anchor, &empty, sizeof empty, fds) == sizeof empty &&
+        fstatfs(fds[ANCHORED_SCRATCH], &now) == 0) {
+        figures->written_bytes = (empty.f_bfree - MIN(now.f_bfree, empty.f_bfree)) * (uint64_t)now.f_bsize;
+        figures->written_files = empty.f_ffree - MIN(now.f_ffree, empty.f_ffree);
+    }
+    fd_close(&fds[ANCHORED_SCRATCH]);
+    fd_close(&fds[ANCHORED_NAMESPACE]);
 }
 
 int rootfs_destroy(const struct rootfs *rootfs, int anchor, struct err *e)

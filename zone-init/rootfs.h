@@ -9,11 +9,14 @@
 
 struct rootfs {
     struct partition *image, *scratch;
-    bool privileged, with_modules;
+    bool with_modules;
 };
 
 /* In the container's first process, which ends up inside. `anchor` is the sending end. */
-int rootfs_enter(const struct rootfs *rootfs, int anchor, struct err *e);
+int rootfs_enter(const struct rootfs *rootfs, const StartContainer *container, int anchor, struct err *e);
+
+/* In PID 1, while the container runs: fills in what it has written. `anchor` is the receiving end. */
+void rootfs_usage(int anchor, ContainerFigures *figures);
 
 /* In a child, after the container's last process. `anchor` is the receiving end, or -1. */
 int rootfs_destroy(const struct rootfs *rootfs, int anchor, struct err *e);

@@ -94,8 +94,7 @@ static bool find_entry(char *table, const struct wanted *wanted, struct entry *e
     return false;
 }
 
-/* Sets `*login` to the user's name, if it has an entry. */
-static int resolve_account(const char *text, const char *etc, struct user *user, char **login, struct err *e)
+static int resolve_account(const char *text, const char *etc, struct user *user, struct err *e)
 {
     struct wanted wanted;
     if (wanted_parse(text, &wanted, e) < 0)
@@ -116,7 +115,7 @@ static int resolve_account(const char *text, const char *etc, struct user *user,
                        entry.fields[NAME]);
     user->uid = entry.id;
     user->home = xstrdup(*entry.fields[PASSWD_HOME] ? entry.fields[PASSWD_HOME] : "/");
-    *login = xstrdup(entry.fields[NAME]);
+    user->login = xstrdup(entry.fields[NAME]);
     return 0;
 }
 
@@ -155,8 +154,12 @@ static bool is_member(char *members, const char *login)
     return false;
 }
 
-static int add_memberships(const char *login, const char *etc, struct user *user, struct err *e)
+static int add_memberships(const char *etc, struct user *user, struct err *e)
 {
+    const char *login = user->login;
+    if (!login || user->has_memberships)
+        return 0;
+    user->has_memberships = true;
     scoped_free char *table = read_table(etc, "group", e);
     if (!table)
         return -1;
@@ -180,17 +183,31 @@ int user_resolve(const char *spec, const char *etc, struct user *user, struct er
     const char *account = strsep(&group, ":");
     bool has_group = group && *group;
 
-    scoped_free char *login = NULL;
-    if (resolve_account(account, etc, user, &login, e) < 0 ||
-        (has_group && resolve_group(group, etc, user, e) < 0))
+    if (resolve_account(account, etc, user, e) < 0 || (has_group && resolve_group(group, etc, user, e) < 0))
         return -1;
     add_group(user, user->gid);
-    return login && !has_group ? add_memberships(login, etc, user, e) : 0;
+    return has_group ? 0 : add_memberships(etc, user, e);
+}
+
+int user_add_groups(struct user *user, const char *etc, const uint32_t *extra, size_t count, bool only_extra,
+                    struct err *e)
+{
+    if (only_extra)
+        user->group_count = 1;
+    else if (add_memberships(etc, user, e) < 0)
+        return -1;
+    for (size_t i = 0; i < count; i++) {
+        if (extra[i] > INT32_MAX)
+            return err_set(e, EINVAL, "user and group ids are from 0 to %d, not %u", INT32_MAX, extra[i]);
+        add_group(user, extra[i]);
+    }
+    return 0;
 }
 
 void user_free(struct user *user)
 {
     free(user->groups);
     free(user->home);
+    free(user->login);
     *user = (struct user){0};
 }

@@ -52,7 +52,7 @@ xl_start() {
     echo $((ended - began))
 }
 
-zone_start() { timed zonectl run --rm busybox true; }
+zone_start() { timed zonectl run --rm --network none busybox true; }
 runc_start() { timed runc run --bundle bundle bench; }
 
 # What the kernel holds that is neither cache nor any process's own, in KiB. Grant mappings and the back

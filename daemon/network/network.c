@@ -1,34 +1,246 @@
 #include "daemon/network/network.h"
 
-int network_check(const Hedge__V1__Network *network, struct err *e)
+#include "daemon/job.h"
+#include "daemon/life.h"
+#include "daemon/warden-link.h"
+#include "lib/framed-wait.h"
+#include "lib/log.h"
+#include "lib/message.h"
+#include "lib/socket.h"
+#include "lib/text.h"
+#include "network/zone-net.h"
+
+enum {
+    RELEASE_TRIES = 150,       /* CALL_RETRY_MS apart, while zone-net is down */
+    RELEASE_WAIT_MS = 1800000, /* zone-net gives each plugin a shorter deadline */
+};
+
+/* The plugins run and the card is offered side by side. Then, again side by side, zone-net joins the card to
+ * their result and the zone sets up its own end. */
+struct zone_network {
+    struct connection *request, *link_call;
+    struct timer *retry;
+    Hedge__Net__Added *added;
+    bool offered, joined, linked, complained;
+};
+
+static char *socket_path(const struct zone *zone)
 {
-    return network ? err_set(e, ENOSYS, "zones have no network yet") : 0;
+    return xasprintf("%s/" ZONE_NET_SOCKET, zone->zoned->settings.runtime_directory);
+}
+
+static void on_retry_due(void *owner)
+{
+    zone_changed(owner);
+}
+
+static void retry_later(struct zone *zone)
+{
+    timer_set(&zone->network->retry, zone->zoned->loop, CALL_RETRY_MS, on_retry_due, zone);
+}
+
+static void on_request_lost(void *owner)
+{
+    struct zone *zone = owner;
+    connection_close(&zone->network->request);
+    retry_later(zone);
+}
+
+static void on_answer(void *owner, const void *message)
+{
+    struct zone *zone = owner;
+    struct zone_network *network = zone->network;
+    const Hedge__Net__Answer *answer = message;
+    connection_close(&network->request);
+    zone_changed(zone);
+    if (answer->kind_case == NET_ANSWER(ADDED) && answer->added->link && !network->added) {
+        network->added = message_copy(answer->added);
+    } else if (answer->kind_case == NET_ANSWER(DONE) && network->added) {
+        network->joined = true;
+    } else {
+        const Hedge__Net__Failure *failure =
+            answer->kind_case == NET_ANSWER(FAILURE) ? answer->failure : NULL;
+        struct err e;
+        err_record(&e, failure ? failure->code : EPROTO, "set up the network: %s",
+                   failure ? failure->text : "zone-net's answer makes no sense");
+        zone_fail(zone, &e);
+    }
+}
+
+static void ask_zone_net(struct zone *zone)
+{
+    static const struct connection_observer observer = {.received = on_answer, .lost = on_request_lost};
+    struct zone_network *network = zone->network;
+    struct xen_interface_name interface = xen_interface_name(zone->info->domain);
+    Hedge__Net__Request request = HEDGE__NET__REQUEST__INIT;
+    request.zone = zone->info->id;
+    request.kind_case = network->added ? NET_REQUEST(JOIN) : NET_REQUEST(ADD);
+    if (network->added)
+        request.join = interface.text;
+    else
+        request.add = zone->info->network;
+    scoped_free char *path = socket_path(zone);
+    struct err e;
+    network->request = connection_open(zone->zoned->loop, path, &hedge__net__answer__descriptor,
+                                       ZONE_NET_MESSAGE_MAX, &observer, zone, &e);
+    if (network->request) {
+        connection_send(network->request, &request);
+        return;
+    }
+    if (!network->complained)
+        log_warning("zone %s waits for zone-net: %s", zone->info->name, e.text);
+    network->complained = true;
+    retry_later(zone);
+}
+
+static void on_link_lost(void *owner)
+{
+    struct zone *zone = owner;
+    connection_close(&zone->network->link_call);
+    retry_later(zone);
+}
+
+static void on_linked(void *owner, const void *message)
+{
+    struct zone *zone = owner;
+    const Hedge__Idm__FromZone *answer = warden_answer(message);
+    connection_close(&zone->network->link_call);
+    zone->network->linked = answer->kind_case != FROM_ZONE(FAILURE);
+    zone_changed(zone);
+    if (!zone->network->linked)
+        zone_stop(zone, "its network could not be set up: %.300s", answer->failure->text);
+}
+
+static void call_zone(struct zone *zone)
+{
+    static const struct connection_observer observer = {.received = on_linked, .lost = on_link_lost};
+    struct err ignored; /* a lost warden is restarted, which brings us here again */
+    zone->network->link_call =
+        warden_call(zone, to_zone(LINK, .link = zone->network->added->link), &observer, zone, &ignored);
+}
+
+static int job_offer_card(const struct zone *zone, struct job *job, struct err *e)
+{
+    (void)job;
+    return xen_attach_interface(zone->zoned->xen, zone->info->domain, e);
+}
+
+static void on_card_offered(struct job *job, const struct err *failure)
+{
+    if (failure)
+        zone_fail(job->zone, failure);
+}
+
+static bool is_every_address(const char *address)
+{
+    return !*address || text_equal(address, "0.0.0.0") || text_equal(address, "::");
+}
+
+static bool publishes(const Hedge__V1__Network *network, size_t count, const Hedge__V1__PortMapping *port)
+{
+    for (size_t i = 0; i < count; i++) {
+        const Hedge__V1__PortMapping *other = network->ports[i];
+        const char *a = port->node_address, *b = other->node_address;
+        bool one_family = !*a || !*b || !strchr(a, ':') == !strchr(b, ':');
+        if (other->node_port == port->node_port && text_equal(other->protocol, port->protocol) &&
+            one_family && (is_every_address(a) || is_every_address(b) || text_equal(a, b)))
+            return true;
+    }
+    return false;
+}
+
+/* portmap would let the second claim on a port pass unnoticed. For pods, the scheduler prevents one. */
+static int check_ports_are_free(const struct zone *zone, struct err *e)
+{
+    const Hedge__V1__Network *network = zone->info->network;
+    for (size_t i = 0; i < network->n_ports && !network->needs_configuration; i++) {
+        const Hedge__V1__PortMapping *port = network->ports[i];
+        if (publishes(network, i, port))
+            return err_set(e, EINVAL, "port %u/%s is published twice", port->node_port, port->protocol);
+        for (const struct zone *older = TAILQ_FIRST(&zone->zoned->zones); older != zone;
+             older = TAILQ_NEXT(older, siblings)) {
+            const Hedge__V1__Network *theirs = older->info->network;
+            if (theirs && older->info->state < ZONE_STATE(STOPPING) &&
+                publishes(theirs, theirs->n_ports, port))
+                return err_set(e, EADDRINUSE, "port %u/%s is already published by zone %s", port->node_port,
+                               port->protocol, older->info->name);
+        }
+    }
+    return 0;
 }
 
 bool network_advance(struct zone *zone)
 {
-    return !zone->info->network;
+    struct err e;
+    if (!zone->info->network)
+        return true;
+    if (!zone->network && check_ports_are_free(zone, &e) < 0) {
+        zone_fail(zone, &e);
+        return false;
+    }
+    struct zone_network *network = zone->network = zone->network ?: xcalloc(1, sizeof *network);
+    if (network->joined && network->linked) {
+        if (zone->info->n_addresses == 0 && network->added->n_addresses > 0) {
+            zone->info->addresses = pointer_take(network->added->addresses);
+            zone->info->n_addresses = network->added->n_addresses;
+            network->added->n_addresses = 0;
+        }
+        return true;
+    }
+    /* The disks and the warden are needed sooner. */
+    if (!network->offered && !zone->working && zone->has_disks && zone->warden.listener < 0) {
+        network->offered = true;
+        job_start(zone, NULL, job_offer_card, on_card_offered);
+    }
+    if (network->retry)
+        return false;
+    bool can_connect = network->added && network->offered;
+    if (!network->request && (!network->added || (can_connect && !network->joined)))
+        ask_zone_net(zone);
+    if (can_connect && !network->linked && !network->link_call && zone->warden.link == LINK_STATE(UP))
+        call_zone(zone);
+    return false;
 }
 
 void network_abandon(struct zone *zone)
 {
-    zone->network = NULL;
+    scoped_free struct zone_network *network = pointer_take(zone->network);
+    if (!network)
+        return;
+    connection_close(&network->request);
+    connection_close(&network->link_call);
+    timer_cancel(&network->retry);
+    message_free(network->added);
 }
 
-char *network_resolver_text(const struct zone *zone)
+static Hedge__Net__Answer *ask_for_removal(const struct zone *zone, struct err *e)
 {
-    (void)zone;
-    return xstrdup("");
-}
-
-char *network_hosts_text(const struct zone *zone)
-{
-    (void)zone;
-    return xstrdup("");
+    scoped_free char *path = socket_path(zone);
+    scoped(framed_close) struct framed framed = framed_make(socket_connect(path, e), ZONE_NET_MESSAGE_MAX);
+    Hedge__Net__Request request = HEDGE__NET__REQUEST__INIT;
+    request.zone = zone->info->id;
+    request.kind_case = NET_REQUEST(REMOVE);
+    request.remove = &(Hedge__Net__Empty)HEDGE__NET__EMPTY__INIT;
+    if (framed.fd < 0 || framed_send_wait(&framed, &request, RELEASE_WAIT_MS, e) < 0)
+        return NULL;
+    return framed_receive_wait(&framed, &hedge__net__answer__descriptor, RELEASE_WAIT_MS, e);
 }
 
 int network_release(const struct zone *zone, struct err *e)
 {
-    (void)zone, (void)e;
-    return 0;
+    if (!zone->info->network)
+        return 0;
+    scoped_free char *record =
+        xasprintf("%s/" ZONE_NET_RECORDS "/%s", zone->zoned->settings.state_directory, zone->info->id);
+    for (int tries = 1;; tries++) {
+        scoped_message Hedge__Net__Answer *answer = ask_for_removal(zone, e);
+        if (answer && answer->kind_case == NET_ANSWER(FAILURE))
+            return err_set(e, answer->failure->code, "remove the network: %s", answer->failure->text);
+        /* A zone-net that is down has made nothing that it has no record of. */
+        if (answer || (access(record, F_OK) < 0 && errno == ENOENT))
+            return 0;
+        if (tries == RELEASE_TRIES || e->code == ETIMEDOUT)
+            return err_wrap(e, "remove the network: zone-net");
+        usleep(CALL_RETRY_MS * 1000);
+    }
 }

@@ -28,6 +28,16 @@ printf_like(4) void store_enter(struct store_writer *writer, uint32_t owner, uin
                                 const char *format, ...);
 printf_like(3) void store_put(struct store_writer *writer, const char *key, const char *format, ...);
 
+/* One device of `domain`, which `backend` serves. */
+struct store_device {
+    const char *kind; /* "vbd" or "vif" */
+    uint32_t domain, backend, number;
+};
+
+/* Each writes what every device has at that end, and leaves the writer there. The front end comes first. */
+void store_enter_front(struct store_writer *writer, const struct store_device *device);
+void store_enter_back(struct store_writer *writer, const struct store_device *device);
+
 /* Applies all that `fill` writes at once. */
 int store_transact(struct xs_handle *store, void (*fill)(struct store_writer *writer, const void *context),
                    const void *context, struct err *e);
@@ -36,7 +46,7 @@ int store_transact(struct xs_handle *store, void (*fill)(struct store_writer *wr
 printf_like(3) int store_remove(struct xs_handle *store, struct err *e, const char *format, ...);
 
 /* Our own list of what we put in xenstore, where neither the guest nor another toolstack changes it:
- * LEDGER/DOMAIN holds the domain's UUID, and has a key below it for each domain that serves it disks. */
+ * LEDGER/DOMAIN holds the domain's UUID, and has a key below it for each domain that serves it devices. */
 #define LEDGER "/hedge"
 
 /* Removes the domain's directory, and its devices from their back ends. */

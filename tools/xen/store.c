@@ -1,5 +1,6 @@
 #include <stdarg.h>
 #include <stdio.h>
+#include <xen/io/xenbus.h>
 
 #include "lib/text.h"
 #include "tools/xen/internal.h"
@@ -35,6 +36,33 @@ void store_put(struct store_writer *writer, const char *key, const char *format,
         writer->result = err_sys(writer->e, "xenstore: write %s", path);
 }
 
+#define FRONT_PATH "/local/domain/%u/device/%s/%u"
+#define BACK_PATH "/local/domain/%u/backend/%s/%u/%u"
+
+void store_enter_front(struct store_writer *writer, const struct store_device *device)
+{
+    char backend_key[16];
+    snprintf(writer->directory, sizeof writer->directory, LEDGER "/%u", device->domain);
+    snprintf(backend_key, sizeof backend_key, "%u", device->backend);
+    store_put(writer, backend_key, "backend");
+
+    store_enter(writer, device->domain, device->backend, FRONT_PATH, device->domain, device->kind,
+                device->number);
+    store_put(writer, "backend", BACK_PATH, device->backend, device->kind, device->domain, device->number);
+    store_put(writer, "backend-id", "%u", device->backend);
+    store_put(writer, "state", "%d", XenbusStateInitialising);
+}
+
+void store_enter_back(struct store_writer *writer, const struct store_device *device)
+{
+    store_enter(writer, device->backend, device->domain, BACK_PATH, device->backend, device->kind,
+                device->domain, device->number);
+    store_put(writer, "frontend", FRONT_PATH, device->domain, device->kind, device->number);
+    store_put(writer, "frontend-id", "%u", device->domain);
+    store_put(writer, "online", "1");
+    store_put(writer, "state", "%d", XenbusStateInitialising);
+}
+
 int store_transact(struct xs_handle *store, void (*fill)(struct store_writer *writer, const void *context),
                    const void *context, struct err *e)
 {
@@ -68,7 +96,8 @@ int store_forget_domain(struct xs_handle *store, uint32_t domain, struct err *e)
     unsigned count = 0;
     scoped_free char **backends = xs_directory(store, XBT_NULL, entry, &count);
     for (unsigned i = 0; backends && i < count; i++)
-        if (store_remove(store, e, "/local/domain/%s/backend/vbd/%u", backends[i], domain) < 0)
+        if (store_remove(store, e, "/local/domain/%s/backend/vbd/%u", backends[i], domain) < 0 ||
+            store_remove(store, e, "/local/domain/%s/backend/vif/%u", backends[i], domain) < 0)
             return -1;
     if (store_remove(store, e, "/local/domain/%u", domain) < 0)
         return -1;

@@ -76,5 +76,15 @@ struct xen_disk {
 /* Offers the disk without waiting for the domain to connect to it. */
 int xen_attach_disk(struct xen *xen, uint32_t domain, const struct xen_disk *disk, struct err *e);
 
+/* Slow. Offers the domain its network card, and waits for this domain's back end to take the offer up. The
+ * domain is to choose its own MAC address. */
+int xen_attach_interface(struct xen *xen, uint32_t domain, struct err *e);
+
+/* What the card's other end is called in this domain. It appears down. */
+struct xen_interface_name {
+    char text[16];
+};
+struct xen_interface_name xen_interface_name(uint32_t domain);
+
 /* Slow. Removes the domain, its devices and its xenstore entries, whichever of them exist. */
 int xen_destroy_domain(struct xen *xen, const struct uuid *uuid, struct err *e);

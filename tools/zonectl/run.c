@@ -1,6 +1,7 @@
 #include "lib/text.h"
 #include "tools/zonectl/image-pull.h"
 #include "tools/zonectl/interrupts.h"
+#include "tools/zonectl/ports.h"
 #include "tools/zonectl/process.h"
 #include "tools/zonectl/relay.h"
 #include "tools/zonectl/verb.h"
@@ -9,9 +10,10 @@ enum pull_policy { PULL_MISSING, PULL_NEVER, PULL_ALWAYS };
 enum { PULLS_MAX = 2 }; /* the image and the kernel */
 
 static Hedge__V1__RunRequest request = HEDGE__V1__RUN_REQUEST__INIT;
+static Hedge__V1__Network network = HEDGE__V1__NETWORK__INIT;
 static struct {
     struct process_options process;
-    const char *entrypoint;
+    const char *entrypoint, *network;
     bool detach, auto_remove, privileged;
     enum pull_policy pull;
 } given;
@@ -38,6 +40,11 @@ static const struct option_spec options[] = {
     {'m', "memory", "SIZE", option_size, &request.memory_bytes, "the zone's memory, such as 512m"},
     {0, "cpus", "NUMBER", option_cpus, &request.cpu_millis, "the zone's CPUs, such as 1.5"},
     {0, "kernel", "IMAGE", option_text, &request.kernel, "boot the zone with this kernel image"},
+    {0, "network", "KIND", option_text, &given.network,
+     "default, or none for only loopback ($HEDGE_NETWORK)"},
+    {0, "net", "KIND", option_text, &given.network, NULL},
+    {'p', "publish", "[IP:]PORT:PORT[/udp]", option_publish, &network,
+     "lead a port of the node to one of the zone"},
     FLAG_OPTION(0, "privileged", &given.privileged, "give it full power over its zone (never over the node)"),
     {0, "zone", "ZONE", option_text, &request.zone,
      "join a running zone; --memory and --cpus are then limits in it"},
@@ -95,9 +102,31 @@ static int start(struct err *e)
     }
 }
 
+static int choose_network(struct err *e)
+{
+    if (*request.zone)
+        return given.network || network.n_ports
+                   ? err_set(e, EINVAL,
+                             "--network and -p cannot go with --zone, whose network is already set up")
+                   : 0;
+    const char *kind = given.network ?: getenv("HEDGE_NETWORK") ?: "";
+    const char *source = given.network ? "--network" : "HEDGE_NETWORK";
+    if (!*kind || text_equal(kind, "default") || text_equal(kind, "bridge"))
+        request.network = &network;
+    else if (text_equal(kind, "host"))
+        return err_set(e, EINVAL, "%s: a zone has its own kernel, and cannot share the host network", source);
+    else if (!text_equal(kind, "none"))
+        return err_set(e, EINVAL, "%s: \"%s\" is not default or none", source, kind);
+    else if (network.n_ports)
+        return err_set(e, EINVAL, "-p needs a network, and %s is none", source);
+    return 0;
+}
+
 static int run(char **operands, struct err *e)
 {
     if (!given.detach && relay_check_input(given.process.terminal, given.process.interactive, e) < 0)
+        return -1;
+    if (choose_network(e) < 0)
         return -1;
     request.image = operands[0];
     request.process = process_describe(&given.process, operands + 1);
@@ -120,8 +149,8 @@ const struct verb run_verb = {
         "zonectl failed, 126 if the command could not be run, and 127 if it was not found.",
     .syntax = {.options = options,
                .docker_only =
-                   "-p --publish -P --publish-all --expose -v --volume --volumes-from --mount --tmpfs "
-                   "--network --net --dns --add-host --ip --link --hostname -l --label --restart "
+                   "-P --publish-all --expose -v --volume --volumes-from --mount --tmpfs "
+                   "--dns --add-host --ip --link --hostname -l --label --restart "
                    "--cap-add --cap-drop --security-opt --read-only --device --gpus --init --pid --ipc "
                    "--uts --userns --group-add --sysctl --ulimit --shm-size --memory-swap -c --cpu-shares "
                    "--cpuset-cpus --pids-limit --platform --runtime --stop-signal --stop-timeout "

@@ -17,8 +17,8 @@ enum { MODULES_MAX = 64, CPIO_HEADER_SIZE = 110, CPIO_ALIGNMENT = 4 };
 
 /* ext4 asks for its checksum by name when it mounts, so modules.dep does not list that. */
 static const char *const boot_modules[] = {
-    "xen_blkfront", "xen_evtchn", "xen_gntalloc",   "lz4_decompress",
-    "squashfs",     "overlay",    "crc32c_generic", "ext4",
+    "xen_blkfront", "xen_evtchn",     "xen_gntalloc", "lz4_decompress", "squashfs",
+    "overlay",      "crc32c_generic", "ext4",         "xen_netfront",
 };
 
 struct addons {

@@ -1,0 +1,95 @@
+#include "daemon/network/names.h"
+
+#include <arpa/inet.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "daemon/network/network.h"
+#include "lib/text-file.h"
+#include "lib/text.h"
+
+#define RESOLVER_FILE_MAX (16 * KIB)
+
+printf_like(2) static void append(char **text, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    scoped_free char *more = NULL, *before = *text;
+    if (vasprintf(&more, format, args) < 0)
+        abort();
+    va_end(args);
+    *text = xasprintf("%s%s", before, more);
+}
+
+static bool is_loopback(const char *server)
+{
+    struct in_addr four;
+    struct in6_addr six;
+    return (inet_pton(AF_INET, server, &four) == 1 && ntohl(four.s_addr) >> 24 == IN_LOOPBACKNET) ||
+           (inet_pton(AF_INET6, server, &six) == 1 && IN6_IS_ADDR_LOOPBACK(&six));
+}
+
+char *resolver_without_loopback(const char *text, size_t *servers)
+{
+    scoped_free char *lines = xstrdup(text);
+    char *kept = xstrdup(""), *rest = NULL;
+    *servers = 0;
+    for (char *line = strtok_r(lines, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        char server[INET6_ADDRSTRLEN];
+        bool is_server = sscanf(line, " nameserver %45[0-9a-fA-F:.]", server) == 1;
+        if (strchr("#;", *line) || !text_is_utf8(line) || (is_server && is_loopback(server)))
+            continue;
+        *servers += is_server;
+        append(&kept, "%s\n", line);
+    }
+    return kept;
+}
+
+/* systemd-resolved listens on loopback, and lists the servers behind it in a file of its own. */
+static char *node_resolver(void)
+{
+    static const char *const paths[] = {"/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"};
+    char *kept = xstrdup("");
+    size_t servers = 0;
+    for (size_t i = 0; i < COUNT_OF(paths) && servers == 0; i++) {
+        struct err ignored;
+        scoped_free char *text = text_file_read(paths[i], RESOLVER_FILE_MAX, &ignored);
+        if (text) {
+            free(kept);
+            kept = resolver_without_loopback(text, &servers);
+        }
+    }
+    return kept;
+}
+
+static void append_list(char **text, const char *keyword, char *const *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        append(text, "%s %s%s", i == 0 ? keyword : "", words[i], i + 1 == count ? "\n" : "");
+}
+
+char *network_resolver_text(const struct zone *zone)
+{
+    if (!zone->info->network)
+        return xstrdup("");
+    const Hedge__V1__Dns *dns = zone->info->network->dns;
+    if (!dns || dns->n_servers + dns->n_searches + dns->n_options == 0)
+        return node_resolver();
+    char *text = xstrdup("");
+    append_list(&text, "search", dns->searches, dns->n_searches);
+    for (size_t i = 0; i < dns->n_servers; i++)
+        append(&text, "nameserver %s\n", dns->servers[i]);
+    append_list(&text, "options", dns->options, dns->n_options);
+    return text;
+}
+
+char *network_hosts_text(const struct zone *zone)
+{
+    const Hedge__V1__Zone *info = zone->info;
+    if (!info->network)
+        return xstrdup("");
+    char *text = xstrdup("127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n");
+    for (size_t i = 0; i < info->n_addresses; i++)
+        append(&text, "%s\t%s\n", info->addresses[i], *info->hostname ? info->hostname : info->name);
+    return text;
+}

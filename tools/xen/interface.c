@@ -1,0 +1,57 @@
+#include <poll.h>
+#include <stdio.h>
+#include <xen/io/xenbus.h>
+
+#include "tools/xen/internal.h"
+
+#define FIRST_MAC "00:16:3e:00:00:01"
+enum { BACK_END_WAIT_MS = 60000 };
+
+struct xen_interface_name xen_interface_name(uint32_t domain)
+{
+    struct xen_interface_name name;
+    snprintf(name.text, sizeof name.text, "vif%u.0", domain);
+    return name;
+}
+
+/* netback insists on naming a hot-plug script, and connects only once that is said to have run. */
+static void describe(struct store_writer *writer, const void *context)
+{
+    store_enter_front(writer, context);
+    store_put(writer, "mac", FIRST_MAC);
+
+    store_enter_back(writer, context);
+    store_put(writer, "mac", FIRST_MAC);
+    store_put(writer, "handle", "0");
+    store_put(writer, "script", "%s", "");
+    store_put(writer, "hotplug-status", "connected");
+}
+
+static void store_close(struct xs_handle **store)
+{
+    xs_close(*store);
+}
+
+/* netback first writes its features, which would bring back the directory of a domain destroyed by then. */
+static int await_back_end(uint32_t domain, struct err *e)
+{
+    scoped_free char *path = xasprintf("/local/domain/0/backend/vif/%u/0/state", domain);
+    scoped(store_close) struct xs_handle *store = xs_open(0);
+    if (!store || !xs_watch(store, path, "state"))
+        return err_sys(e, "xenstore: watch %s", path);
+    while (poll(&(struct pollfd){xs_fileno(store), POLLIN, 0}, 1, BACK_END_WAIT_MS) != 0) {
+        free(xs_check_watch(store));
+        scoped_free char *state = xs_read(store, XBT_NULL, path, &(unsigned){0});
+        if (!state)
+            return err_sys(e, "xenstore: read %s", path);
+        if (*state != '0' + XenbusStateInitialising)
+            return 0;
+    }
+    return err_set(e, ETIMEDOUT, "nothing serves the network card: is the module xen-netback loaded?");
+}
+
+int xen_attach_interface(struct xen *xen, uint32_t domain, struct err *e)
+{
+    struct store_device device = {.kind = "vif", .domain = domain};
+    return store_transact(xen->store, describe, &device, e) < 0 ? -1 : await_back_end(domain, e);
+}

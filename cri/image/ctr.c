@@ -69,10 +69,10 @@ int ctr_start(struct ctr *ctr, const struct cri *cri, const char *id, struct err
         return err_sys(e, "prepare for ctr");
 
     /* containerd holds the layers of no other platform. */
-    const char *address = cri->settings->kubernetes.containerd;
-    const char *importing[] = {"ctr", "--address", address, "-n", "k8s.io", "images", "import", "-", NULL};
-    const char *exporting[] = {"ctr",    "--address",  address,       "-n", "k8s.io", "images",
-                               "export", "--platform", "linux/amd64", "-",  id,       NULL};
+    const char *address = cri->settings->kubernetes.containerd, *space = CONTAINERD_NAMESPACE;
+    const char *importing[] = {"ctr", "--address", address, "-n", space, "images", "import", "-", NULL};
+    const char *exporting[] = {"ctr",    "--address",  address,       "-n", space, "images",
+                               "export", "--platform", "linux/amd64", "-",  id,    NULL};
     pid_t pid = -1;
     int result = id ? spawn(&pid, exporting, null, far_end, ctr->log)
                     : spawn(&pid, importing, far_end, null, ctr->log);

@@ -3,6 +3,9 @@
 
 #include "cri/cri.h"
 
+/* Where containerd keeps what its CRI knows. */
+#define CONTAINERD_NAMESPACE "k8s.io"
+
 struct ctr {
     int fd;  /* our end of the archive's pipe, which does not block */
     int log; /* what it has complained of */

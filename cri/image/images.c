@@ -1,4 +1,5 @@
 /* The service, and its calls that only look. */
+#include "cri/image/ctr.h"
 #include "cri/image/internal.h"
 #include "lib/file.h"
 #include "lib/message.h"
@@ -98,6 +99,8 @@ int images_serve(struct cri *cri, struct rpc_server *server, pod_test *is_in_zon
     /* kubelet looks at this directory, perhaps before zoned has ever run. */
     if (dir_make(cri->settings->state_directory, 0700, e) < 0)
         return -1;
+    if (cri->containerd)
+        rpc_peer_set_header(cri->containerd, "containerd-namespace", CONTAINERD_NAMESPACE);
     cri->images = xcalloc(1, sizeof *cri->images);
     cri->images->is_in_zone = is_in_zone;
     TAILQ_INIT(&cri->images->copies);

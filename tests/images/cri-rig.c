@@ -1,6 +1,7 @@
 /* zone-cri's image service without the rest of it: cri-rig SETTINGS SOCKET ZONED_SOCKET.
- * A pod runs in a zone if it has a host name. Each line of input, "zoned REFERENCE" or "containerd REFERENCE",
- * asks for the image in that store as a container would, and is answered with a line of JSON in due course. */
+ * A pod runs in a zone if it has a host name. Each line of input, "zoned REFERENCE" or "containerd
+ * REFERENCE", asks for the image in that store as a container would, and is answered with a line of JSON in
+ * due course. */
 #include <jansson.h>
 #include <signal.h>
 #include <stdio.h>
@@ -17,8 +18,9 @@ static bool has_host_name(const struct cri *cri, const Runtime__V1__PodSandboxCo
 static void print_outcome(void *owner, const struct provided_image *image, const struct err *failure)
 {
     (void)owner;
-    json_t *answer = failure ? json_pack("{ss}", "error", failure->text)
-                             : json_pack("{ss ss ss}", "id", image->id, "tag", image->tag, "digest", image->digest);
+    json_t *answer =
+        failure ? json_pack("{ss}", "error", failure->text)
+                : json_pack("{ss ss ss}", "id", image->id, "tag", image->tag, "digest", image->digest);
     json_dumpf(answer, stdout, 0);
     json_decref(answer);
     puts("");
@@ -33,8 +35,8 @@ static int on_line(sd_event_source *source, int fd, uint32_t events, void *cri)
         exit(EXIT_SUCCESS);
     line[strcspn(line, "\n")] = '\0';
     const char *for_zoned = text_after(line, "zoned ");
-    image_provide(cri, for_zoned ?: text_after(line, "containerd "), for_zoned ? STORE_ZONED : STORE_CONTAINERD,
-                  print_outcome, NULL);
+    image_provide(cri, for_zoned ?: text_after(line, "containerd "),
+                  for_zoned ? STORE_ZONED : STORE_CONTAINERD, print_outcome, NULL);
     return 0;
 }
 

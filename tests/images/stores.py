@@ -24,9 +24,11 @@ def containerd_programs():
     return home
 
 
-def answers(cri, method):
+def answers(socket, method):
+    """With a new client, since one that has failed to connect waits seconds before it tries again."""
     try:
-        return bool(cri.call(method))
+        with Cri(socket) as cri:
+            return bool(cri.call(method))
     except CriFailure:
         return False
 
@@ -49,8 +51,7 @@ class Containerd:
         with open(self.directory / "log", "ab") as log:
             self.process = subprocess.Popen([containerd_programs() / "containerd", "--config",
                                              self.directory / "config.toml"], stdout=log, stderr=log, env={})
-        with Cri(self.socket) as cri:
-            wait_for(lambda: answers(cri, "ListImages"), "containerd")
+        wait_for(lambda: answers(self.socket, "ListImages"), "containerd")
 
     def stop(self):
         self.process.kill()
@@ -83,8 +84,8 @@ class ImageService:
                 [BUILD / "tests/cri-rig", *(self.directory / name for name in ("cri.yaml", "cri.sock", "api"))],
                 stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True,
                 env={"PATH": str(path or containerd_programs())})
+        wait_for(lambda: answers(self.directory / "cri.sock", "ImageFsInfo"), "the image service")
         self.cri = Cri(self.directory / "cri.sock")
-        wait_for(lambda: answers(self.cri, "ImageFsInfo"), "the image service")
 
     def stop(self):
         if self.process and self.process.returncode is None:

@@ -22,7 +22,7 @@ class Request(http.server.BaseHTTPRequestHandler):
         if not self.server.intercept(self):
             self.serve()
 
-    do_POST = do_GET
+    do_HEAD = do_POST = do_GET
 
     def reply(self, status, body=b"", headers=None, send=None):
         """With `send`, only that many bytes of the body go out before the connection is closed."""
@@ -30,7 +30,7 @@ class Request(http.server.BaseHTTPRequestHandler):
         for key, value in {"Content-Length": len(body), **(headers or {})}.items():
             self.send_header(key, str(value))
         self.end_headers()
-        self.wfile.write(body[:send])
+        self.wfile.write(b"" if self.command == "HEAD" else body[:send])
         self.close_connection = send is not None
         return True
 
@@ -40,7 +40,7 @@ class Request(http.server.BaseHTTPRequestHandler):
             return self.reply(404)
         start = int(self.headers.get("Range", "bytes=0-")[6:-1])
         if not start or not ranges:
-            return self.reply(200, body, send=send)
+            return self.reply(200, body, self.server.headers.get(self.name), send)
         return self.reply(206, body[start:], {"Content-Range": f"bytes {start}-{len(body) - 1}/{len(body)}"},
                           send)
 
@@ -52,7 +52,7 @@ class MockRegistry(http.server.ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Request)
         self.host = f"127.0.0.1:{self.server_port}"
         self.url = f"{'https' if tls else 'http'}://{self.host}"
-        self.content, self.seen = {}, []
+        self.content, self.headers, self.seen = {}, {}, []
         self.intercept = lambda request: False
         self.closing = threading.Event()
         if tls:
@@ -74,6 +74,8 @@ class MockRegistry(http.server.ThreadingHTTPServer):
 
     def add(self, image, tag="latest"):
         self.content.update({**oci.all_blobs(image), tag: image.manifest})
+        for name in (tag, oci.digest(image.manifest)):
+            self.headers[name] = {"Content-Type": image.media_type}
         return f"{self.host}/app:{tag}"
 
     def requests_for(self, blob):

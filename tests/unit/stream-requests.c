@@ -104,7 +104,8 @@ static void terminal_sizes_may_be_cut_anywhere(void **state)
     assert_int_equal(read_sizes(&reader, ":1}{\"HEIGHT\":65535,\"x\":1}\n"), 1);
     assert_true(reader.columns == 0 && reader.rows == 65535);
 
-    static const char *const bad[] = {"}", "[]}", "{\"Width\":-1}", "{\"Width\":65536}", "{\"Height\":\"2\"}"};
+    static const char *const bad[] = {"}", "[]}", "{\"Width\":-1}", "{\"Width\":65536}",
+                                      "{\"Height\":\"2\"}"};
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
         assert_int_equal(read_sizes(&(struct resize_reader){0}, bad[i]), -1);
         assert_contains(e.text, "not of the form");
@@ -126,10 +127,11 @@ static void an_end_is_told_as_clients_expect(void **state)
     assert_status(NULL, 0, true, "");
     assert_status(NULL, 3, true, "command terminated with exit code 3");
     assert_status(NULL, 0, false, "{\"metadata\":{},\"status\":\"Success\"}");
-    assert_status(NULL, 256, false,
-                  "{\"metadata\":{},\"status\":\"Failure\",\"message\":\"command terminated with exit code 255\","
-                  "\"reason\":\"NonZeroExitCode\","
-                  "\"details\":{\"causes\":[{\"reason\":\"ExitCode\",\"message\":\"255\"}]}}");
+    assert_status(
+        NULL, 256, false,
+        "{\"metadata\":{},\"status\":\"Failure\",\"message\":\"command terminated with exit code 255\","
+        "\"reason\":\"NonZeroExitCode\","
+        "\"details\":{\"causes\":[{\"reason\":\"ExitCode\",\"message\":\"255\"}]}}");
     assert_status("no \"x\xff\x1b\"", 127, false,
                   "{\"metadata\":{},\"status\":\"Failure\",\"message\":\"no \\\"x??\\\"\"}");
 }

@@ -44,7 +44,8 @@ static void echo(void *call, const void *message)
         Hedge__V1__Exit exit = HEDGE__V1__EXIT__INIT;
         exit.code = 3;
         bool is_dial = text_equal(rpc_call_method(call), "Dial");
-        rpc_send(call, is_dial ? OUTPUT(OUTPUT, .output = {3, (uint8_t *)"bye"}) : OUTPUT(EXIT, .exit = &exit));
+        rpc_send(call,
+                 is_dial ? OUTPUT(OUTPUT, .output = {3, (uint8_t *)"bye"}) : OUTPUT(EXIT, .exit = &exit));
         inputs_ended++;
         end_call(call);
     } else {

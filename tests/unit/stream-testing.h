@@ -52,14 +52,16 @@ static inline void assert_bytes(const struct bytes *bytes, const void *data, siz
     assert_memory_equal(bytes->data, data, size);
 }
 
-static inline void put_control(struct bytes *wire, uint32_t type, uint32_t flags, const void *data, size_t size)
+static inline void put_control(struct bytes *wire, uint32_t type, uint32_t flags, const void *data,
+                               size_t size)
 {
     put_number(wire, 0x80030000 | type);
     put_number(wire, flags << 24 | size);
     put(wire, data, size);
 }
 
-static inline void put_data(struct bytes *wire, uint32_t stream, uint32_t flags, const void *data, size_t size)
+static inline void put_data(struct bytes *wire, uint32_t stream, uint32_t flags, const void *data,
+                            size_t size)
 {
     put_number(wire, stream);
     put_number(wire, flags << 24 | size);
@@ -166,8 +168,8 @@ static inline void witness_note(struct witness *witness, char *text)
 
 static inline void witness_opened(void *owner, uint32_t stream, const struct stream_headers *headers)
 {
-    witness_note(owner, xasprintf("<open %u %s,%s,%s>", stream, headers->type, headers->port,
-                                  headers->request_id));
+    witness_note(owner,
+                 xasprintf("<open %u %s,%s,%s>", stream, headers->type, headers->port, headers->request_id));
 }
 
 static inline void witness_received(void *owner, uint32_t stream, const uint8_t *data, size_t size)

@@ -92,15 +92,9 @@ int contents_set_attributes(int fd, const Attributes *attributes, struct err *e)
     return 0;
 }
 
-/* A new name starts with what the entry allows everybody, since its owner is not right yet. */
-static mode_t first_mode(const Entry *entry, mode_t fallback)
-{
-    return entry->attributes ? entry->attributes->mode & S_IRWXO : fallback;
-}
-
 static int put_directory(int dir, const char *name, const Entry *entry, struct err *e)
 {
-    if (mkdirat(dir, name, S_IRWXU | first_mode(entry, 0755)) < 0 && errno != EEXIST)
+    if (mkdirat(dir, name, entry->attributes ? 0700 : 0755) < 0 && errno != EEXIST)
         return err_sys(e, "make it");
     scoped_fd int fd = openat(dir, name, O_RDONLY | O_DIRECTORY | OPEN_SAFELY);
     return fd < 0 ? err_sys(e, "open it") : contents_set_attributes(fd, entry->attributes, e);
@@ -118,17 +112,33 @@ static bool holds(int fd, const Entry *entry)
     return true;
 }
 
-static int put_file(int dir, const char *name, const Entry *entry, struct err *e)
+static bool has_size(int fd, const Entry *entry)
 {
-    scoped_fd int fd =
-        openat(dir, name, O_RDWR | O_CREAT | OPEN_SAFELY, S_IRUSR | S_IWUSR | first_mode(entry, 0644));
-    if (fd < 0)
-        return err_sys(e, "open it");
+    return lseek(fd, 0, SEEK_END) == (off_t)entry->size;
+}
+
+static int write_file(int fd, const Entry *entry, struct err *e)
+{
     if (!holds(fd, entry) && (lseek(fd, (off_t)entry->offset, SEEK_SET) < 0 ||
                               write_all(fd, entry->data.data, entry->data.len) < 0))
         return err_sys(e, "write it");
-    if (lseek(fd, 0, SEEK_END) != (off_t)entry->size && ftruncate(fd, (off_t)entry->size) < 0)
+    if (!has_size(fd, entry) && ftruncate(fd, (off_t)entry->size) < 0)
         return err_sys(e, "set its size");
+    return 0;
+}
+
+/* Opening it for writing is already an event for a watcher, and fails for a program that is running. */
+static int put_file(int dir, const char *name, const Entry *entry, struct err *e)
+{
+    scoped_fd int fd = openat(dir, name, O_RDONLY | OPEN_SAFELY);
+    if (fd < 0 || !has_size(fd, entry) || !holds(fd, entry)) {
+        fd_close(&fd);
+        fd = openat(dir, name, O_RDWR | O_CREAT | OPEN_SAFELY, entry->attributes ? 0600 : 0644);
+        if (fd < 0)
+            return err_sys(e, "open it");
+        if (write_file(fd, entry, e) < 0)
+            return -1;
+    }
     return contents_set_attributes(fd, entry->attributes, e);
 }
 

@@ -10,5 +10,7 @@ $(BUILD)/zone-init.cpio: $(BUILD)/bin/zone-init zone-init/make-initramfs
 $(eval $(call unit_test,init-user,zone-init/user.c,))
 $(eval $(call unit_test,init-program,zone-init/environment.c zone-init/program.c,-lprotobuf-c))
 $(eval $(call unit_test,init-modules,zone-init/module-index.c,))
+$(eval $(call unit_test,init-volumes,zone-init/contents.c zone-init/path.c,-lprotobuf-c))
+$(eval $(call unit_test,init-sysctl,zone-init/sysctl.c zone-init/path.c,))
 RELAY_SOURCES := $(patsubst %,zone-init/%.c,cgroup child counters input loop output parcel process)
 $(eval $(call unit_test,init-relay,$(RELAY_SOURCES),-lprotobuf-c))

@@ -111,6 +111,26 @@ static void missing_and_special_files_count_as_empty(void **state)
     expect_user("5", "5:0 0 /");
 }
 
+/* Asks for the extra groups 7 and 2345. */
+static void expect_groups(const char *spec, bool only_extra, const gid_t *expected, size_t count)
+{
+    scoped(user_free) struct user user = {0};
+    assert_int_equal(user_resolve(spec, etc, &user, &e), 0);
+    assert_int_equal(user_add_groups(&user, etc, (uint32_t[]){7, 2345}, 2, only_extra, &e), 0);
+    assert_int_equal(user.group_count, count);
+    assert_memory_equal(user.groups, expected, count * sizeof *expected);
+    assert_int_equal(user_add_groups(&user, etc, (uint32_t[]){UINT32_MAX}, 1, only_extra, &e), -1);
+}
+
+static void extra_groups_join_or_replace_those_of_the_image(void **state)
+{
+    (void)state;
+    expect_groups("app", false, (gid_t[]){2345, 3456, 7}, 3);
+    expect_groups("app:5", false, (gid_t[]){5, 2345, 3456, 7}, 4);
+    expect_groups("app", true, (gid_t[]){2345, 7}, 2);
+    expect_groups("99", false, (gid_t[]){0, 7, 2345}, 3);
+}
+
 static void a_huge_file_is_refused(void **state)
 {
     (void)state;
@@ -126,6 +146,7 @@ int main(void)
         cmocka_unit_test_setup(names_and_numbers_give_the_same_user, write_tables),
         cmocka_unit_test_setup(a_number_needs_no_entry_and_is_never_a_name, write_tables),
         cmocka_unit_test_setup(a_given_group_replaces_all_others, write_tables),
+        cmocka_unit_test_setup(extra_groups_join_or_replace_those_of_the_image, write_tables),
         cmocka_unit_test_setup(what_cannot_be_resolved_is_named, write_tables),
         cmocka_unit_test_setup(missing_and_special_files_count_as_empty, write_tables),
         cmocka_unit_test_setup(a_huge_file_is_refused, write_tables),

@@ -6,3 +6,4 @@ DAEMON_UNITS += daemon/zoned.service
 
 $(eval $(call unit_test,zoned-process,daemon/process.c,-lprotobuf-c))
 $(eval $(call unit_test,zoned-silence,daemon/silence.c,))
+$(eval $(call unit_test,zoned-volume,$(addprefix daemon/volume/,snapshot.c parcels.c watcher.c),-lprotobuf-c -lsystemd))

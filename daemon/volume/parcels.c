@@ -38,7 +38,8 @@ static size_t add_piece(struct parcels *parcels, Hedge__Idm__Volume *parcel, siz
     piece.data.len = MIN(entry->size - parcels->offset, room);
     piece.offset = parcels->offset;
     piece.size = entry->kind == ENTRY_KIND(FILE) ? entry->size : 0;
-    parcel->entries = xreallocarray(parcel->entries, parcel->n_entries + 1, sizeof(void *));
+    if (powerof2(parcel->n_entries + 1))
+        parcel->entries = xreallocarray(parcel->entries, 2 * parcel->n_entries + 1, sizeof(void *));
     parcel->entries[parcel->n_entries++] = message_copy(&piece);
     if ((parcels->offset += piece.data.len) == entry->size) {
         parcels->next_entry++;

@@ -39,7 +39,9 @@ static int add(struct reading *reading, Hedge__Idm__Entry__Kind kind, const char
                        size_format(SNAPSHOT_PATHS_SIZE_MAX).text);
     if ((reading->data_size += size) > SNAPSHOT_DATA_MAX)
         return refuse_size(e);
-    snapshot->entries = xreallocarray(snapshot->entries, snapshot->count + 1, sizeof *snapshot->entries);
+    if (powerof2(snapshot->count + 1))
+        snapshot->entries =
+            xreallocarray(snapshot->entries, 2 * snapshot->count + 1, sizeof *snapshot->entries);
     snapshot->entries[snapshot->count++] =
         (struct snapshot_entry){kind, xstrdup(path), attributes_of(status), xmemdup(data, size), size};
     return 0;

@@ -112,10 +112,10 @@ int volumes_claim(struct container *container, struct err *e)
     return 0;
 }
 
+/* A slot that the zone may have read from is not used for another disk. */
 static bool lasts_with_zone(const struct volume *volume)
 {
-    return volume->digest &&
-           (volume->info->kind == VOLUME_KIND(DISK) || volume->info->kind == VOLUME_KIND(MEMORY));
+    return volume->extent.size || (volume->info->kind == VOLUME_KIND(MEMORY) && volume->digest);
 }
 
 static void give_up(struct volume *volume)

@@ -4,3 +4,8 @@ E2E_INPUTS := $(BUILD)/tests/die-at.so
 $(BUILD)/tests/die-at.so: tests/e2e/die-at.c
 	@mkdir -p $(@D)
 	@$(CC) $(C_DIALECT) $(C_WARNINGS) $(CFLAGS) -shared -fPIC -o $@ $<
+
+E2E_INPUTS += $(BUILD)/tests/zones.schema
+$(BUILD)/tests/zones.schema: proto/zones.proto proto/container.proto
+	@mkdir -p $(@D)
+	@protoc-c -Iproto --include_imports --descriptor_set_out=$@ $<

@@ -228,6 +228,22 @@ static void a_renewed_hold_stays(void **state)
     assert_false(idm_can_send(container));
 }
 
+static void a_lasting_hold_needs_no_renewal(void **state)
+{
+    (void)state;
+    rig_tell(&control, TO_WARDEN(HOLD, .hold = MESSAGE(Hedge__Warden__Hold, hedge__warden__hold__descriptor,
+                                                       .container = 1, .lasting = true)));
+    size_t sent = fill_container_stream();
+    framed_close(&control);
+    settle();
+    pass_ms(60000);
+    assert_false(idm_can_send(container));
+    control = rig_connect(CONTROL(.version = 1));
+    rig_tell(&control, TO_WARDEN(FINISH, .finish = EMPTY));
+    settle();
+    assert_logged(sent, false);
+}
+
 static void finish_overrules_holds(void **state)
 {
     (void)state;
@@ -396,6 +412,15 @@ static void violations_break_the_link(void **state)
     start_exec();
     rig_zone_send(rig.call, FROM_ZONE(DONE, .done = EMPTY));
     assert_breaks(state, "unexpected done in answer");
+    call = rig_connect(TO_WARDEN(
+        CALL, .call = TO_ZONE(READ_FILE, .read_file = IDM_PART(ReadFile, read_file, .last_bytes = 4))));
+    settle();
+    rig_zone_send(rig.call, OUTPUT(0, 5));
+    assert_breaks(state, "unexpected output in answer");
+    call = rig_connect(TO_WARDEN(CALL, .call = TO_ZONE(DIAL, .dial = IDM_PART(Dial, dial, .port = 80))));
+    settle();
+    rig_zone_send(rig.call, FROM_ZONE(OUTPUT_END, .output_end = EMPTY));
+    assert_breaks(state, "unexpected output_end in answer");
 }
 
 static void announcements_are_parsed_strictly(void **state)
@@ -422,6 +447,7 @@ int main(void)
         TEST(exits_outlive_the_warden_until_forgotten),
         TEST(a_hold_outlasts_its_connection_for_a_while),
         TEST(a_renewed_hold_stays),
+        TEST(a_lasting_hold_needs_no_renewal),
         TEST(finish_overrules_holds),
         TEST(a_new_warden_salvages_a_dead_zone),
         TEST(a_full_disk_holds_output_back),

@@ -58,7 +58,7 @@ class Containerd:
         self.process.wait()
 
     def ctr(self, *args, **options):
-        return oci.run(containerd_programs() / "ctr", "--address", self.socket, "-n", "k8s.io", *args, **options)
+        return oci.run(containerd_programs() / "ctr", "-a", self.socket, "-n", "k8s.io", *args, **options)
 
     def images(self):
         with Cri(self.socket) as cri:
@@ -66,7 +66,7 @@ class Containerd:
 
     def load(self, image, name):
         self.ctr("images", "import", "--no-unpack", "-", input=oci.archive(image, name))
-        wait_for(lambda: name in self.images().get(image.id, {}).get("repo_tags", []), "containerd to list it")
+        wait_for(lambda: name in self.images().get(image.id, {}).get("repo_tags", []), "it to be listed")
 
 
 class ImageService:
@@ -79,9 +79,10 @@ class ImageService:
         settings = {"state_directory": str(self.store.state),
                     "kubernetes": {"containerd": str(self.containerd.socket), **kubernetes}}
         (self.directory / "cri.yaml").write_text(json.dumps(settings))
+        paths = [self.directory / name for name in ("cri.yaml", "cri.sock", "api")]
         with open(self.directory / "log", "ab") as log:
             self.process = subprocess.Popen(
-                [BUILD / "tests/cri-rig", *(self.directory / name for name in ("cri.yaml", "cri.sock", "api"))],
+                [BUILD / "tests/cri-rig", *paths],
                 stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True,
                 env={"PATH": str(path or containerd_programs())})
         wait_for(lambda: answers(self.directory / "cri.sock", "ImageFsInfo"), "the image service")

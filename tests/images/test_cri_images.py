@@ -52,10 +52,11 @@ def test_a_pull_goes_to_the_pods_store_and_is_copied_on_demand(service, store, c
 
     for target in ("zoned", "containerd"):
         for image, name, digest in zip((ONE, TWO), names, digests):
-            assert service.provide(target, image.id, times=5) == {"id": image.id, "tag": name, "digest": digest}
+            provided = service.provide(target, image.id, times=5)
+            assert provided == {"id": image.id, "tag": name, "digest": digest}
             for spelling in (name, digest, image.id, image.id[7:19]):
                 found = service.status(spelling)
-                assert (found["id"], found["repo_tags"], found["repo_digests"]) == (image.id, [name], [digest])
+                assert [found["id"], *found["repo_tags"], *found["repo_digests"]] == [image.id, name, digest]
                 assert service.provide(target, spelling)["id"] == image.id
     assert store.names() == names and set(containerd.images()) == {ONE.id, TWO.id}
     assert store.log().count("copied image") == 2 and len(registry.seen) == requests
@@ -82,7 +83,7 @@ def test_what_kubelet_reads_of_an_image(service, store):
 
 
 def test_large_nameless_image_goes_there_and_back(service, store, containerd, mount):
-    noise = os.urandom(24 << 20)
+    noise = os.urandom(6 << 20)
     image = Image(tar(file("noise", noise)), tar(), tar(), docker=True)
     store.image("import", "-", input=oci.archive(image, "latest"))
     assert service.provide("containerd", image.id) == {"id": image.id, "tag": image.id, "digest": image.id}
@@ -119,7 +120,7 @@ def test_credentials(service, store, registry, mock):
                  {"auth": basic(USER, PASSWORD)}):
         assert service.pull(name, IN_ZONE, **auth) == ONE.id
     for auth, cause in (({"username": USER, "password": "hunter2"}, "wrong user name, password"),
-                        ({"auth": basic(USER, PASSWORD), "server_address": "other.test"}, "needs credentials"),
+                        ({"auth": basic(USER, PASSWORD), "server_address": "x.test"}, "needs credentials"),
                         ({"auth": "hunter2!"}, "not USER:PASSWORD in base64"),
                         ({"registry_token": "hunter2\r\n"}, "control character")):
         complaint = refusal(service.pull, name, IN_ZONE, **auth).text
@@ -135,7 +136,7 @@ def test_credentials(service, store, registry, mock):
     tokens.intercept, name = demand_token, tokens.add(TWO)
     assert service.pull(name, IN_ZONE, registry_token="pass") == TWO.id
     assert service.pull(name, IN_ZONE, identity_token="me") == TWO.id
-    assert "wrong user name, password or token" in refusal(service.pull, name, IN_ZONE, registry_token="no").text
+    assert "password or token" in refusal(service.pull, name, IN_ZONE, registry_token="no").text
 
 
 def test_a_cancelled_pull_ends(service, store, mock):

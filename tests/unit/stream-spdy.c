@@ -77,7 +77,7 @@ static void replies_are_one_compressed_stream(void **state)
     size_t offset = 0;
     for (uint32_t stream = 1; stream < 3000; stream += 2) {
         mux->accept(mux, stream);
-        struct frame reply = {0};
+        struct frame reply = {.data = witness.written.data};
         struct stream_headers headers;
         assert_true(next_spdy_frame(&witness.written, &offset, &reply));
         assert_int_equal(reply.kind, 0x80030002);

@@ -224,8 +224,9 @@ static inline void survive_damage(struct mux *mux, const struct bytes *wire)
 {
     scoped_bytes damaged = {0};
     put(&damaged, wire->data, wire->size);
-    for (uint32_t count = 1 + seeded_below(3); count; count--)
-        damaged.data[seeded_below(damaged.size)] = seeded_below(256);
+    for (size_t i = 0; i < damaged.size; i++)
+        if (seeded_below(100) == 0)
+            damaged.data[i] = seeded_below(256);
     struct err e = {0};
     if (feed_in_pieces(mux, &damaged, 40, &e) < 0)
         assert_true(e.code == EPROTO || e.code == EMSGSIZE || e.code == ECONNRESET);

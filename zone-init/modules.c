@@ -29,8 +29,10 @@ static int load_file(int directory, const char *path, void *context, struct err 
     (void)context;
     const char *suffix = strrchr(path, '.');
     int flags = suffix && !text_equal(suffix, ".ko") ? KERNEL_DECOMPRESSES : 0;
+    /* The kernel's command line reaches only what is built in. */
+    const char *options = strstr(path, "xen-netfront.ko") ? "max_queues=1" : "";
     scoped_fd int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
-    if (fd >= 0 && (syscall(SYS_finit_module, fd, "", flags) == 0 || errno == EEXIST))
+    if (fd >= 0 && (syscall(SYS_finit_module, fd, options, flags) == 0 || errno == EEXIST))
         return 0;
     if (flags && errno == EOPNOTSUPP)
         return err_set(e, EOPNOTSUPP, "load %s: the kernel lacks CONFIG_MODULE_DECOMPRESS", path);

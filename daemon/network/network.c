@@ -226,18 +226,24 @@ static Hedge__Net__Answer *ask_for_removal(const struct zone *zone, struct err *
     return framed_receive_wait(&framed, &hedge__net__answer__descriptor, RELEASE_WAIT_MS, e);
 }
 
+static bool has_record(const struct zone *zone)
+{
+    scoped_free char *path =
+        xasprintf("%s/" ZONE_NET_RECORDS "/%s", zone->zoned->settings.state_directory, zone->info->id);
+    return access(path, F_OK) == 0 || errno != ENOENT;
+}
+
 int network_release(const struct zone *zone, struct err *e)
 {
-    if (!zone->info->network)
+    /* Of a zone whose own record was lost, only the id is known. */
+    if (!zone->info->network && !has_record(zone))
         return 0;
-    scoped_free char *record =
-        xasprintf("%s/" ZONE_NET_RECORDS "/%s", zone->zoned->settings.state_directory, zone->info->id);
     for (int tries = 1;; tries++) {
         scoped_message Hedge__Net__Answer *answer = ask_for_removal(zone, e);
         if (answer && answer->kind_case == NET_ANSWER(FAILURE))
             return err_set(e, answer->failure->code, "remove the network: %s", answer->failure->text);
         /* A zone-net that is down has made nothing that it has no record of. */
-        if (answer || (access(record, F_OK) < 0 && errno == ENOENT))
+        if (answer || !has_record(zone))
             return 0;
         if (tries == RELEASE_TRIES || e->code == ETIMEDOUT)
             return err_wrap(e, "remove the network: zone-net");

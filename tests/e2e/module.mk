@@ -1,6 +1,6 @@
-TEST_PACKAGES += iproute2 python3-pytest
+TEST_PACKAGES += iproute2 iptables iputils-ping python3-pytest
 
-E2E_INPUTS := $(BUILD)/tests/die-at.so
+E2E_INPUTS := $(BUILD)/tests/die-at.so $(BUILD)/tests/net-probe
 $(BUILD)/tests/die-at.so: tests/e2e/die-at.c
 	@mkdir -p $(@D)
 	@$(CC) $(C_DIALECT) $(C_WARNINGS) $(CFLAGS) -shared -fPIC -o $@ $<
@@ -9,3 +9,7 @@ E2E_INPUTS += $(BUILD)/tests/zones.schema
 $(BUILD)/tests/zones.schema: proto/zones.proto proto/container.proto
 	@mkdir -p $(@D)
 	@protoc-c -Iproto --include_imports --descriptor_set_out=$@ $<
+
+$(BUILD)/tests/net-probe: tests/e2e/net-probe.c
+	@mkdir -p $(@D)
+	@$(CC) $(C_DIALECT) $(C_WARNINGS) $(CFLAGS) -o $@ $<

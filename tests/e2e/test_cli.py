@@ -312,5 +312,5 @@ def test_clients_outlast_a_restart_of_zoned(node):
 
 
 def test_the_same_zonectl_works_in_the_root_zone(node):
-    node.sh("""test "$(echo inside | zonectl run -i --name inner busybox cat)" = inside""")
+    node.sh("""test "$(echo inside | zonectl run -i --network none --name inner busybox cat)" = inside""")
     assert text(node, "logs", "inner") == "inside\n"

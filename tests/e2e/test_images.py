@@ -157,10 +157,12 @@ def test_large_image_in_little_memory(node, registry, repeat):
 
 def test_debians_kernel(node, zone):
     node.zonectl("image", "import", oci.debian_kernel_archive(), timeout=600)
-    name = zone("--kernel", "debian-kernel", "--privileged")
+    name = zone("--kernel", "debian-kernel", "--privileged", "--network", "default", "--cpus", "2")
     assert shell(node, name, "uname -r")[0].endswith("-amd64")
     assert "dummy" not in shell(node, name, "cat /proc/modules")
     assert "dummy" in shell(node, name, "ip link add probe type dummy; cat /proc/modules")
+    assert shell(node, name, "ls /sys/class/net/eth0/queues; ping -c 1 10.87.0.1")[:2] == ["rx-0", "tx-0"]
+    node.sh("ip link del hedge0")
 
 
 def test_kernel_without_pv_support(node):

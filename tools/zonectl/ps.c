@@ -23,6 +23,26 @@ static bool is_listed(const Hedge__V1__Container *container)
     return given.all || container->state != HEDGE__V1__CONTAINER__STATE__EXITED;
 }
 
+static bool is_listed_empty(const Hedge__V1__Zone *zone)
+{
+    return zone->n_containers == 0 && (given.all || zone->state != HEDGE__V1__ZONE__STATE__STOPPED);
+}
+
+static void list_zone(struct table *table, const Hedge__V1__Zone *zone, uint64_t now)
+{
+    int id_length = given.whole ? INT_MAX : SHORT_ID_LENGTH;
+    if (given.quiet) {
+        say_line("%.*s", id_length, zone->id);
+        return;
+    }
+    table_add(table, "%.*s", id_length, zone->id);
+    table_add(table, "-");
+    table_add(table, "-");
+    table_add(table, "%s ago", format_age(zone->created_at, now).text);
+    table_add(table, "No containers%s", zone->state == HEDGE__V1__ZONE__STATE__STOPPED ? " (stopped)" : "");
+    table_add(table, "%s", zone->name);
+}
+
 static void list_container(struct table *table, const Hedge__V1__Zone *zone, size_t index, uint64_t now)
 {
     const Hedge__V1__Container *container = zone->containers[index];
@@ -46,10 +66,13 @@ static void list_as_text(const Hedge__V1__ZoneList *list)
     scoped(table_free) struct table table =
         table_make((const char *[]){"ZONE ID", "IMAGE", "COMMAND", "CREATED", "STATUS", "NAME", NULL});
     uint64_t now = realtime_ns();
-    for (size_t z = list->n_zones; z-- > 0;)
+    for (size_t z = list->n_zones; z-- > 0;) {
+        if (is_listed_empty(list->zones[z]))
+            list_zone(&table, list->zones[z], now);
         for (size_t c = 0; c < list->zones[z]->n_containers; c++)
             if (is_listed(list->zones[z]->containers[c]))
                 list_container(&table, list->zones[z], c, now);
+    }
     if (!given.quiet)
         table_print(&table);
 }
@@ -58,7 +81,7 @@ static void list_as_json(const Hedge__V1__ZoneList *list)
 {
     json_t *zones = json_array();
     for (size_t z = list->n_zones; z-- > 0;) {
-        bool listed = given.all;
+        bool listed = is_listed_empty(list->zones[z]);
         for (size_t c = 0; c < list->zones[z]->n_containers; c++)
             listed |= is_listed(list->zones[z]->containers[c]);
         if (listed)

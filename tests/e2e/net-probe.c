@@ -1,0 +1,110 @@
+/* Traffic for test_network.py, in a zone or the root zone: net-probe VERB ADDRESS PORT [SIZE]
+ *   echo      serves TCP and UDP, until it is killed
+ *   tcp, udp  sends SIZE bytes to an echo, once, and checks each byte that comes back
+ *   original  tells each connection where it was going before NAT */
+#include <arpa/inet.h>
+#include <err.h>
+#include <netdb.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <linux/netfilter_ipv4.h>
+
+enum { PATIENCE_S = 150 };
+
+static struct addrinfo *address;
+static char buffer[1 << 16];
+
+static ssize_t must(ssize_t result, const char *what)
+{
+    if (result < 0)
+        err(EXIT_FAILURE, "%s", what);
+    return result;
+}
+
+static int serve(int type)
+{
+    int fd = (int)must(socket(address->ai_family, type, 0), "socket"), on = 1;
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    must(bind(fd, address->ai_addr, address->ai_addrlen), "bind");
+    if (type == SOCK_STREAM)
+        must(listen(fd, 1), "listen");
+    return fd;
+}
+
+static void say_ready(void)
+{
+    must(dprintf(STDOUT_FILENO, "ready\n"), "write");
+}
+
+static _Noreturn void echo(void)
+{
+    int listener = serve(SOCK_STREAM), datagrams = serve(SOCK_DGRAM);
+    say_ready();
+    if (must(fork(), "fork") == 0)
+        for (;;) {
+            struct sockaddr_storage peer;
+            socklen_t length = sizeof peer;
+            ssize_t size = must(
+                recvfrom(datagrams, buffer, sizeof buffer, 0, (struct sockaddr *)&peer, &length), "receive");
+            sendto(datagrams, buffer, (size_t)size, 0, (struct sockaddr *)&peer, length);
+        }
+    for (;;) {
+        int fd = (int)must(accept(listener, NULL, NULL), "accept");
+        for (ssize_t size; (size = read(fd, buffer, sizeof buffer)) > 0;)
+            send(fd, buffer, (size_t)size, MSG_NOSIGNAL);
+        close(fd);
+    }
+}
+
+static _Noreturn void tell_original(void)
+{
+    int listener = serve(SOCK_STREAM);
+    say_ready();
+    for (;;) {
+        int fd = (int)must(accept(listener, NULL, NULL), "accept");
+        struct sockaddr_in original;
+        must(getsockopt(fd, IPPROTO_IP, SO_ORIGINAL_DST, &original, &(socklen_t){sizeof original}),
+             "SO_ORIGINAL_DST");
+        dprintf(fd, "%s:%u\n", inet_ntoa(original.sin_addr), ntohs(original.sin_port));
+        close(fd);
+    }
+}
+
+static void exchange(int type, size_t size)
+{
+    alarm(PATIENCE_S);
+    unsigned char *data = malloc(size);
+    if (!data)
+        err(EXIT_FAILURE, "malloc");
+    uint64_t state = 1;
+    for (size_t i = 0; i < size; i++)
+        data[i] = (state = state * 6364136223846793005U + 1) >> 56;
+    int fd = (int)must(socket(address->ai_family, type, 0), "socket");
+    must(connect(fd, address->ai_addr, address->ai_addrlen), "connect");
+    if (must(fork(), "fork") == 0)
+        _exit(must(write(fd, data, size), "send") != (ssize_t)size);
+    for (size_t done = 0, count; done < size; done += count) {
+        count = (size_t)must(read(fd, buffer, sizeof buffer), "receive");
+        if (count == 0 || count > size - done || memcmp(buffer, data + done, count) != 0)
+            errx(EXIT_FAILURE, "the echo differs after %zu bytes", done);
+    }
+    free(data);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 4 ||
+        getaddrinfo(argv[2], argv[3], &(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &address) != 0)
+        errx(EXIT_FAILURE, "usage: net-probe VERB ADDRESS PORT [SIZE]");
+    if (strcmp(argv[1], "echo") == 0)
+        echo();
+    if (strcmp(argv[1], "original") == 0)
+        tell_original();
+    exchange(strcmp(argv[1], "udp") == 0 ? SOCK_DGRAM : SOCK_STREAM,
+             argc > 4 ? strtoul(argv[4], NULL, 10) : 1);
+    return EXIT_SUCCESS;
+}

@@ -8,6 +8,8 @@ import pytest
 
 from support.cluster import KUBELET_SETTINGS, Cluster
 from support.node import Node, temporary_node, wait_for
+from support.pod_zone import SOURCES
+from support.zone_api import ZoneApi
 
 # All that a zone can hold in the root zone and in Xen.
 HOLDINGS = r"""
@@ -121,6 +123,21 @@ def zone(node):
         node.zonectl("run", "-d", "--name", name, *options, image, *command)
         return name
     return start
+
+
+@pytest.fixture
+def api(node):
+    made = ZoneApi(node.home / "nodes" / node.name / "api.sock")
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def sources(node):
+    """Runs a script in the directory where support.pod_zone.mount looks for volumes."""
+    node.sh(f"rm -rf {SOURCES}; mkdir {SOURCES}")
+    yield lambda script, **options: node.sh(f"cd {SOURCES}\n{script}", **options).stdout.decode()
+    node.sh(f"rm -r {SOURCES}")
 
 
 @pytest.fixture

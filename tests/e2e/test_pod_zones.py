@@ -4,13 +4,9 @@ import hashlib
 import random
 import uuid
 
-import pytest
-
 from support.node import wait_for
-from support.zone_api import Refusal, ZoneApi, pieces
-
-SOURCES = "/var/lib/pod-zones-test"
-MIB = 1 << 20
+from support.pod_zone import MIB, Pod, mount, refusal
+from support.zone_api import pieces
 
 # As kubelet writes a configMap: publish VERSION KEY=VALUE...
 PUBLISH = r"""
@@ -23,73 +19,6 @@ publish() {
     [ -z "$old" ] || rm -r "$old"; cd ..
 }
 """
-
-
-def mount(kind, source, destination, size_bytes=0, **fields):
-    return {"volume": {"kind": kind, "source": f"{SOURCES}/{source}", "size_bytes": size_bytes},
-            "destination": destination, **fields}
-
-
-def shell(script, **fields):
-    return {"args": [b"sh", b"-ec", script.encode()], **fields}
-
-
-def refusal(action, *args, **fields):
-    with pytest.raises(Refusal) as caught:
-        action(*args, **fields)
-    return caught.value.details()
-
-
-class Pod:
-    def __init__(self, api, **fields):
-        self.api = api
-        self.info = api.call("Create", memory_bytes=128 * MIB, **fields).zone
-        self.id = self.info.id
-
-    def outputs(self, name, script, **fields):
-        run = {"zone": self.id, "name": name, "image": "busybox", "process": shell(script), **fields}
-        return list(pieces(self.api.stream("Run", [{"run": run}])))
-
-    def start(self, name, script="exec sleep infinity", **fields):
-        self.outputs(name, script, detach=True, **fields)
-
-    def run(self, name, script, **fields):
-        return self.text_of(self.outputs(name, script, **fields))
-
-    def exec(self, name, script):
-        request = {"target": f"{self.id}/{name}", "process": shell(script)}
-        return self.text_of(list(self.api.stream("Exec", [{"exec": request}])))
-
-    def attach(self, name, **fields):
-        return self.api.stream("Attach", [{"attach": {"target": f"{self.id}/{name}", **fields}}])
-
-    def call(self, method, name, **fields):
-        return self.api.call(method, target=f"{self.id}/{name}", **fields)
-
-    def wait_until(self, name, condition):
-        self.exec(name, f"until {condition}; do sleep 0.2; done")
-
-    @staticmethod
-    def text_of(outputs):
-        assert outputs[-1].exit.reason == "Completed", outputs
-        return b"".join(output.output for output in outputs).decode()
-
-
-@pytest.fixture
-def api(node):
-    made = ZoneApi(node.home / "nodes" / node.name / "api.sock")
-    yield made
-    for zone in made.call("List").zones:
-        made.call("Remove", target=zone.id, force=True)
-    made.close()
-
-
-@pytest.fixture
-def sources(node):
-    """Runs a script among the volumes' sources."""
-    node.sh(f"rm -rf {SOURCES}; mkdir {SOURCES}")
-    yield lambda script, **options: node.sh(f"cd {SOURCES}{PUBLISH}{script}", **options).stdout.decode()
-    node.sh(f"rm -r {SOURCES}")
 
 
 def inotify_watches(node):
@@ -153,7 +82,7 @@ def test_a_zone_stays_open_for_the_containers_that_come_and_go(api):
 
 
 def check_that_mirrors_follow_their_sources(pod, sources):
-    sources("publish 2 kept=two added=new")
+    sources(PUBLISH + "publish 2 kept=two added=new")
     pod.wait_until("app", "[ ! -e /config/..1 ]")
     assert pod.exec("app", "cat /config/kept /config/added; ls /config") == "twonewadded\nkept\n"
     sources("echo edited >hosts")
@@ -185,7 +114,7 @@ def check_that_bad_mounts_are_refused(pod):
 
 def test_volumes_reach_containers_follow_changes_and_go_without_trace(node, api, sources):
     large = random.Random(2).randbytes(1500000)
-    sources("""mkdir config tree disk memory with-pipe planted; publish 1 kept=one removed=gone
+    sources(PUBLISH + """mkdir config tree disk memory with-pipe planted; publish 1 kept=one removed=gone
             cat >tree/large; chown 5:6 tree/large; chmod 640 tree/large; ln -s /etc/hostname tree/link
             echo first >hosts; printf 1 >message; chown 0:123 disk; chmod 2777 disk; chmod 1770 memory
             mkfifo with-pipe/pipe; truncate -s 17M huge; ln -s ../huge planted/hedge-volume.ext4""",
@@ -210,7 +139,7 @@ def test_volumes_reach_containers_follow_changes_and_go_without_trace(node, api,
 
     # A restart of zoned brings what changed meanwhile, and spares what did not.
     pod.exec("app", "echo own >/etc/hosts")
-    sources("systemctl stop zoned; publish 3 kept=three; systemctl start zoned")
+    sources(PUBLISH + "systemctl stop zoned; publish 3 kept=three; systemctl start zoned")
     pod.wait_until("app", "grep -q three /config/kept")
     sources("printf four >config/..3/kept")
     pod.wait_until("app", "grep -q four /config/kept")

@@ -2,7 +2,9 @@
 
 #include <grp.h>
 #include <linux/capability.h>
+#include <linux/filter.h>
 #include <linux/oom.h>
+#include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -63,6 +65,10 @@ int confine_check(const Confinement *confinement, struct err *e)
                        OOM_SCORE_ADJ_MAX, confinement->oom_score_adj);
     if (confinement->n_extra_groups > EXTRA_GROUPS_MAX)
         return err_set(e, E2BIG, "a container has at most %d extra groups", EXTRA_GROUPS_MAX);
+    if (confinement->call_filter.len % sizeof(struct sock_filter) ||
+        confinement->call_filter.len > BPF_MAXINSNS * sizeof(struct sock_filter))
+        return err_set(e, EINVAL, "the seccomp filter is not a program of up to %d instructions",
+                       BPF_MAXINSNS);
     if (check_paths(confinement->masked_paths, confinement->n_masked_paths, "masked", e) < 0)
         return -1;
     return check_paths(confinement->read_only_paths, confinement->n_read_only_paths, "read-only", e);
@@ -131,7 +137,7 @@ static int become(const struct user *user, struct err *e)
 }
 
 /* Under no_new_privs, execve grants a file's capabilities only as far as they are held already. */
-static int hold_capabilities(uint64_t held, uint64_t ambient, struct err *e)
+static int hold_capabilities(uint64_t held, uint64_t ambient, uint64_t until_exec, struct err *e)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
@@ -144,7 +150,7 @@ static int hold_capabilities(uint64_t held, uint64_t ambient, struct err *e)
         return err_set(e, EINVAL, "ambient capability %d is not among the container's capabilities",
                        __builtin_ctzll(ambient & ~held));
     for (size_t i = 0; i < COUNT_OF(sets); i++) {
-        sets[i].effective = sets[i].permitted = (uint32_t)(held >> 32 * i);
+        sets[i].effective = sets[i].permitted = (uint32_t)((held | until_exec) >> 32 * i);
         sets[i].inheritable = (uint32_t)(ambient >> 32 * i);
     }
     if (syscall(SYS_capset, &header, sets) < 0)
@@ -168,5 +174,22 @@ int confine_credentials(const StartContainer *container, const struct user *user
     if (prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0) < 0 ||
         (confinement->no_new_privileges && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0))
         return err_sys(e, "limit the process's privileges");
-    return become(user, e) < 0 ? -1 : hold_capabilities(capabilities, confinement->ambient_capabilities, e);
+    /* Loading a filter takes one or the other. */
+    uint64_t until_exec =
+        confinement->call_filter.len && !confinement->no_new_privileges ? CAPABILITY(SYS_ADMIN) : 0;
+    if (become(user, e) < 0)
+        return -1;
+    return hold_capabilities(capabilities, confinement->ambient_capabilities, until_exec, e);
+}
+
+int confine_calls(const Confinement *confinement, struct err *e)
+{
+    if (!confinement || !confinement->call_filter.len)
+        return 0;
+    struct sock_fprog program = {(unsigned short)(confinement->call_filter.len / sizeof(struct sock_filter)),
+                                 (struct sock_filter *)confinement->call_filter.data};
+    unsigned flags = confinement->log_refused_calls ? SECCOMP_FILTER_FLAG_LOG : 0;
+    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program) < 0
+               ? err_sys(e, "load the seccomp filter")
+               : 0;
 }

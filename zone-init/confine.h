@@ -18,3 +18,6 @@ int confine_paths(const StartContainer *container, struct err *e);
 
 /* Becomes the user, with the container's capabilities. */
 int confine_credentials(const StartContainer *container, const struct user *user, struct err *e);
+
+/* The last step before execve, so that a filter need allow nothing of ours. Accepts NULL. */
+int confine_calls(const Confinement *confinement, struct err *e);

@@ -96,5 +96,5 @@ int launch(const StartContainer *container, const ProcessSpec *exec, struct fail
         return -1;
     if (confine_credentials(container, &user, e) < 0)
         return -1;
-    return program_run(spec, &environment, failure);
+    return program_run(spec, &environment, confinement, failure);
 }

@@ -8,7 +8,7 @@ $(BUILD)/zone-init.cpio: $(BUILD)/bin/zone-init zone-init/make-initramfs
 	@zone-init/make-initramfs $(BUILD)/obj/zone-init/init >$@
 
 $(eval $(call unit_test,init-user,zone-init/user.c,))
-$(eval $(call unit_test,init-program,zone-init/environment.c zone-init/program.c,-lprotobuf-c))
+$(eval $(call unit_test,init-program,$(patsubst %,zone-init/%.c,confine environment mounts program),-lprotobuf-c))
 $(eval $(call unit_test,init-modules,zone-init/module-index.c,))
 $(eval $(call unit_test,init-volumes,zone-init/contents.c zone-init/path.c,-lprotobuf-c))
 $(eval $(call unit_test,init-sysctl,zone-init/sysctl.c zone-init/path.c,))

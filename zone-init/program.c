@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "zone-init/confine.h"
+
 /* Returns 0 or an errno value. */
 static int check_executable(const char *path)
 {
@@ -49,7 +51,8 @@ static void arguments_free(char ***arguments)
     free(*arguments);
 }
 
-int program_run(const ProcessSpec *spec, const struct environment *environment, struct failure *failure)
+int program_run(const ProcessSpec *spec, const struct environment *environment,
+                const Confinement *confinement, struct failure *failure)
 {
     if (spec->n_args == 0)
         return err_set(&failure->err, EINVAL, "no command was given");
@@ -61,7 +64,7 @@ int program_run(const ProcessSpec *spec, const struct environment *environment, 
             return err_set(&failure->err, EINVAL, "argument %zu holds a NUL byte", i);
     }
     scoped_free char *path = program_find(arguments[0], environment_get(environment, "PATH"), failure);
-    if (!path)
+    if (!path || confine_calls(confinement, &failure->err) < 0)
         return -1;
     execve(path, arguments, environment->variables);
     if (errno != ENOENT)

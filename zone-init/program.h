@@ -9,4 +9,5 @@
 char *program_find(const char *name, const char *search_path, struct failure *failure);
 
 /* Returns only on failure. */
-int program_run(const ProcessSpec *spec, const struct environment *environment, struct failure *failure);
+int program_run(const ProcessSpec *spec, const struct environment *environment,
+                const Confinement *confinement, struct failure *failure);

@@ -3,6 +3,7 @@
 #include <linux/capability.h>
 
 #include "cri/plan/internal.h"
+#include "cri/seccomp/seccomp.h"
 #include "lib/text.h"
 
 #define ID_MAX INT32_MAX
@@ -138,12 +139,36 @@ static int check_profiles(const Runtime__V1__LinuxContainerSecurityContext *secu
 {
     if (security->privileged)
         return 0;
-    if (asks_for_profile(security->seccomp, security->seccomp_profile_path))
-        return plan_refuse(e, "a seccompProfile other than Unconfined",
-                           "seccomp profiles are not supported yet");
     if (asks_for_profile(security->apparmor, security->apparmor_profile))
         return plan_refuse(e, "an appArmorProfile", "the node's profiles do not reach into its kernel");
     return plan_check_selinux(security->selinux_options, e);
+}
+
+static int choose_seccomp(struct pool *pool, const Runtime__V1__LinuxContainerSecurityContext *security,
+                          Hedge__V1__Confinement *confinement, struct err *e)
+{
+    const Runtime__V1__SecurityProfile *profile = security->seccomp;
+    const char *older = security->seccomp_profile_path;
+    if (security->privileged || !asks_for_profile(profile, older))
+        return 0;
+    const char *path = text_after(older, "localhost/");
+    bool is_default = text_equal(older, "runtime/default") || text_equal(older, "docker/default");
+    if (profile) {
+        is_default = profile->profile_type == RUNTIME__V1__SECURITY_PROFILE__PROFILE_TYPE__RuntimeDefault;
+        path = profile->profile_type == RUNTIME__V1__SECURITY_PROFILE__PROFILE_TYPE__Localhost
+                   ? text_after(profile->localhost_ref, "localhost/") ?: profile->localhost_ref
+                   : NULL;
+    }
+    if (!is_default && !path)
+        return err_set(e, EINVAL, "the seccomp profile is neither the default nor a file of the node");
+    ProtobufCBinaryData *program = &confinement->call_filter;
+    bool logs = false;
+    if ((is_default ? seccomp_default_program(confinement->capabilities, program, e)
+                    : seccomp_file_program(path, program, &logs, e)) < 0)
+        return -1;
+    pool_keep(pool, program->data);
+    confinement->log_refused_calls = logs;
+    return 0;
 }
 
 static int choose_namespaces(const Runtime__V1__NamespaceOption *namespaces,
@@ -175,7 +200,7 @@ int plan_security(struct pool *pool, const Runtime__V1__LinuxContainerSecurityCo
     confinement->n_read_only_paths = security->n_readonly_paths;
     confinement->read_only_paths = security->readonly_paths;
     if (check_profiles(security, e) < 0 || choose_capabilities(security->capabilities, confinement, e) < 0 ||
-        choose_user(pool, security, run, e) < 0)
+        choose_user(pool, security, run, e) < 0 || choose_seccomp(pool, security, confinement, e) < 0)
         return -1;
     return choose_namespaces(security->namespace_options ?: cri_new(pool, namespace_option), confinement, e);
 }

@@ -248,6 +248,28 @@ def test_failed_starts_leave_nothing_and_a_frozen_zone_holds_nobody_up(node, cri
     assert (cri.status(watcher)["exit_code"], cri.pod_status(pod)["state"]) == (137, "SANDBOX_NOTREADY")
 
 
+def test_seccomp_profiles_hold_for_programs_and_execs_as_under_runc(node, cri):
+    profile = {"defaultAction": "SCMP_ACT_ALLOW",
+               "syscalls": [{"names": ["mkdir", "mkdirat"], "action": "SCMP_ACT_ERRNO", "errnoRet": 33}]}
+    node.sh(f"cat >{LOGS}/profile.json", input=json.dumps(profile).encode())
+    probe = ("grep -E '^(Seccomp|Cap...|NoNewPrivs):' /proc/1/status /proc/self/status; "
+             "unshare -U true 2>&1; mkdir /dev/shm/made 2>&1")
+    settings = {"default": {"seccomp": {}, "no_new_privs": True, "run_as_user": {"value": 7}},
+                "file": {"seccomp": {"profile_type": "Localhost", "localhost_ref": f"{LOGS}/profile.json"}}}
+
+    def observe(handler):
+        pod = cri.run_pod(f"filtered-{handler}", handler)
+        return [cri.sh(cri.start(pod, name, linux={"security_context": {
+            "namespace_options": {"pid": "CONTAINER"}, **context}}), probe)[1]
+            for name, context in settings.items()]
+
+    with ThreadPoolExecutor() as pool:
+        in_zone, in_runc = pool.map(observe, ["hedge", ""])
+    assert in_zone == in_runc
+    assert in_zone[0].count("Seccomp:\t2") == 2 and "Operation not permitted" in in_zone[0]
+    assert "out of domain" in in_zone[1]
+
+
 def test_a_start_that_zone_cri_does_not_live_to_finish_is_taken_back(node, cri):
     with ThreadPoolExecutor() as pool:
         starting = pool.submit(cri.run_pod, "cut")

@@ -162,8 +162,6 @@ static void what_a_zone_lacks_is_refused_by_name(void **state)
     pod->metadata = NULL;
     assert_refused(zone(), "needs metadata");
 
-    security->seccomp = cri_new(&pool, security_profile);
-    assert_refused(run(), "seccompProfile");
     security->apparmor_profile = "localhost/strict";
     assert_refused(run(), "appArmorProfile");
     config->linux->resources->cpuset_cpus = "0-1";
@@ -211,6 +209,24 @@ static void users_and_capabilities_are_read_as_containerd_does(void **state)
     assert_string_equal(run()->process->user, "0:0");
     security->run_as_user->value = -1;
     assert_refused(run(), "runAsUser -1");
+}
+
+static void a_seccomp_profile_applies_unless_privileged(void **state)
+{
+    (void)state;
+    assert_int_equal(run()->confinement->call_filter.len, 0);
+    security->seccomp_profile_path = "runtime/default";
+    assert_true(run()->confinement->call_filter.len > 0);
+    security->seccomp_profile_path = "strict";
+    assert_refused(run(), "neither the default nor a file");
+    security->seccomp = cri_new(&pool, security_profile);
+    assert_true(run()->confinement->call_filter.len > 0);
+    security->privileged = true;
+    assert_int_equal(run()->confinement->call_filter.len, 0);
+    security->privileged = false;
+    security->seccomp->profile_type = RUNTIME__V1__SECURITY_PROFILE__PROFILE_TYPE__Localhost;
+    security->seccomp->localhost_ref = "/absent.json";
+    assert_refused(run(), "seccomp profile /absent.json");
 }
 
 static void every_stop_signal_has_a_number(void **state)
@@ -281,6 +297,7 @@ int main(void)
         cmocka_unit_test_setup(what_a_zone_lacks_is_refused_by_name, start_afresh),
         cmocka_unit_test_setup(limits_stay_within_the_zone, start_afresh),
         cmocka_unit_test_setup(users_and_capabilities_are_read_as_containerd_does, start_afresh),
+        cmocka_unit_test_setup(a_seccomp_profile_applies_unless_privileged, start_afresh),
         cmocka_unit_test_setup(every_stop_signal_has_a_number, start_afresh),
         cmocka_unit_test_setup(a_path_tells_its_kind_of_volume, start_afresh),
     };

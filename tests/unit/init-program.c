@@ -93,7 +93,7 @@ static void expect_failure(const ProcessSpec *spec, int kind, const char *part)
 {
     struct environment environment = {(char *[]){"PATH=a:b", NULL}, 1};
     struct failure failure = {0};
-    assert_int_equal(program_run(spec, &environment, &failure), -1);
+    assert_int_equal(program_run(spec, &environment, NULL, &failure), -1);
     assert_int_equal(failure.kind, kind);
     assert_non_null(strstr(failure.err.text, part));
 }

@@ -70,7 +70,10 @@ static Hedge__Net__Added *start_zone(void)
 {
     message_free(add());
     Hedge__Net__Added *added = add();
-    assert_works(added ? 0 : -1);
+    if (!added) {
+        fail_msg("%s", e.text);
+        abort();
+    }
     assert_works(namespace_make(FAR_END, &e));
     assert_shell("ip link add name vif1.0 type veth peer name eth0 netns hedge-" FAR_END);
     pid_t joining = fork();

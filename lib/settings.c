@@ -75,7 +75,7 @@ static const struct config_key network_keys[] = {
     {"cni_config_directory", CONFIG_TEXT, AT(network.cni_config_directory), .initial = "/etc/cni/net.d",
      .check = check_path},
     {"cni_plugin_directories", CONFIG_TEXT_LIST, AT(network.cni_plugin_directories), .check = check_path},
-    {"cni_timeout", CONFIG_DURATION, AT(network.cni_timeout), .initial = "120s", RANGE(SECOND_MS, HOUR_MS)},
+    {"cni_timeout", CONFIG_DURATION, AT(network.cni_timeout), .initial = "60s", RANGE(SECOND_MS, HOUR_MS)},
     {0},
 };
 

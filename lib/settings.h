@@ -38,7 +38,7 @@ struct settings {
     struct {
         char *cni_config_directory;    /* /etc/cni/net.d */
         char **cni_plugin_directories; /* empty stands for /opt/cni/bin and /usr/lib/cni */
-        uint64_t cni_timeout;          /* 120 s for each plugin */
+        uint64_t cni_timeout;          /* 60 s for each plugin */
     } network;
     struct {
         char *containerd;        /* its socket, or NO_CONTAINERD */

@@ -16,7 +16,7 @@ CONFIGURATION = "/etc/hedge/hedge.yaml"
 RESTART_DAEMONS = "cd /usr/lib/systemd/system; systemctl restart zone*.service"
 
 # Long enough for a busy machine under emulation; only a failing test waits this long.
-DEADLINE = 180.0
+DEADLINE = float(os.environ.get("HEDGE_TEST_DEADLINE", 180))
 
 Completed = subprocess.CompletedProcess[bytes]
 T = TypeVar("T")

@@ -74,8 +74,7 @@ void container_start(struct rpc_call *call, const void *request, struct containe
     /* Its limits may have been changed since. */
     scoped_pool pool = {0};
     struct plan_site site = pod_site(container->pod);
-    const Runtime__V1__LinuxContainerConfig *linux = container->record->config->linux;
-    if (plan_add_limits(&pool, &site, linux ? linux->resources : NULL, run, &e) < 0) {
+    if (plan_add_limits(&pool, &site, container_resources(container), run, &e) < 0) {
         fail_start(container, call, &e);
         return;
     }
@@ -177,17 +176,28 @@ static void on_updated(void *owner, void *answer, const struct err *failure)
     rpc_reply_empty(errand->call);
 }
 
+/* What the pod's other containers may use. It counts only against a limit that grows. */
+static uint64_t memory_taken(const struct container *growing,
+                             const Runtime__V1__LinuxContainerResources *wanted)
+{
+    uint64_t taken = 0;
+    const struct container *container = NULL;
+    TAILQ_FOREACH (container, &growing->pod->containers, siblings)
+        if (container != growing && container_may_run(container))
+            taken += MIN(plan_memory_limit(container_resources(container)), UINT64_MAX - taken);
+    return plan_memory_limit(wanted) > plan_memory_limit(container_resources(growing)) ? taken : 0;
+}
+
 void container_update(struct rpc_call *call, const void *message, struct container *container)
 {
     const Runtime__V1__UpdateContainerResourcesRequest *request = message;
-    const Runtime__V1__LinuxContainerConfig *linux = container->record->config->linux;
     struct plan_site site = pod_site(container->pod);
     scoped_pool pool = {0};
     const Runtime__V1__LinuxContainerResources *wanted =
         request->linux ?: cri_new(&pool, linux_container_resources);
     struct err e;
     Hedge__V1__UpdateRequest *update = plan_limits(&pool, &site, wanted, &e);
-    if (!update || plan_check_resize(&site, linux ? linux->resources : NULL, wanted, &e) < 0) {
+    if (!update || plan_check_room(&site, wanted, memory_taken(container, wanted), &e) < 0) {
         rpc_finish(call, &e);
     } else if (!container_may_run(container)) {
         record_resources(container, wanted);

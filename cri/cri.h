@@ -35,6 +35,7 @@ struct cri {
 
     /* What containerd last said of itself, or NULL. */
     Runtime__V1__StatusResponse *runc_status;
+    Runtime__V1__RuntimeConfigResponse *runc_config;
     Runtime__V1__ListMetricDescriptorsResponse *runc_metrics;
 };
 

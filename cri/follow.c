@@ -149,7 +149,7 @@ void follow_resume(struct container *container)
     if (!container->log && open_log(container, &e) < 0) {
         /* Its exit must be seen all the same. kubelet asks for a new log when it finds none. */
         complain(container, &e);
-        container->log = log_file_open("", container->record->log_mark, &e);
+        container->log = log_file_new(container->record->log_path, container->record->log_mark);
     }
     struct target target = container_target(container);
     Hedge__V1__AttachRequest attach = HEDGE__V1__ATTACH_REQUEST__INIT;

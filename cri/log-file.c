@@ -76,10 +76,16 @@ static char *find_marked(const char *path, uint64_t inode)
     return found;
 }
 
-struct log_file *log_file_open(const char *path, const Hedge__Cri__LogMark *mark, struct err *e)
+struct log_file *log_file_new(const char *path, const Hedge__Cri__LogMark *mark)
 {
     struct log_file *log = xcalloc(1, sizeof *log);
     *log = (struct log_file){.path = xstrdup(path), .fd = -1, .position = mark ? mark->position : 0};
+    return log;
+}
+
+struct log_file *log_file_open(const char *path, const Hedge__Cri__LogMark *mark, struct err *e)
+{
+    struct log_file *log = log_file_new(path, mark);
     if (!*path)
         return log;
     scoped_free char *marked = mark ? find_marked(path, mark->inode) : NULL;

@@ -13,6 +13,10 @@ struct log_file;
 
 /* `mark` is NULL for a log that begins. An empty `path` drops the output. */
 struct log_file *log_file_open(const char *path, const Hedge__Cri__LogMark *mark, struct err *e);
+
+/* For a log that cannot be opened: it drops the output until it is reopened. */
+never_null struct log_file *log_file_new(const char *path, const Hedge__Cri__LogMark *mark);
+
 void log_file_close(struct log_file **log);
 
 /* After a failure these lines are lost, the file holds no part of them, and a mark is due. */

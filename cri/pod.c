@@ -166,6 +166,8 @@ void container_mark_exited(struct container *container, int32_t code, const char
     record->finished_at = MAX((int64_t)time, record->started_at);
     message_set_text(&record->reason, reason);
     message_set_text(&record->message, message);
+    /* kubelet cannot read a status with broken UTF-8, which a text that was cut short may have. */
+    text_make_printable(record->message);
     message_free(pointer_take(record->log_mark));
     store_note_container(container);
     release(container);
@@ -188,11 +190,20 @@ int container_check_running(const struct container *container, struct err *e)
                : err_set(e, ESRCH, "container %s is not running", container->record->id);
 }
 
+const Runtime__V1__LinuxContainerResources *container_resources(const struct container *container)
+{
+    return container->record->config->linux ? container->record->config->linux->resources : NULL;
+}
+
 struct plan_site pod_site(const struct pod *pod)
 {
     const Hedge__Cri__Pod *record = pod->record;
-    return (struct plan_site){pod->cri->settings, record->id, record->config->metadata->uid,
-                              record->memory_bytes, record->cpu_millis};
+    return (struct plan_site){pod->cri->settings,
+                              record->id,
+                              record->config->metadata->uid,
+                              record->memory_bytes,
+                              record->cpu_millis,
+                              record->config->linux ? record->config->linux->resources : NULL};
 }
 
 struct target container_target(const struct container *container)

@@ -34,6 +34,7 @@ struct pod {
     TAILQ_HEAD(, container) containers;
 
     bool is_being_created; /* it is neither stored nor shown yet */
+    bool needed_kernel;    /* which had to be pulled */
     bool is_in_doubt;      /* tracker.c is asking zoned about its zone */
     bool was_cut_short;    /* its zone stopped before we heard that it had started */
     struct cpu_rate rate;
@@ -65,6 +66,9 @@ void container_mark_unstarted(struct container *container);
 
 bool container_may_run(const struct container *container); /* it is starting or running */
 int container_check_running(const struct container *container, struct err *e);
+
+/* NULL if it was given none. */
+const Runtime__V1__LinuxContainerResources *container_resources(const struct container *container);
 
 struct plan_site pod_site(const struct pod *pod);
 

@@ -10,11 +10,12 @@
 #include "lib/uuid.h"
 #include "proto/images.pb-c.h"
 
+enum { KERNEL_PULL_TIMEOUT_MS = 30 * 60 * 1000 };
+
 struct creation {
     struct rpc_call *call;
     struct pod *pod; /* nothing else deletes it meanwhile */
     Hedge__V1__CreateRequest *request;
-    bool pulled_kernel;
 };
 
 static void creation_end(struct creation *creation, const struct err *failure)
@@ -74,14 +75,15 @@ static void on_created(void *owner, void *answer, const struct err *failure)
         creation_end(creation, failure);
     } else if (created->kind_case != HEDGE__V1__CREATED__KIND_MISSING_IMAGE) {
         creation_end(creation, adopt_zone(creation->pod, created->zone, &e) < 0 ? &e : NULL);
-    } else if (creation->pulled_kernel) {
+    } else if (creation->pod->needed_kernel) {
         creation_end(creation, &(struct err){ENOENT, "the kernel was removed as soon as it had been pulled"});
     } else {
         Hedge__V1__PullRequest pull = HEDGE__V1__PULL_REQUEST__INIT;
         pull.reference = created->missing_image;
-        creation->pulled_kernel = true;
+        creation->pod->needed_kernel = true;
         message_set_text(&creation->request->kernel, pull.reference);
-        struct rpc_target target = {creation->pod->cri->zoned, &hedge__v1__images__descriptor, "Pull", 0};
+        struct rpc_target target = {creation->pod->cri->zoned, &hedge__v1__images__descriptor, "Pull",
+                                    KERNEL_PULL_TIMEOUT_MS};
         rpc_ask(NULL, target, &pull, on_kernel_pulled, creation);
     }
 }
@@ -95,7 +97,9 @@ static int check_unique(const struct cri *cri, const Runtime__V1__PodSandboxMeta
         if (text_equal(other->uid, wanted->uid) && other->attempt == wanted->attempt &&
             text_equal(other->name, wanted->name) && text_equal(other->namespace_, wanted->namespace_))
             return err_set(e, EEXIST, "attempt %u of this pod %s, as %s", wanted->attempt,
-                           pod->is_being_created ? "is still being started" : "exists already",
+                           !pod->is_being_created ? "exists already"
+                           : pod->needed_kernel   ? "is still waiting for its kernel's pull or its start"
+                                                  : "is still being started",
                            pod->record->id);
     }
     return 0;
@@ -195,10 +199,9 @@ void sandbox_status(struct rpc_call *call, const void *request, struct pod *pod)
 void sandbox_update(struct rpc_call *call, const void *message, struct pod *pod)
 {
     const Runtime__V1__UpdatePodSandboxResourcesRequest *request = message;
-    const Runtime__V1__LinuxPodSandboxConfig *linux = pod->record->config->linux;
     struct plan_site site = pod_site(pod);
     struct err e;
-    if (plan_check_resize(&site, linux ? linux->resources : NULL, request->resources, &e) < 0)
+    if (plan_check_room(&site, request->resources, 0, &e) < 0)
         rpc_finish(call, &e);
     else
         rpc_reply_empty(call);

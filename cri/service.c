@@ -85,14 +85,27 @@ static void route_by_id(struct rpc_call *call, const void *request, void *servic
         rpc_refuse(call, ENOENT, "no such %s: %.100s", route->for_pod ? "pod" : "container", id);
 }
 
+/* kubelet does not start without an answer. */
+static void remember_config(struct cri *cri, struct rpc_call *call, void *answer, const struct err *failure)
+{
+    static const Runtime__V1__RuntimeConfigResponse no_opinion = RUNTIME__V1__RUNTIME_CONFIG_RESPONSE__INIT;
+    if (!failure || failure->code == ENOSYS) {
+        message_free(cri->runc_config);
+        cri->runc_config = message_copy(answer ?: &no_opinion);
+    }
+    forward_answer(cri, call, cri->runc_config, cri->runc_config ? NULL : failure);
+}
+
 /* Zones are in no cgroup of kubelet's, so its driver is containerd's business alone. */
 static void runtime_config(struct rpc_call *call, const void *request, void *service)
 {
     struct cri *cri = service;
-    if (cri->containerd)
-        forward(cri, call, request);
-    else
+    if (!cri->containerd)
         rpc_reply_empty(call);
+    else if (text_equal(rpc_call_method(call), "RuntimeConfig"))
+        forward_then(cri, call, request, remember_config);
+    else
+        forward(cri, call, request);
 }
 
 void runtime_serve(struct cri *cri, struct rpc_server *server)

@@ -29,14 +29,15 @@ struct inquiry {
     struct err containerd, network; /* what is wrong with each */
 };
 
-static Runtime__V1__RuntimeCondition *condition(struct pool *pool, char *type, char *reason, char *problem)
+static Runtime__V1__RuntimeCondition *condition(struct pool *pool, char *type, char *reason,
+                                                const char *problem)
 {
     Runtime__V1__RuntimeCondition *made = cri_new(pool, runtime_condition);
     made->type = type;
     made->status = !problem;
     if (problem) {
         made->reason = reason;
-        made->message = problem;
+        made->message = text_make_printable(pool_keep(pool, xstrdup(problem)));
     }
     return made;
 }

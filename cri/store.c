@@ -12,12 +12,21 @@ static const char *const migrations[] = {
     NULL,
 };
 
+/* One row must not cost the node its runtime. kubelet replaces what it misses, and tracker.c removes the
+ * zone. */
+static int pass_over(sqlite3_stmt *row, const char *kind)
+{
+    log_error("the record of %s %s is damaged, and is passed over", kind, sqlite3_column_text(row, 0));
+    return 0;
+}
+
 static int load_container(sqlite3_stmt *row, void *context, struct err *e)
 {
+    (void)e;
     scoped_message Hedge__Cri__Container *record =
         db_column_message(row, 1, &hedge__cri__container__descriptor);
     if (!record || !record->config || !record->config->metadata || !record->config->image)
-        return err_set(e, EBADMSG, "the record of container %s is damaged", sqlite3_column_text(row, 0));
+        return pass_over(row, "container");
     container_new(context, pointer_take(record));
     return 0;
 }
@@ -27,7 +36,7 @@ static int load_pod(sqlite3_stmt *row, void *context, struct err *e)
     struct cri *cri = context;
     scoped_message Hedge__Cri__Pod *record = db_column_message(row, 1, &hedge__cri__pod__descriptor);
     if (!record || !record->config || !record->config->metadata)
-        return err_set(e, EBADMSG, "the record of pod %s is damaged", sqlite3_column_text(row, 0));
+        return pass_over(row, "pod");
     struct pod *pod = pod_new(cri, pointer_take(record));
     return db_query(cri->db, load_container, pod, e,
                     "SELECT id, record FROM containers WHERE pod = ? ORDER BY rowid",

@@ -114,9 +114,7 @@ Runtime__V1__ContainerStats *survey_container(struct pool *pool, const struct su
             used = zone->reported_containers[i];
     if (!used || !used->figures)
         return stats;
-    const Runtime__V1__LinuxContainerResources *resources =
-        record->config->linux ? record->config->linux->resources : NULL;
-    uint64_t limit = resources ? (uint64_t)MAX(resources->memory_limit_in_bytes, 0) : 0;
+    uint64_t limit = plan_memory_limit(container_resources(container));
     stats->cpu =
         describe_cpu(pool, &container->rate, (uint64_t)record->started_at, zone->reported_at, used->cpu_ns);
     stats->memory = describe_memory(pool, zone->reported_at, used->memory_bytes,

@@ -49,6 +49,11 @@ int plan_check_selinux(const Runtime__V1__SELinuxOption *options, struct err *e)
     return 0;
 }
 
+uint64_t plan_memory_limit(const Runtime__V1__LinuxContainerResources *resources)
+{
+    return resources ? (uint64_t)MAX(resources->memory_limit_in_bytes, 0) : 0;
+}
+
 uint64_t plan_cpu_millis(const Runtime__V1__LinuxContainerResources *resources)
 {
     if (!resources || resources->cpu_quota <= 0)

@@ -46,7 +46,7 @@ Hedge__V1__UpdateRequest *plan_limits(struct pool *pool, const struct plan_site 
     if (!resources)
         return limits;
     uint64_t millis = plan_cpu_millis(resources);
-    limits->memory_bytes = MIN((uint64_t)MAX(resources->memory_limit_in_bytes, 0), site->memory_bytes);
+    limits->memory_bytes = MIN(plan_memory_limit(resources), site->memory_bytes);
     limits->cpu_millis = millis ? (uint32_t)MIN(MAX(millis, CPU_MILLIS_LEAST), site->cpu_millis) : 0;
     limits->cpu_weight = weight_of(resources->cpu_shares);
     return check_resources(resources, e) < 0 ? NULL : limits;
@@ -69,14 +69,15 @@ int plan_add_limits(struct pool *pool, const struct plan_site *site,
     return 0;
 }
 
-int plan_check_resize(const struct plan_site *site, const Runtime__V1__LinuxContainerResources *before,
-                      const Runtime__V1__LinuxContainerResources *after, struct err *e)
+int plan_check_room(const struct plan_site *site, const Runtime__V1__LinuxContainerResources *wanted,
+                    uint64_t memory_taken, struct err *e)
 {
-    int64_t memory_had = MAX(before ? before->memory_limit_in_bytes : 0, (int64_t)site->memory_bytes);
-    if (after && after->memory_limit_in_bytes > memory_had)
-        return err_set(e, ENOTSUP, "a running zone cannot grow yet, and this one has %s of memory",
-                       size_format(site->memory_bytes).text);
-    if (plan_cpu_millis(after) > MAX(plan_cpu_millis(before), site->cpu_millis))
+    uint64_t room = plan_memory_limit(site->resources) ?: site->memory_bytes;
+    if (plan_memory_limit(wanted) > room - MIN(memory_taken, room))
+        return err_set(e, ENOTSUP,
+                       "a running zone cannot grow yet, and this one was made for limits of %s in all",
+                       size_format(room).text);
+    if (plan_cpu_millis(wanted) > MAX(plan_cpu_millis(site->resources), site->cpu_millis))
         return err_set(e, ENOTSUP, "a running zone cannot grow yet, and this one has %u CPUs",
                        site->cpu_millis / 1000);
     return 0;
@@ -136,7 +137,8 @@ static int fill_run(struct pool *pool, const struct plan_site *site,
         pool_append(pool, run, mounts, mount);
     }
     const Runtime__V1__LinuxContainerConfig *linux = config->linux ?: cri_new(pool, linux_container_config);
-    if (plan_security(pool, linux->security_context, run, e) < 0 ||
+    if (plan_check_room(site, linux->resources, 0, e) < 0 ||
+        plan_security(pool, linux->security_context, run, e) < 0 ||
         plan_add_limits(pool, site, linux->resources, run, e) < 0)
         return -1;
     return choose_stop_signal(config->stop_signal, run, e);

@@ -23,6 +23,7 @@ struct plan_site {
     const char *zone_id, *pod_uid;
     uint64_t memory_bytes;
     uint32_t cpu_millis;
+    const Runtime__V1__LinuxContainerResources *resources; /* from which its zone was sized, or NULL */
 };
 
 /* Leaves the image to the caller, and the CRI's id in `process_target`. */
@@ -36,9 +37,12 @@ int plan_add_limits(struct pool *pool, const struct plan_site *site,
                     const Runtime__V1__LinuxContainerResources *resources, Hedge__V1__RunRequest *run,
                     struct err *e);
 
-/* Refuses limits that grow past the zone's size. Either set may be NULL. */
-int plan_check_resize(const struct plan_site *site, const Runtime__V1__LinuxContainerResources *before,
-                      const Runtime__V1__LinuxContainerResources *after, struct err *e);
+/* Refuses limits that need a larger zone, when other containers have `memory_taken`. `wanted` may be NULL. */
+int plan_check_room(const struct plan_site *site, const Runtime__V1__LinuxContainerResources *wanted,
+                    uint64_t memory_taken, struct err *e);
+
+/* 0 if there is no limit. */
+uint64_t plan_memory_limit(const Runtime__V1__LinuxContainerResources *resources);
 
 char *plan_destination(struct pool *pool, const Runtime__V1__Mount *mount);
 

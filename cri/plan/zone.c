@@ -2,7 +2,13 @@
 #include "cri/plan/internal.h"
 #include "lib/text.h"
 
-enum { SHARES_PER_CPU = 1024, ZONE_CPUS_MAX = 32 };
+enum { SHARES_PER_CPU = 1024, ZONE_CPUS_MAX = 32, KERNEL_SHARE = 16 };
+
+/* Far past what zoned takes, and short of an overflow. */
+#define MEMORY_MOST (GIB * GIB)
+
+/* zoned keeps an eighth of it behind a reader, which has to cover the way back to a log's last mark. */
+#define LOG_SIZE_LEAST (16 * MIB)
 
 bool plan_wants_zone(const struct settings *settings, const char *handler,
                      const Runtime__V1__PodSandboxConfig *pod)
@@ -19,7 +25,10 @@ static uint64_t memory_for(const struct settings *settings, const Runtime__V1__L
     if (!linux->resources || linux->resources->memory_limit_in_bytes <= 0)
         return settings->zones.memory;
     int64_t overhead = linux->overhead ? linux->overhead->memory_limit_in_bytes : 0;
-    return (uint64_t)linux->resources->memory_limit_in_bytes +
+    uint64_t limit = (uint64_t)linux->resources->memory_limit_in_bytes;
+    /* The kernel's own needs grow with the zone, and the whole limit has to be left for the containers. */
+    uint64_t growing = limit / KERNEL_SHARE / MIB * MIB;
+    return MIN(limit, MEMORY_MOST) + growing +
            (overhead > 0 ? (uint64_t)overhead : settings->kubernetes.memory_overhead);
 }
 
@@ -87,6 +96,8 @@ static int fill_zone(struct pool *pool, const struct settings *settings, uint32_
     if (!pod || !pod->metadata || !*pod->metadata->name || !*pod->metadata->namespace_ ||
         !*pod->metadata->uid)
         return err_set(e, EINVAL, "a pod needs metadata with a name, a namespace and a uid");
+    if (settings->zones.log_size < LOG_SIZE_LEAST)
+        return err_set(e, EINVAL, "pods need a zones.log_size of at least 16 MiB in hedge.yaml");
     const Runtime__V1__LinuxPodSandboxConfig *linux = pod->linux ?: cri_new(pool, linux_pod_sandbox_config);
     /* The rest of its security context is for a pause container, which a zone does not have. */
     const Runtime__V1__LinuxSandboxSecurityContext *security = linux->security_context;

@@ -86,6 +86,7 @@ def cri(root_zone):
     with Runtime(root_zone.cri_socket) as runtime:
         runtime.wait_ready()
         yield runtime
+        root_zone.sh("systemctl start zoned containerd")
         runtime.wait_ready()
         for pod in runtime.pods():
             runtime.call("RemovePodSandbox", {"pod_sandbox_id": pod})
@@ -122,7 +123,7 @@ def test_both_kinds_of_pod_are_listed_filtered_and_kept_across_restarts(node, cr
         assert cri.pods(label_selector={"app": "a", "odd": ODD_TEXT}) == cri.pods(id=pod[:13]) == {pod}
         assert cri.pods(id=plain) == cri.pods(label_selector={"kind": "runc"}) == {plain}
         assert cri.pods(id=pod, state={"state": "SANDBOX_NOTREADY"}) == set()
-        assert cri.containers(pod_sandbox_id=pod) == {running, exited, created}
+        assert cri.containers() - {in_runc} == cri.containers(pod_sandbox_id=pod) == {running, exited, created}
         assert cri.containers(label_selector={"role": "x"}) == {running, in_runc}
         assert cri.containers(state={}) == cri.containers(id=created, pod_sandbox_id=pod) == {created}
         assert cri.containers(id=running, pod_sandbox_id=plain) == set()
@@ -140,7 +141,9 @@ def test_both_kinds_of_pod_are_listed_filtered_and_kept_across_restarts(node, cr
     assert node.sh(f"cut -d' ' -f2- {LOGS}/created.log").stdout == b"stdout F hunter2\n"
 
     # A pod that is left out of a list has gone, as far as kubelet knows.
+    assert cri.call("RuntimeConfig") == {}
     node.sh("systemctl stop containerd")
+    assert cri.call("RuntimeConfig") == {}
     assert (cri.pods(), cri.containers(label_selector={"role": "x"})) == ({pod, plain}, {running, in_runc})
     assert cri.conditions() == {"RuntimeReady": True, "NetworkReady": True, "ZonesReady": True,
                                 "ContainerdReady": False}
@@ -239,6 +242,10 @@ def test_failed_starts_leave_nothing_and_a_frozen_zone_holds_nobody_up(node, cri
         assert "/absent" in refusal(cri.call, "StartContainer", {"container_id": broken})
         assert (cri.status(broken)["exit_code"], cri.status(broken)["reason"]) == (128, "StartError")
         cri.call("RemoveContainer", {"container_id": broken})
+    # Its error is cut short inside a character.
+    broken = cri.create(pod, "cut", working_dir="x" + "\u00e9" * 100)
+    refusal(cri.call, "StartContainer", {"container_id": broken})
+    assert "\u00e9?" in cri.status(broken)["message"]
     wait_for(lambda: held() == before, "the failed containers' disks to be free")
 
     node.sh(f"rm -r {PODS}/frail; xl pause {zones(node)[pod]['domain']}")

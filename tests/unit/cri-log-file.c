@@ -85,6 +85,18 @@ static void a_container_without_a_log_keeps_its_position(void **state)
     assert_int_equal(log_file_position(log), 1);
 }
 
+static void a_log_that_could_not_be_opened_goes_on_once_it_can(void **state)
+{
+    (void)state;
+    scoped(log_file_close) struct log_file *log = log_file_new("late/0.log", NULL);
+    say(log, false, "dropped\n");
+    assert_int_equal(log_file_reopen(log, &e), -1);
+    assert_int_equal(dir_make("late", 0700, &e), 0);
+    assert_int_equal(log_file_reopen(log, &e), 0);
+    say(log, false, "kept\n");
+    assert_log("late/0.log", OUT "F kept\n");
+}
+
 static void a_link_is_not_followed(void **state)
 {
     (void)state;
@@ -212,6 +224,7 @@ int main(void)
         cmocka_unit_test(lines_are_whole_for_each_stream),
         cmocka_unit_test(only_a_line_past_the_limit_is_split),
         cmocka_unit_test(a_container_without_a_log_keeps_its_position),
+        cmocka_unit_test(a_log_that_could_not_be_opened_goes_on_once_it_can),
         cmocka_unit_test(a_link_is_not_followed),
         cmocka_unit_test(a_full_disk_leaves_no_half_line),
         cmocka_unit_test(crashes_and_rotations_lose_and_repeat_nothing),

@@ -11,7 +11,7 @@
 static struct err e;
 static struct pool pool;
 static struct settings settings;
-static struct plan_site site = {&settings, ID, "uid", 256 * MIB, 2000};
+static struct plan_site site = {&settings, ID, "uid", 256 * MIB, 2000, NULL};
 static Runtime__V1__PodSandboxConfig *pod;
 static Runtime__V1__ContainerConfig *config;
 static Runtime__V1__LinuxContainerSecurityContext *security;
@@ -98,10 +98,10 @@ static void a_zone_is_sized_from_its_pod(void **state)
     assert_int_equal(zone()->memory_bytes, 256 * MIB);
     assert_int_equal(zone()->cpu_millis, 1000);
     pod->linux->resources->memory_limit_in_bytes = 100 * MIB;
-    assert_int_equal(zone()->memory_bytes, 164 * MIB);
+    assert_int_equal(zone()->memory_bytes, 170 * MIB);
     pod->linux->overhead = cri_new(&pool, linux_container_resources);
     pod->linux->overhead->memory_limit_in_bytes = 80 * MIB;
-    assert_int_equal(zone()->memory_bytes, 180 * MIB);
+    assert_int_equal(zone()->memory_bytes, 186 * MIB);
     pod->linux->resources->cpu_shares = 1025;
     assert_int_equal(zone()->cpu_millis, 2000);
     pod->linux->resources->cpu_quota = 250000;
@@ -181,14 +181,18 @@ static void limits_stay_within_the_zone(void **state)
     (void)state;
     Runtime__V1__LinuxContainerResources *resources = config->linux->resources;
     resources->memory_limit_in_bytes = GIB;
+    assert_null(run());
+    assert_contains(e.text, "cannot grow");
+    /* As for a pod whose annotation asks for less than its limit. */
+    site.resources = resources;
     resources->cpu_quota = 50000;
     resources->cpu_shares = 1024;
     assert_int_equal(run()->memory_bytes, 256 * MIB);
     assert_int_equal(run()->cpu_millis, 500);
     assert_int_equal(run()->confinement->cpu_weight, 39);
-    assert_int_equal(plan_check_resize(&site, resources, resources, &e), 0);
-    assert_int_equal(plan_check_resize(&site, NULL, resources, &e), -1);
-    assert_contains(e.text, "cannot grow");
+    assert_int_equal(plan_check_room(&site, resources, 1, &e), -1);
+    assert_contains(e.text, "made for limits of 1 GiB in all");
+    site.resources = NULL;
 }
 
 static void users_and_capabilities_are_read_as_containerd_does(void **state)

@@ -180,7 +180,7 @@ def test_calicos_shape_and_whole_records(node, zone, surroundings):
     seen = inside(node, name, f"""
         net-probe tcp {NEAR} 7 100000
         /bin/ping -q -c 1 -W 60 -M do -s 1422 {NEAR_TOO}
-        /bin/ping -q -c 1 -M do -s 1423 {NEAR_TOO} 2>&1 || net-probe udp {OUTSIDE} 7 2>&1 || true
+        /bin/ping -c 1 -M do -s 1423 {NEAR_TOO} 2>&1 || net-probe udp {OUTSIDE} 7 2>&1 || true
         ip link show eth0; ip neigh; ip -6 route; ip rule""")
     for part in ("message too long, mtu=1450", "connect: Permission denied", "mtu 1500", "default dev eth0",
                  "ether 02:00:00:00:00:07", "169.254.2.2 dev eth0 lladdr ee:ee:ee:ee:ee:ee .*PERMANENT",

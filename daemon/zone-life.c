@@ -144,7 +144,7 @@ static void advance_start(struct zone *zone)
     else if (!zone->working && !zone->has_disks)
         job_start(zone, NULL, job_create_disks, on_disks_created);
     bool has_network = network_advance(zone);
-    if (zone->info->state != ZONE_STATE(STARTING) || zone->warden.link != LINK_STATE(UP))
+    if (zone->info->state != ZONE_STATE(STARTING) || !zone_has_booted(zone))
         return;
     if (zone->info->n_start_phases == 1)
         zone_end_phase(zone, "boot");
@@ -181,9 +181,9 @@ void zone_container_started(struct zone *zone)
 static void on_deadline(void *owner)
 {
     struct zone *zone = owner;
-    const char *missed = zone->warden.link != LINK_STATE(UP) ? "boot"
-                         : zone_takes_calls(zone)            ? "take its settings"
-                                                             : "get its network";
+    const char *missed = !zone_has_booted(zone)   ? "boot"
+                         : zone_takes_calls(zone) ? "take its settings"
+                                                  : "get its network";
     struct err e;
     err_record(&e, ETIMEDOUT, "it did not %s within %g s (zones.start_timeout)", missed,
                (double)zone->zoned->settings.zones.start_timeout / 1000);

@@ -129,6 +129,7 @@ void zone_changed(struct zone *zone);
 bool zone_has_domain(const struct zone *zone);
 bool zone_is_live(const struct zone *zone); /* running, answering or not */
 bool container_has_exited(const struct container *container);
+bool zone_has_booted(const struct zone *zone);  /* of a starting zone */
 bool zone_takes_calls(const struct zone *zone); /* they would reach it after `configure` */
 struct container *container_by_number(struct zone *zone, uint32_t number);
 

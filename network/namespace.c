@@ -3,11 +3,13 @@
 #include <sched.h>
 #include <stdio.h>
 #include <sys/mount.h>
+#include <sys/vfs.h>
 
 #include "lib/file.h"
 #include "lib/netlink.h"
 
 #include <linux/if.h>
+#include <linux/magic.h>
 
 #define NAMESPACES "/run/netns"
 #define OWN_NAMESPACE "/proc/self/ns/net"
@@ -36,7 +38,9 @@ struct namespace_path namespace_path(const char *zone)
 
 bool namespace_exists(const char *zone)
 {
-    return access(namespace_path(zone).text, F_OK) == 0;
+    /* The file alone is what a process leaves if it is killed while it makes or removes one. */
+    struct statfs filesystem;
+    return statfs(namespace_path(zone).text, &filesystem) == 0 && filesystem.f_type == NSFS_MAGIC;
 }
 
 void namespace_leave(int *previous)

@@ -86,9 +86,7 @@ char *network_resolver_text(const struct zone *zone)
 char *network_hosts_text(const struct zone *zone)
 {
     const Hedge__V1__Zone *info = zone->info;
-    if (!info->network)
-        return xstrdup("");
-    char *text = xstrdup("127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n");
+    char *text = xstrdup("");
     for (size_t i = 0; i < info->n_addresses; i++)
         append(&text, "%s\t%s\n", info->addresses[i], *info->hostname ? info->hostname : info->name);
     return text;

@@ -197,7 +197,7 @@ bool network_advance(struct zone *zone)
     bool can_connect = network->added && network->offered;
     if (!network->request && (!network->added || (can_connect && !network->joined)))
         ask_zone_net(zone);
-    if (can_connect && !network->linked && !network->link_call && zone->warden.link == LINK_STATE(UP))
+    if (can_connect && !network->linked && !network->link_call && zone_has_booted(zone))
         call_zone(zone);
     return false;
 }

@@ -227,9 +227,9 @@ def test_daemons_die_while_a_plugin_runs(node):
     def start():
         return node.spawn("run", "-d", *NETWORKED, "busybox", "sleep", "infinity", stdout=subprocess.PIPE)
 
-    # Then the plugins are undone and run again.
+    # Then the plugins are undone and run again. Meanwhile the zone waits for longer than two heartbeats.
     run = start()
-    node.sh(f"{held}; systemctl kill --signal KILL zone-net; touch /run/held.over")
+    node.sh(f"{held}; systemctl kill --signal KILL zone-net; sleep 15; touch /run/held.over")
     survivor = run.communicate(timeout=180)[0].decode().strip()
     assert run.returncode == 0
     assert node.sh("cat /run/held; rm /run/held*").stdout == b"ADD\nADD\n"

@@ -243,7 +243,7 @@ static void the_sweep_takes_only_what_has_lost_its_namespace(void **state)
     request_sweep(&settings);
     assert_shell("[ \"$(ls networks)\" = " ZONE " ]; ls leases/test/10.* >/dev/null; ip -n hedge-" ZONE
                  " link del eth0");
-    assert_works(namespace_remove(ZONE, &e));
+    assert_int_equal(umount2(namespace_path(ZONE).text, MNT_DETACH), 0);
     request_sweep(&settings);
     assert_nothing_left();
 }

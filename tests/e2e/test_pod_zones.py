@@ -140,6 +140,7 @@ def test_volumes_reach_containers_follow_changes_and_go_without_trace(node, api,
     # A restart of zoned brings what changed meanwhile, and spares what did not.
     pod.exec("app", "echo own >/etc/hosts")
     sources(PUBLISH + "systemctl stop zoned; publish 3 kept=three; systemctl start zoned")
+    api.reconnect()
     pod.wait_until("app", "grep -q three /config/kept")
     sources("printf four >config/..3/kept")
     pod.wait_until("app", "grep -q four /config/kept")
@@ -164,6 +165,7 @@ def test_unread_output_waits_through_restarts_and_for_a_reader_that_comes_back(n
         wait_for(lambda: int(node.sh(f"du -sb {logs}").stdout.split()[0]) > 7.5 * MIB, "the log to fill")
         node.sh(f"systemctl stop zoned; echo 1 >/sys/fs/cgroup/hedge/{pod.id}/cgroup.kill; "
                 "systemctl start zoned")
+        api.reconnect()
         assert pod.exec("flood", "echo waiting") == "waiting\n"
 
         count = position = 0

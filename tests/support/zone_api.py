@@ -11,6 +11,10 @@ from support.node import BUILD, DEADLINE
 
 Refusal = grpc.RpcError
 
+# Without probing, the window stays small, and a reader that pauses soon holds zoned back.
+CHANNEL_OPTIONS = [("grpc.default_authority", "localhost"), ("grpc.http2.bdp_probe", 0),
+                   ("grpc.use_local_subchannel_pool", 1), ("grpc.max_reconnect_backoff_ms", 1000)]
+
 
 class ZoneApi:
     def __init__(self, socket: Path) -> None:
@@ -20,10 +24,13 @@ class ZoneApi:
             self.messages.pool.Add(file)
         self.methods = self.messages.pool.FindServiceByName("hedge.v1.Zones").methods_by_name
         self.directory = os.open(socket.parent, os.O_PATH)
-        # Without probing, the window stays small, and a reader that pauses soon holds zoned back.
-        self.channel = grpc.insecure_channel(f"unix:/proc/self/fd/{self.directory}/{socket.name}", {
-            "grpc.default_authority": "localhost", "grpc.http2.bdp_probe": 0,
-            "grpc.max_reconnect_backoff_ms": 1000}.items())
+        self.address = f"unix:/proc/self/fd/{self.directory}/{socket.name}"
+        self.channel = grpc.insecure_channel(self.address, CHANNEL_OPTIONS)
+
+    def reconnect(self) -> None:
+        """After a restart of zoned: an idle channel learns that it is broken only by failing a call."""
+        self.channel.close()
+        self.channel = grpc.insecure_channel(self.address, CHANNEL_OPTIONS)
 
     def close(self) -> None:
         self.channel.close()

@@ -1,20 +1,14 @@
 """zonectl as a user meets it: verbs, options, exit codes, JSON, signals and terminals."""
 
-import contextlib
-import fcntl
 import hashlib
 import io
 import json
 import os
-import pty
 import re
-import select
 import signal
-import struct
-import subprocess
 import tarfile
-import termios
-import time
+
+from support.interactive import on_terminal, read_until, resize, running
 
 PATIENCE = 90
 TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}Z"
@@ -54,45 +48,6 @@ def fails(node, code, message, *args, **options):
     assert result.returncode == code, result.stderr
     assert message in result.stderr.decode()
     return result
-
-
-def read_until(stream, wanted):
-    """Returns the output up to and with `wanted`, and takes no more than that."""
-    seen = b""
-    deadline = time.monotonic() + PATIENCE
-    while not seen.endswith(wanted):
-        assert select.select([stream], [], [], max(0, deadline - time.monotonic()))[0], seen
-        byte = os.read(stream.fileno(), 1)
-        assert byte, seen
-        seen += byte
-    return seen
-
-
-@contextlib.contextmanager
-def running(node, *args, **options):
-    pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0)
-    with node.spawn(*args, **{**pipes, **options}) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def resize(terminal, rows, columns):
-    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
-
-
-@contextlib.contextmanager
-def on_terminal(node, *args):
-    """Yields zonectl and the keyboard side of its terminal, which must be left as it was found."""
-    keyboard_fd, device_fd = pty.openpty()
-    with open(keyboard_fd, "r+b", 0) as keyboard, open(device_fd, "r+b", 0) as device:
-        resize(keyboard, 31, 101)
-        before = termios.tcgetattr(device)
-        with running(node, *args, stdin=device, stdout=device, stderr=device, start_new_session=True,
-                     preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)) as process:
-            yield process, keyboard
-        assert termios.tcgetattr(device) == before
 
 
 def tar_of(files):

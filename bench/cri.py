@@ -1,6 +1,7 @@
 """The same CRI client against zone-cri, and against containerd with runc."""
 
 import dataclasses
+import os
 import statistics
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -11,9 +12,9 @@ from support.node import BUILD, Node
 from tools.cluster.cri import Cri
 from tools.cluster.root_zone import RootZone
 
-PODS = 20
+PODS = int(os.environ.get("HEDGE_BENCH_PODS", 20))
 CONTAINERS_PER_POD = 2
-STARTS = 10
+STARTS = min(10, PODS)
 ROUNDS = 5
 OURS = "/run/hedge/cri.sock"
 CONTAINERD = "/run/containerd/containerd.sock"

@@ -17,7 +17,8 @@ import websocket
 
 from support.cluster import container, container_status, pod
 from support.interactive import on_terminal, read_until, resize, running
-from support.node import DEADLINE
+from support.node import DEADLINE, wait_for
+from tools.cluster.cri import CriFailure
 
 POD = "streams"
 ALL_BYTES = bytes(range(256))
@@ -257,3 +258,25 @@ def test_websocket_port_forward_goes_on_past_a_refused_port(cluster, kube):
     closed, web = struct.pack("<H", CLOSED_PORT), struct.pack("<H", WEB_PORT)
     assert channels[0] == closed and channels[1].startswith(closed) and b"refused" in channels[1]
     assert channels[2].startswith(web + b"HTTP/") and channels[2].endswith(b"hello\n") and channels[3] == web
+
+
+def test_streams_and_many_execs_leave_nothing_behind(cluster, node, kube, repeat):
+    wait_for(lambda: b"zone-cri" not in node.sh("ss -Htp").stdout, "zone-cri to close its connections")
+    container_id = container_status(kube.get(POD), "echo")["containerID"].split("://")[1]
+
+    def holdings():
+        return node.sh("ls /proc/$(pidof zone-cri)/fd | wc -l").stdout, kube.sh(POD, "ps | wc -l", "echo")
+
+    def execute(number):
+        request = {"container_id": container_id, "cmd": ["sh", "-c", "exit 5"]}
+        if number % 5:
+            assert cri.call("ExecSync", request)["exit_code"] == 5
+        else:
+            with pytest.raises(CriFailure, match="DEADLINE_EXCEEDED"):
+                cri.call("ExecSync", {**request, "cmd": ["sleep", "600"], "timeout": 1})
+
+    with cluster.cri() as cri, ThreadPoolExecutor(4) as pool:
+        execute(1)
+        before = holdings()
+        list(pool.map(execute, range(repeat(10, 1000))))
+        wait_for(lambda: all(int(now) <= int(then) for now, then in zip(holdings(), before)), "the counts")

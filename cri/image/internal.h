@@ -41,8 +41,9 @@ static inline enum image_store other_store(enum image_store store)
 struct findings {
     listing *held[STORE_COUNT]; /* NULL for a store that failed or was not asked */
     listing *merged;
-    const Runtime__V1__Image *image; /* the one that the reference means, or NULL */
-    const struct err *failure;       /* of a store that was asked, or NULL */
+    const Hedge__V1__ImageList *zoned; /* its own answer, or NULL */
+    const Runtime__V1__Image *image;   /* the one that the reference means, or NULL */
+    const struct err *failure;         /* of a store that was asked, or NULL */
 };
 
 typedef void surveyed(void *owner, const struct findings *findings);
@@ -51,6 +52,9 @@ typedef void surveyed(void *owner, const struct findings *findings);
 void survey_store(struct cri *cri, enum image_store store, const char *reference, surveyed *done,
                   void *owner);
 void survey_both(struct cri *cri, const char *reference, surveyed *done, void *owner);
+
+/* Whether zones boot from the image with this full name. No pod may give such a name to another image. */
+bool names_a_kernel(const struct cri *cri, const struct findings *findings, const char *name);
 
 /* transfer.c */
 

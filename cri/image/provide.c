@@ -105,6 +105,14 @@ static void on_transferred(void *owner, const struct err *failure)
     look_for_arrival(copy);
 }
 
+static void drop_kernel_names(const struct cri *cri, const struct findings *findings,
+                              const Runtime__V1__Image *image)
+{
+    for (size_t i = image->n_repo_tags; i-- > 0;)
+        if (names_a_kernel(cri, findings, image->repo_tags[i]))
+            listing_drop_tag(findings->merged, image->repo_tags[i]);
+}
+
 /* Only the whole of both stores tells which of the image's tags are still its own. */
 static void on_listed(void *owner, const struct findings *findings)
 {
@@ -116,6 +124,8 @@ static void on_listed(void *owner, const struct findings *findings)
     } else if (findings->failure) {
         copy_fail(copy, findings->failure);
     } else if (image) {
+        if (copy->to == STORE_ZONED)
+            drop_kernel_names(copy->cri, findings, image);
         transfer_start(copy->cri, image, copy->to, on_transferred, copy);
     } else {
         err_record(&e, ENOENT, "no such image: %s", copy->id);

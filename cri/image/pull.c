@@ -3,12 +3,14 @@
 
 #include "cri/image/internal.h"
 #include "daemon/image/reference.h"
+#include "lib/message.h"
 #include "lib/text.h"
 
 struct pull {
     struct cri *cri;
     struct rpc_call *call;
     struct rpc_request *request;
+    Runtime__V1__PullImageRequest *asked;
     bool for_zone;
 };
 
@@ -20,6 +22,7 @@ static void pull_end(struct pull *pull, const char *id, const struct err *failur
         rpc_finish(pull->call, failure);
     else
         rpc_reply(pull->call, &reply);
+    message_free(pull->asked);
     free(pull);
 }
 
@@ -27,7 +30,7 @@ static void on_cancelled(void *owner)
 {
     struct pull *pull = owner;
     if (!pull->request)
-        return; /* a copy is under way, which others may be waiting for too */
+        return; /* a look at the store, or a copy that others may be waiting for too, is under way */
     rpc_cancel(&pull->request);
     pull_end(pull, NULL, &(struct err){ECANCELED, "cancelled"});
 }
@@ -81,17 +84,31 @@ static int read_auth(const Runtime__V1__AuthConfig *auth, const char *host,
     return 0;
 }
 
-static void ask_zoned(struct pull *pull, const Runtime__V1__PullImageRequest *asked)
+static int check_pull(const struct pull *pull, const struct findings *findings, const struct reference *name,
+                      struct err *e)
 {
+    if (rpc_is_cancelled(pull->call))
+        return err_set(e, ECANCELED, "cancelled");
+    if (findings->failure)
+        return err_set(e, findings->failure->code, "%s", findings->failure->text);
+    if (!*name->digest && names_a_kernel(pull->cri, findings, reference_full(name).text))
+        return err_set(e, EACCES, "%s is one of this node's zone kernels, which a pod cannot replace",
+                       reference_short(name).text);
+    return 0;
+}
+
+static void ask_zoned(void *owner, const struct findings *findings)
+{
+    struct pull *pull = owner;
     Hedge__V1__Credentials credentials = HEDGE__V1__CREDENTIALS__INIT;
     Hedge__V1__PullRequest request = HEDGE__V1__PULL_REQUEST__INIT;
-    request.reference = (char *)spec_reference(asked->image);
+    request.reference = (char *)spec_reference(pull->asked->image);
     request.credentials = &credentials;
     scoped_free char *decoded = NULL;
     struct reference name;
     struct err e;
-    if (reference_parse(request.reference, &name, &e) < 0 ||
-        read_auth(asked->auth, name.host, &credentials, &decoded, &e) < 0)
+    if (reference_parse(request.reference, &name, &e) < 0 || check_pull(pull, findings, &name, &e) < 0 ||
+        read_auth(pull->asked->auth, name.host, &credentials, &decoded, &e) < 0)
         pull_end(pull, NULL, &e);
     else
         rpc_ask(&pull->request, on_zoned_images(pull->cri, "Pull", 0), &request, on_zoned_pulled, pull);
@@ -103,11 +120,13 @@ void pull_image(struct rpc_call *call, const void *message, void *service)
     const Runtime__V1__PullImageRequest *request = message;
     struct cri *cri = service;
     struct pull *pull = xcalloc(1, sizeof *pull);
-    *pull = (struct pull){
-        .cri = cri, .call = call, .for_zone = cri->images->is_in_zone(cri, request->sandbox_config)};
+    *pull = (struct pull){.cri = cri,
+                          .call = call,
+                          .asked = message_copy(request),
+                          .for_zone = cri->images->is_in_zone(cri, request->sandbox_config)};
     rpc_observe(call, &observer, pull);
     if (!cri->containerd || (pull->for_zone && !cri->settings->kubernetes.pull_through_containerd))
-        ask_zoned(pull, request);
+        survey_store(cri, STORE_ZONED, spec_reference(request->image), ask_zoned, pull);
     else
         rpc_ask(&pull->request, on_containerd_images(cri, "PullImage", 0), request, on_containerd_pulled,
                 pull);

@@ -1,5 +1,6 @@
 /* Asks the stores what they hold, and settles the tags on which they disagree. */
 #include "cri/image/internal.h"
+#include "daemon/image/reference.h"
 #include "lib/message.h"
 #include "lib/text.h"
 #include "lib/units.h"
@@ -25,6 +26,7 @@ struct dispute {
 static void conclude(struct survey *survey)
 {
     struct findings *findings = &survey->findings;
+    findings->zoned = survey->zoned;
     findings->merged = listing_new();
     for (size_t store = 0; store < STORE_COUNT; store++)
         listing_add_all(findings->merged, findings->held[store]);
@@ -156,4 +158,18 @@ void survey_both(struct cri *cri, const char *reference, surveyed *done, void *o
     ask(survey, STORE_ZONED);
     if (cri->containerd)
         ask(survey, STORE_CONTAINERD);
+}
+
+bool names_a_kernel(const struct cri *cri, const struct findings *findings, const char *name)
+{
+    struct reference usual;
+    struct err not_a_name;
+    bool found = reference_parse(cri->settings->zones.kernel, &usual, &not_a_name) == 0 &&
+                 text_equal(reference_full(&usual).text, name);
+    for (size_t i = 0; i < findings->zoned->n_images; i++) {
+        const Hedge__V1__Image *image = findings->zoned->images[i];
+        for (size_t n = 0; *image->kernel_version && n < image->n_names; n++)
+            found |= text_equal(image->names[n], name);
+    }
+    return found;
 }

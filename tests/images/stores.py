@@ -73,10 +73,10 @@ class ImageService:
     def __init__(self, store, containerd):
         self.store, self.containerd, self.directory, self.process = store, containerd, store.directory, None
 
-    def start(self, path=None, **kubernetes):
+    def start(self, path=None, kernel=None, **kubernetes):
         """Starts afresh, with that PATH and with these settings."""
         self.stop()
-        settings = {"state_directory": str(self.store.state),
+        settings = {"state_directory": str(self.store.state), "zones": {"kernel": kernel},
                     "kubernetes": {"containerd": str(self.containerd.socket), **kubernetes}}
         (self.directory / "cri.yaml").write_text(json.dumps(settings))
         paths = [self.directory / name for name in ("cri.yaml", "cri.sock", "api")]

@@ -139,6 +139,22 @@ def test_credentials(service, store, registry, mock):
     assert "password or token" in refusal(service.pull, name, IN_ZONE, registry_token="no").text
 
 
+def test_no_pod_replaces_a_kernel(service, store, containerd, mock):
+    registry = mock()
+    kernel = oci.kernel_image(oci.elf_kernel(1, 6))
+    default, stored = registry.add(ONE, "default"), registry.add(ONE, "stored")
+    store.load(kernel, stored)
+    service.start(kernel=default)
+    for name in (default, stored):
+        assert "a pod cannot replace" in refusal(service.pull, name, IN_ZONE).text
+        assert not registry.seen
+    for name in (default, stored, registry.add(ONE, "other")):
+        assert service.pull(name, IN_RUNC) == ONE.id
+    assert service.provide("zoned", stored)["id"] == ONE.id
+    assert {image["id"]: image["names"] for image in store.listing()} == {
+        kernel.id: [stored], ONE.id: [f"{registry.host}/app:other"]}
+
+
 def test_a_cancelled_pull_ends(service, store, mock):
     registry = mock()
     registry.intercept = lambda request: registry.closing.wait()

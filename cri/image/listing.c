@@ -47,12 +47,12 @@ void listing_add(listing *list, const Runtime__V1__Image *image)
     entry->pinned |= image->pinned;
 }
 
-void listing_add_zoned(listing *list, const Hedge__V1__Image *image)
+void listing_add_zoned(listing *list, const Hedge__V1__Image *image, bool pinned)
 {
     Runtime__V1__Image entry = RUNTIME__V1__IMAGE__INIT;
     entry.id = image->id;
     entry.size = image->stored_bytes;
-    entry.pinned = image->built_in || *image->kernel_version;
+    entry.pinned = pinned;
     scoped_free char *user = xstrndup(image->user, strcspn(image->user, ":"));
     Runtime__V1__Int64Value uid = RUNTIME__V1__INT64_VALUE__INIT;
     uint64_t number = 0;

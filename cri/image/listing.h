@@ -11,7 +11,7 @@ never_null listing *listing_new(void);
 
 /* Copies the image into the listing, or joins it to the entry with its id. */
 void listing_add(listing *list, const Runtime__V1__Image *image);
-void listing_add_zoned(listing *list, const Hedge__V1__Image *image);
+void listing_add_zoned(listing *list, const Hedge__V1__Image *image, bool pinned);
 void listing_add_all(listing *list, const listing *more);
 
 /* Each returns NULL if there is none. `tag` is in full. */

@@ -70,6 +70,8 @@ def test_what_kubelet_reads_of_an_image(service, store):
     store.start()
     for image, name in ((ONE, "one:latest"), (TWO, "two:latest"), (kernel, "kernel:latest")):
         store.load(image, name)
+    assert not service.status("kernel")["pinned"]
+    service.start(kernels=["kern*"])
     found = [service.status(name) for name in ("one", "library/two", "docker.io/root:latest", "kernel")]
     assert [(image.get("uid"), image["username"], image["pinned"]) for image in found] == [
         ({"value": "1000"}, "", False), (None, "web", False), (None, "", True), (None, "", True)]

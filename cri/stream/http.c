@@ -58,11 +58,15 @@ static enum MHD_Result refuse(struct MHD_Connection *connection, unsigned status
     return respond(connection, status, response);
 }
 
+static void serve(void *owner);
+
+/* The server closes the socket only in its next run, and does not ask for one. */
 static void on_session_over(void *owner)
 {
     scoped_free struct visit *visit = owner;
     visit->streams->session_count--;
     MHD_upgrade_action(visit->upgrade, MHD_UPGRADE_ACTION_CLOSE);
+    timer_set(&visit->streams->server_due, visit->streams->loop, 0, serve, visit->streams);
 }
 
 static void on_upgraded(void *owner, struct MHD_Connection *connection, void *state, const char *early,
@@ -151,13 +155,13 @@ static void serve(void *owner)
 {
     struct streams *streams = owner;
     bool was_full = is_full(streams);
+    timer_cancel(&streams->server_due);
     MHD_run(streams->server);
     /* A server that was full listens again only in its next run. */
     MHD_UNSIGNED_LONG_LONG due_ms = 0;
-    if ((was_full && !is_full(streams)) || MHD_get_timeout(streams->server, &due_ms) == MHD_YES)
+    if ((was_full && !is_full(streams)) || streams->server_due ||
+        MHD_get_timeout(streams->server, &due_ms) == MHD_YES)
         timer_set(&streams->server_due, streams->loop, due_ms, serve, streams);
-    else
-        timer_cancel(&streams->server_due);
 }
 
 static int on_ready(sd_event_source *source, int fd, uint32_t events, void *owner)

@@ -36,7 +36,7 @@ def registry(cluster, node, tmp_path_factory):
     with Registry(tmp_path_factory.mktemp("registry"), node.registry_port) as running:
         ours, theirs = (f"/etc/{name}/certs.d/{running.host}" for name in ("hedge", "containerd"))
         node.sh(f"""mkdir -p {ours} {theirs}; cat >{ours}/ca.crt
-            printf 'server = "https://{running.host}"\\nca = "{ours}/ca.crt"\\n' >{theirs}/hosts.toml""",
+            printf '[host."https://{running.host}"]\\nca = "{ours}/ca.crt"\\n' >{theirs}/hosts.toml""",
                 input=running.certificate.read_bytes())
         yield running
     node.sh(f"rm -r {ours} {theirs}")

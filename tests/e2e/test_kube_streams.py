@@ -88,7 +88,7 @@ def test_exec_output_is_whole_though_input_is_unread(kube, protocol):
 
 def test_exec_output_waits_for_a_slow_reader(kube, protocol, repeat):
     for _ in range(repeat(1, 25)):
-        with running(kube, *exec_args("seq", "200000")) as process:
+        with running(kube, *exec_args("cat", "/tmp/www/numbers")) as process:
             seen = b""
             while piece := process.stdout.read(32768):
                 seen += piece
@@ -141,10 +141,13 @@ def test_attach_ends_an_input_that_is_for_one_client(kube):
     assert kube.kubectl("attach", POD, "--container=once", "-i", input=b"abc").stdout == b"3\n"
 
 
-def test_attach_to_a_terminal_after_another_client_has_left(kube):
-    with running(kube, "attach", POD, "--container=shell", "-i") as process:
-        process.stdin.write(b"kept=$((6 * 7)); echo set-$kept\n")
-        read_until(process.stdout, b"set-42")
+def test_attach_to_a_terminal_after_another_client_has_left(cluster, kube):
+    with open_websocket(cluster, kube, "attach", "v4.channel.k8s.io", container="shell", stdin="true",
+                        stdout="true", tty="true") as connection:
+        connection.send_binary(b"\0kept=$((6 * 7)); echo set-$kept\n")
+        shown = b""
+        while b"set-42" not in shown:
+            shown += connection.recv()[1:]
     with on_terminal(kube, "attach", POD, "--container=shell", "-it") as (process, keyboard):
         keyboard.write(b'until [ "$(stty size)" = "31 101" ]; do sleep 0.1; done; exit $kept\n')
         assert process.wait(DEADLINE) == 0

@@ -255,6 +255,17 @@ static void a_client_that_leaves_ends_only_an_input_of_its_own(void **state)
     }
 }
 
+static void a_client_that_breaks_the_rules_is_hung_up_on(void **state)
+{
+    (void)state;
+    scoped_client client;
+    open_exec(&client);
+    await((push(&client), open_calls == 1));
+    put(&client.out, LITERAL("\x80\2\0\6\0\0\0\4"));
+    push(&client);
+    await(open_calls == 0 && recv(client.fd, &(char){0}, 1, MSG_DONTWAIT) == 0);
+}
+
 static void open_pair(struct client *client, uint32_t stream, const char *port)
 {
     for (uint32_t i = 0; i < 2; i++) {
@@ -306,6 +317,7 @@ int main(void)
         cmocka_unit_test(an_exec_ends_with_its_status_after_its_output),
         cmocka_unit_test(a_client_that_does_not_read_is_held_back_and_loses_nothing),
         cmocka_unit_test(a_client_that_leaves_ends_only_an_input_of_its_own),
+        cmocka_unit_test(a_client_that_breaks_the_rules_is_hung_up_on),
         cmocka_unit_test(each_forwarded_connection_ends_by_itself),
         cmocka_unit_test(sessions_have_a_limit),
     };

@@ -20,7 +20,8 @@ done
 # The directory of the network namespaces becomes a mount with the first of them, for good.
 grep -v '^tmpfs /run/netns ' /proc/mounts
 cat /sys/block/loop*/loop/backing_file /sys/block/dm-*/dm/name 2>/dev/null || true
-find /var/lib/hedge/zones /var/lib/hedge/networks /run/hedge/wardens /sys/bus/xen-backend/devices -mindepth 1 -maxdepth 1
+find /var/lib/hedge/zones /var/lib/hedge/networks /run/hedge/wardens /sys/bus/xen-backend/devices \
+    -mindepth 1 -maxdepth 1
 find /sys/fs/cgroup/hedge -mindepth 1 -type d 2>/dev/null || true
 grep -E -o 'blkif-backend|evtchn:zone.*' /proc/interrupts || true
 pgrep -l '^zone-(warden|image)|xvd[ab]|^vif[0-9]|^containerd-shim' || true

@@ -11,6 +11,9 @@
 #include "zone-init/modules.h"
 #include "zone-init/mounts.h"
 
+/* A container that mounts its own cgroup, as any can in a user namespace, must not lift its limits there. */
+#define CGROUP_OPTIONS "nsdelegate"
+
 /* The kernel sizes the last two by the memory it boots with, which would leave a small zone's containers far
  * less than a node gives. Their cgroup bounds what they use. Overcommit is as kubelet sets it: a mapping
  * larger than the zone is no error. */
@@ -86,7 +89,7 @@ int boot_late(struct err *e)
         return err_sys(e, "protect PID 1");
     if (mount_set_flags("/", MS_RDONLY, e) < 0 || mount_virtual("proc", "/proc", MS_INERT, NULL, e) < 0 ||
         mount_virtual("sysfs", "/sys", MS_INERT, NULL, e) < 0 ||
-        mount_virtual("cgroup2", ZONE_CGROUPS, MS_INERT, NULL, e) < 0 ||
+        mount_virtual("cgroup2", ZONE_CGROUPS, MS_INERT, CGROUP_OPTIONS, e) < 0 ||
         mount_virtual("tmpfs", ZONE_SHM, MS_INERT, "mode=1777,size=65536k", e) < 0 || raise_loopback(e) < 0 ||
         set_limits(e) < 0)
         return -1;

@@ -1,15 +1,16 @@
 #include "zone-init/launch.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
-#include "lib/file.h"
 #include "zone-init/child.h"
 #include "zone-init/confine.h"
 #include "zone-init/devices.h"
 #include "zone-init/mounts.h"
+#include "zone-init/path.h"
 #include "zone-init/program.h"
 #include "zone-init/user.h"
 
@@ -45,17 +46,16 @@ static int give_streams(const ProcessSpec *spec, uid_t uid, struct err *e)
     return 0;
 }
 
+/* From the container's root. A link of /proc, such as PID/root, would lead out of it, and is not followed. */
 static int enter_directory(const char *directory, bool may_create, struct err *e)
 {
-    if (!*directory || chdir(directory) == 0)
+    if (!*directory)
         return 0;
-    if (errno == ENOENT && may_create) {
-        if (dir_make(directory, 0755, e) < 0)
-            return err_wrap(e, "create the working directory");
-        if (chdir(directory) == 0)
-            return 0;
-    }
-    return err_sys(e, "enter the working directory %.256s", directory);
+    scoped_fd int fd = path_open(AT_FDCWD, directory, PATH_LINKS_ROOTED, O_PATH);
+    if (fd < 0 && errno == ENOENT && may_create &&
+        (fd = path_open_or_make(AT_FDCWD, directory, PATH_LINKS_ROOTED, S_IFDIR | 0755, 0755, e)) < 0)
+        return err_wrap(e, "create the working directory");
+    return fd < 0 || fchdir(fd) < 0 ? err_sys(e, "enter the working directory %.256s", directory) : 0;
 }
 
 /* PID 1 catches and ignores no signal, so only the mask is left to reset. */

@@ -1,6 +1,7 @@
 #include "zone-init/mounts.h"
 
 #include <fcntl.h>
+#include <sys/syscall.h>
 
 int mount_virtual(const char *type, const char *target, unsigned long flags, const char *options,
                   struct err *e)
@@ -38,5 +39,12 @@ int mount_attach(int copy, const char *target, struct err *e)
 {
     if (move_mount(copy, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS) < 0)
         return err_sys(e, "mount %s", target);
+    return 0;
+}
+
+int mount_change_root(struct err *e)
+{
+    if (chdir(STAGE_ROOT) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0)
+        return err_sys(e, "change to the container's root");
     return 0;
 }

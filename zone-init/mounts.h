@@ -33,3 +33,7 @@ int mount_make_read_only(const char *target, struct err *e);
 /* A copy of the mounts at `source`, as a descriptor that mount_attach can use after a change of root. */
 int mount_copy(const char *source, struct err *e);
 int mount_attach(int copy, const char *target, struct err *e);
+
+/* Leaves nothing in the caller's mount namespace but what is at STAGE_ROOT, now its root and working
+ * directory. */
+int mount_change_root(struct err *e);

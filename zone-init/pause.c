@@ -23,8 +23,12 @@ static int run_pause(const void *context, struct failure *failure)
     if (file_write_text(AT_FDCWD, "/proc/self/oom_score_adj", "-1000", e) < 0)
         return -1;
     scoped_fd int program = open("/init", O_PATH | O_CLOEXEC);
-    if (program < 0 || chroot(STAGE_IMAGE) < 0 || chdir("/") < 0 || setgid(PAUSE_USER) < 0 ||
-        setuid(PAUSE_USER) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+    if (program < 0)
+        return err_sys(e, "open /init");
+    if (mount_virtual("tmpfs", STAGE_ROOT, MS_RDONLY | MS_INERT, "mode=555", e) < 0 ||
+        mount_change_root(e) < 0)
+        return -1;
+    if (setgid(PAUSE_USER) < 0 || setuid(PAUSE_USER) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
         close_range(STDIN_FILENO, STDERR_FILENO, 0) < 0 || setsid() < 0 ||
         signal(SIGCHLD, SIG_IGN) == SIG_ERR)
         return err_sys(e, "shed its privileges");
@@ -36,7 +40,8 @@ static int require(struct err *e)
 {
     if (!child.alive && !awaited) {
         fd_close(&child_pidfd);
-        struct child_plan plan = {.run = run_pause, .new_namespaces = CLONE_NEWPID, .pidfd = &child_pidfd};
+        struct child_plan plan = {
+            .run = run_pause, .new_namespaces = CLONE_NEWPID | CLONE_NEWNS, .pidfd = &child_pidfd};
         if (child_spawn(&child, &plan, e) < 0)
             return -1;
     }
@@ -55,6 +60,7 @@ int pause_require(int *pidfd, struct err *e)
 
 void pause_main(void)
 {
+    prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
     prctl(PR_SET_NAME, PAUSE_NAME, 0, 0, 0);
     for (;;)
         pause();

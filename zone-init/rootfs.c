@@ -3,7 +3,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <sys/vfs.h>
 
@@ -72,13 +71,6 @@ static int mount_root(const struct rootfs *rootfs, bool privileged, int anchor, 
     if (drop_anchor(anchor, e) < 0 || make_layers(e) < 0)
         return -1;
     return mount_virtual("overlay", STAGE_ROOT, privileged ? 0 : MS_NODEV, OVERLAY_OPTIONS, e);
-}
-
-static int change_root(struct err *e)
-{
-    if (chdir(STAGE_ROOT) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0)
-        return err_sys(e, "change to the container's root");
-    return 0;
 }
 
 /* Replaces whatever else the image has there. `look` is stat to accept a link to a directory, or lstat. */
@@ -150,7 +142,7 @@ int rootfs_enter(const struct rootfs *rootfs, const StartContainer *container, i
     /* From here on the image's links can only lead to its own files. /proc, whose links could lead out
      * through the descriptors above, comes after the last path that the image has a say in, but for the
      * volumes' destinations, which follow no such link. */
-    if (change_root(e) < 0 || ensure_directory("/dev", lstat, e) < 0 ||
+    if (mount_change_root(e) < 0 || ensure_directory("/dev", lstat, e) < 0 ||
         ensure_directory("/sys", lstat, e) < 0 || ensure_directory("/proc", lstat, e) < 0 ||
         write_network_files(&binds, e) < 0 || (modules >= 0 && attach_modules(modules, e) < 0) ||
         devices_mount(shm, zone_devices, e) < 0 || mount_kernel_views(privileged, e) < 0)

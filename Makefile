@@ -5,7 +5,7 @@ include $(sort $(wildcard */module.mk)) $(sort $(wildcard */*/module.mk))
 include tools/build/stage.mk tools/build/lint.mk
 
 .PHONY: all built run cluster cluster-down test test-unit test-images test-e2e soak bench lint format clean help
-.PHONY: built-for-tests sync as-root packages test-packages unit-tests
+.PHONY: built-for-tests sync as-root packages test-packages unit-tests test-beside-node
 
 # What is built depends on packages, so they are installed first and make starts afresh.
 PARALLEL_MAKE = $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -38,9 +38,14 @@ cluster-down:
 sync: all
 	@$(BUILD)/bin/zonectl node sync
 
-## Lint, then every test
-test: as-root
-	@set -e; for part in lint test-unit test-images test-e2e; do $(MAKE) $$part; done
+## Lint and every test
+test: as-root built-for-tests
+	@$(MAKE) -j2 --keep-going test-e2e test-beside-node
+
+# A node keeps little more than one core busy, so all that needs none runs meanwhile, and reports when it is done.
+test-beside-node:
+	@MAKEFLAGS= nice -n 19 $(MAKE) -j1 --no-print-directory --keep-going BUILD=$(BUILD) lint test-unit test-images \
+		>$(BUILD)/beside-node.log 2>&1; status=$$?; cat $(BUILD)/beside-node.log; exit $$status
 
 ## The native C tests
 test-unit: test-packages

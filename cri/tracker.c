@@ -84,7 +84,7 @@ static void on_list(void *owner, void *answer, const struct err *failure)
     if (failure && failure->code != EHOSTDOWN)
         log_error("list the zones: %s", failure->text);
     cri->hears_zoned = list && cri->zone_events;
-    if (failure) {
+    if (!list) {
         tracker_retry(cri);
         return;
     }

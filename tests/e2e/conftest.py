@@ -29,6 +29,9 @@ ip -o link show type veth | cut -d: -f2
 find /var/lib/cni/networks -type f ! -name lock ! -name 'last_reserved_ip.*' 2>/dev/null || true
 """
 
+# QEMU translates a program anew at each new address, which is a third of what its start costs.
+FIXED_ADDRESSES = "cd /etc/sysctl.d; echo kernel.randomize_va_space=0 >tests.conf; sysctl -p tests.conf"
+
 
 def holdings(node):
     return sorted(node.sh(HOLDINGS).stdout.decode().splitlines())
@@ -62,6 +65,7 @@ def node():
         yield Node(Path(os.environ.get("HEDGE_HOME", Path.home() / ".local/state/hedge")), name, int(port))
     else:
         with temporary_node() as made:
+            made.sh(FIXED_ADDRESSES)
             yield made
 
 

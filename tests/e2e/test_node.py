@@ -24,6 +24,13 @@ from support.node import BUILD, DEADLINE, ZONECTL, wait_for
 MIB = 1 << 20
 
 
+@pytest.fixture(scope="module", autouse=True)
+def no_leaks(assert_nothing_held):
+    """Once for all of these, since they are quick and keep no zone."""
+    yield
+    assert_nothing_held()
+
+
 def execute(node, *command, **options):
     return node.zonectl("node", "exec", "--", *command, check=False, **options)
 

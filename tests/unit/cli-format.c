@@ -177,9 +177,19 @@ static void a_line_is_stamped_once(void **state)
     assert_true(mid_line);
 }
 
+static void json_shows_a_pods_confinement(void **state)
+{
+    (void)state;
+    Hedge__V1__Confinement confinement = HEDGE__V1__CONFINEMENT__INIT;
+    confinement.oom_score_adj = -997;
+    json_auto_t *json = message_json(&confinement);
+    assert_int_equal(json_integer_value(json_object_get(json, "oom_score_adj")), -997);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(json_shows_a_pods_confinement),
         cmocka_unit_test(times_are_read_in_dockers_forms),
         cmocka_unit_test(statuses_read_like_dockers),
         cmocka_unit_test(tables_align_characters_and_disarm_text),

@@ -48,6 +48,7 @@ static json_t *item_json(const ProtobufCFieldDescriptor *field, const void *item
     case PROTOBUF_C_TYPE_BOOL:
         return json_boolean(ITEM(protobuf_c_boolean));
     case PROTOBUF_C_TYPE_INT32:
+    case PROTOBUF_C_TYPE_SINT32:
         return json_integer(ITEM(int32_t));
     case PROTOBUF_C_TYPE_UINT32:
         return json_integer(ITEM(uint32_t));

@@ -50,7 +50,8 @@ class Peers:
 
 def our_phases(peers: Peers) -> dict[str, float]:
     """A zone's record goes with it, so the phases come from a run without --rm."""
-    running = peers.milliseconds("timed", "zonectl", "run", "--network=none", "--name", "phases", "busybox", "true")
+    running = peers.milliseconds("timed", "zonectl", "run", "--network=none", "--name", "phases",
+                                 "busybox", "true")
     phases = {phase["name"]: int(phase["duration_ns"]) / 1e6
               for phase in peers.node.inspect("phases")["start_phases"]}
     peers.node.remove_zones()

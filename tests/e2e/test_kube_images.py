@@ -10,6 +10,7 @@ from support.cluster import container, container_status, pod, resource
 from support.node import wait_for
 from support.registry import PASSWORD, USER, Registry
 from tools.cluster.common import NODE_NAME
+from tools.cluster.cri import CriFailure
 from tools.cluster.root_zone import HOME
 
 RUNTIMES = {"zone": "hedge", "runc": None}
@@ -29,6 +30,17 @@ def listed(cluster):
         return {image["id"] for image in cri.call("ListImages")["images"]}
 
 
+def removes(cluster, images):
+    with cluster.cri() as cri:
+        try:
+            for image in images:
+                cri.call("RemoveImage", {"image": {"image": image}})
+            return True
+        except CriFailure as failure:
+            assert "in use" in failure.text
+            return False
+
+
 @pytest.fixture(scope="module")
 def registry(cluster, node, tmp_path_factory):
     """Trusted by zoned and containerd. The images that the tests add are removed with it."""
@@ -40,9 +52,7 @@ def registry(cluster, node, tmp_path_factory):
                 input=running.certificate.read_bytes())
         yield running
     node.sh(f"rm -r {ours} {theirs}")
-    with cluster.cri() as cri:
-        for added in listed(cluster) - before:
-            cri.call("RemoveImage", {"image": {"image": added}})
+    wait_for(lambda: removes(cluster, listed(cluster) - before), "kubelet to remove the images' containers")
 
 
 @pytest.fixture(scope="module")

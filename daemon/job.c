@@ -117,7 +117,7 @@ static int insert_image(const struct zone *zone, uint32_t slot, const char *path
 
 int job_create_disks(const struct zone *zone, struct job *job, struct err *e)
 {
-    if (disks_create(zone->zoned->xen, zone->info->id, zone->info->domain, e) < 0)
+    if (disks_create(zone->zoned->xen, zone->info->id, zone->info->domain, zone->info->kept_open, e) < 0)
         return -1;
     const char *addons = zone->kernel.addons_path;
     return addons ? insert_image(zone, SLOT_KERNEL_ADDONS, addons, job, e) : 0;
@@ -155,15 +155,23 @@ int job_tear_down(const struct zone *zone, struct job *job, struct err *e)
     int result = warden_process_end(zone, e);
     /* In this order the kernel takes the disks apart while Xen frees the memory. */
     result |= disks_remove(zone->info->id, e);
-    /* Its addresses must not go to another zone while it may still use them. */
-    result |= xen_destroy_domain(zone->zoned->xen, &zone->uuid, e) < 0 ? -1 : network_release(zone, e);
+    result |= xen_destroy_domain(zone->zoned->xen, &zone->uuid, e);
     result |= disks_wait_removed(zone->info->id, e);
     result |= tree_remove(scratch, e);
     return result | tree_remove(zone->socket_path, e);
 }
 
+int job_release_network(const struct zone *zone, struct job *job, struct err *e)
+{
+    (void)job;
+    return network_release(zone, e);
+}
+
 int job_delete_files(const struct zone *zone, struct job *job, struct err *e)
 {
     (void)job;
+    /* A zone whose record was lost may have a network all the same. */
+    if (!zone->info->network && network_release(zone, e) < 0)
+        return -1;
     return tree_remove(zone->directory, e);
 }

@@ -28,8 +28,10 @@ job_work job_create_disks;
 job_work job_place_container;
 job_work job_clear_container;
 
-/* Frees all that the zone holds but its logs. It can be repeated, and goes on past a failed step. */
+/* Frees all that the zone holds but its logs and network. It can be repeated, and goes on past a failed step.
+ */
 job_work job_tear_down;
+job_work job_release_network;
 job_work job_delete_files;
 
 /* Opens the zone's log directory, making it first if it is new. */

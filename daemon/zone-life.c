@@ -269,8 +269,6 @@ static void on_torn_down(struct job *job, const struct err *failure)
     if (is_stuck(zone, failure))
         return;
     volumes_end(zone);
-    while (zone->info->n_addresses)
-        free(zone->info->addresses[--zone->info->n_addresses]);
     if (zone->wants_last_words)
         console_add_last_words(zone);
     struct container *container = NULL;
@@ -309,13 +307,27 @@ static void on_files_deleted(struct job *job, const struct err *failure)
     images_sweep(images);
 }
 
+static void on_network_released(struct job *job, const struct err *failure)
+{
+    struct zone *zone = job->zone;
+    if (is_stuck(zone, failure))
+        return;
+    zone->network_released = true;
+    while (zone->info->n_addresses)
+        free(zone->info->addresses[--zone->info->n_addresses]);
+    records_note_zone(zone);
+}
+
+/* The network goes only now: its addresses must not serve another zone while the domain may use them, and
+ * a slow plugin must not hide that the containers have ended. */
 static void advance_stopped(struct zone *zone)
 {
-    advance_containers(zone);
     if (!zone->removing && !zone->info->kept_open &&
         (TAILQ_EMPTY(&zone->containers) || (zone->info->auto_remove && !any_container(zone, is_claimed))))
         zone_remove(zone);
-    if (zone->removing)
+    if (zone_holds_network(zone))
+        job_start(zone, NULL, job_release_network, on_network_released);
+    else if (zone->removing)
         job_start(zone, NULL, job_delete_files, on_files_deleted);
 }
 
@@ -325,6 +337,8 @@ void zone_advance(struct zone *zone)
         advance_running(zone);
     if (zone->info->state == ZONE_STATE(STOPPING))
         network_abandon(zone);
+    if (zone->info->state == ZONE_STATE(STOPPED))
+        advance_containers(zone);
     if (zone->working || zone->pause)
         return;
     if (zone->info->state == ZONE_STATE(STOPPING) && drain(zone)) {

@@ -129,6 +129,11 @@ bool zone_has_domain(const struct zone *zone)
     return zone->info->domain != 0;
 }
 
+bool zone_holds_network(const struct zone *zone)
+{
+    return zone->info->network && !zone->network_released;
+}
+
 bool zone_is_live(const struct zone *zone)
 {
     return zone->info->state == ZONE_STATE(RUNNING) || zone->info->state == ZONE_STATE(UNRESPONSIVE);

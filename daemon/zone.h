@@ -95,6 +95,7 @@ struct zone {
     bool wants_last_words; /* its reason is to quote its console */
     bool closed;           /* it is being stopped, and takes no more containers */
     bool winding_down;     /* nothing keeps it running, and it is given a moment to finish */
+    bool network_released;
     bool gone;
     struct err stuck; /* why the last teardown failed */
 
@@ -127,6 +128,7 @@ void container_unref(struct container *container);
 void zone_changed(struct zone *zone);
 
 bool zone_has_domain(const struct zone *zone);
+bool zone_holds_network(const struct zone *zone);
 bool zone_is_live(const struct zone *zone); /* running, answering or not */
 bool container_has_exited(const struct container *container);
 bool zone_has_booted(const struct zone *zone);  /* of a starting zone */

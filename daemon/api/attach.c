@@ -170,7 +170,7 @@ static void advance(void *owner)
     struct err e;
     int ended = attachment->feed ? feed_pump(attachment->feed, attachment->call, &e)
                                  : container_has_exited(container);
-    if (ended < 0 || (!ended && container->zone->stuck.code)) {
+    if (ended < 0 || (!container_has_exited(container) && !ended && container->zone->stuck.code)) {
         attachment_end(attachment, ended < 0 ? &e : &container->zone->stuck);
     } else if (ended) {
         feed_close(&attachment->feed);

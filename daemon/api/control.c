@@ -59,8 +59,9 @@ static struct waiter *wait_until(struct rpc_call *call, struct target target,
 
 static bool has_stopped(const struct target *target)
 {
-    return target->container ? container_has_exited(target->container)
-                             : target->zone->info->state == ZONE_STATE(STOPPED);
+    return target->container
+               ? container_has_exited(target->container)
+               : target->zone->info->state == ZONE_STATE(STOPPED) && !zone_holds_network(target->zone);
 }
 
 static bool is_gone(const struct target *target)

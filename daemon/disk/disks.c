@@ -1,6 +1,8 @@
 #include "daemon/disk/disks.h"
 
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
 #include "daemon/disk/loop.h"
 #include "daemon/disk/mapper.h"
@@ -25,12 +27,27 @@ static struct disk_name name_of(const char *zone_id, enum disk disk)
     return name;
 }
 
-int disks_create(struct xen *xen, const char *zone_id, uint32_t domain, struct err *e)
+/* A disk passes discards on only if all of its parts do, and the zero target of Linux 6.1 does not. A loop
+ * device does. Its file is sealed, so that a zone cannot fill the root zone's memory through it. */
+static int open_zeros(uint64_t size, struct loop *loop, struct err *e)
+{
+    scoped_fd int file = memfd_create("zeros", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (file < 0 || ftruncate(file, (off_t)size) < 0 || fcntl(file, F_ADD_SEALS, F_SEAL_WRITE) < 0)
+        return err_sys(e, "make a file of zeros");
+    return loop_open(file, loop, e);
+}
+
+int disks_create(struct xen *xen, const char *zone_id, uint32_t domain, bool with_discard, struct err *e)
 {
     for (enum disk disk = 0; disk < DISK_COUNT; disk++) {
         struct xen_disk offer = {.index = disk, .writable = disk == DISK_WRITES};
-        if (mapper_create(name_of(zone_id, disk).text, SLOT_COUNT * layouts[disk].slot_size, offer.writable,
-                          &offer.device, e) < 0 ||
+        uint64_t size = SLOT_COUNT * layouts[disk].slot_size;
+        struct loop zeros = {0};
+        scoped_fd int held = -1;
+        if (with_discard && offer.writable && (held = open_zeros(size, &zeros, e)) < 0)
+            return -1;
+        if (mapper_create(name_of(zone_id, disk).text, size, offer.writable, zeros.device, &offer.device, e) <
+                0 ||
             xen_attach_disk(xen, domain, &offer, e) < 0)
             return -1;
     }

@@ -20,7 +20,8 @@ struct extent {
     uint64_t offset, size;
 };
 
-int disks_create(struct xen *xen, const char *zone_id, uint32_t domain, struct err *e);
+/* `with_discard` lets the zone give back space in the write disk's files, at the cost of a loop device. */
+int disks_create(struct xen *xen, const char *zone_id, uint32_t domain, bool with_discard, struct err *e);
 
 /* Shows the open file in the slot, and says where that is. */
 int disk_insert(const char *zone_id, enum disk disk, uint32_t slot, int file, struct extent *extent,

@@ -23,6 +23,11 @@ struct request {
     struct target targets[TARGETS_MAX];
 };
 
+/* What a table has where nothing is spliced in. */
+struct padding {
+    const char *type, *parameters;
+};
+
 /* The upper half of a cookie tells udev's rules to leave the disk alone: a zone writes what is on it. */
 static const uint32_t udev_cookie = (0x0001 | 0x0002 | 0x0004 | 0x0008) << 16;
 
@@ -43,29 +48,36 @@ static struct dm_ioctl header_for(const char *name, uint32_t flags)
     return header;
 }
 
-static struct target *table_add(struct request *table, uint64_t start, uint64_t sectors, const char *type)
+static void table_add(struct request *table, uint64_t start, uint64_t sectors, const char *type,
+                      const char *parameters)
 {
     struct target *target = &table->targets[table->header.target_count++];
     *target = (struct target){.spec = {.sector_start = start, .length = sectors, .next = sizeof *target}};
     snprintf(target->spec.target_type, sizeof target->spec.target_type, "%s", type);
+    snprintf(target->parameters, sizeof target->parameters, "%s", parameters);
     table->header.data_size += sizeof *target;
-    return target;
 }
 
-static void table_pad(struct request *table, uint64_t end)
+static void table_pad(struct request *table, struct padding padding, uint64_t end)
 {
     const struct target *last =
         table->header.target_count ? &table->targets[table->header.target_count - 1] : NULL;
     uint64_t start = last ? last->spec.sector_start + last->spec.length : 0;
     if (start < end)
-        table_add(table, start, end - start, "zero");
+        table_add(table, start, end - start, padding.type, padding.parameters);
 }
 
-static void table_append(struct request *table, const struct dm_target_spec *spec, const char *parameters)
+static void table_append(struct request *table, struct padding padding, const struct dm_target_spec *spec,
+                         const char *parameters)
 {
-    table_pad(table, spec->sector_start);
-    snprintf(table_add(table, spec->sector_start, spec->length, "linear")->parameters, PARAMETERS_SIZE, "%s",
-             parameters);
+    table_pad(table, padding, spec->sector_start);
+    table_add(table, spec->sector_start, spec->length, "linear", parameters);
+}
+
+static const char *whole_device(dev_t device, char parameters[PARAMETERS_SIZE])
+{
+    snprintf(parameters, PARAMETERS_SIZE, "%u:%u 0", major(device), minor(device));
+    return parameters;
 }
 
 static int table_apply(int control, struct request *table, struct err *e)
@@ -77,7 +89,7 @@ static int table_apply(int control, struct request *table, struct err *e)
     return 0;
 }
 
-int mapper_create(const char *name, uint64_t size, bool writable, dev_t *device, struct err *e)
+int mapper_create(const char *name, uint64_t size, bool writable, dev_t zeros, dev_t *device, struct err *e)
 {
     scoped_fd int control = control_open(e);
     if (control < 0)
@@ -88,7 +100,9 @@ int mapper_create(const char *name, uint64_t size, bool writable, dev_t *device,
     *device = (dev_t)create.dev;
     struct request table;
     table.header = header_for(name, writable ? 0 : DM_READONLY_FLAG);
-    table_pad(&table, size / SECTOR);
+    char parameters[PARAMETERS_SIZE];
+    struct padding padding = {zeros ? "linear" : "zero", zeros ? whole_device(zeros, parameters) : ""};
+    table_pad(&table, padding, size / SECTOR);
     return table_apply(control, &table, e);
 }
 
@@ -107,22 +121,25 @@ int mapper_splice(const char *name, uint64_t offset, dev_t device, uint64_t size
 
     struct dm_target_spec added = {.sector_start = offset / SECTOR, .length = size / SECTOR};
     char added_parameters[PARAMETERS_SIZE];
-    snprintf(added_parameters, sizeof added_parameters, "%u:%u 0", major(device), minor(device));
+    whole_device(device, added_parameters);
     table.header = header_for(name, old.header.flags & DM_READONLY_FLAG);
     const char *first = (const char *)&old + old.header.data_start;
+    const struct dm_target_spec *lowest = (const void *)first;
+    struct padding padding = {lowest->target_type, (const char *)(lowest + 1)};
     uint64_t end = 0;
     for (uint32_t i = 0, at = 0; i < old.header.target_count; i++) {
         const struct dm_target_spec *spec = (const void *)(first + at);
         end = spec->sector_start + spec->length;
         if (added.length && added.sector_start < end) {
-            table_append(&table, &added, added_parameters);
+            table_append(&table, padding, &added, added_parameters);
             added.length = 0;
         }
-        if (text_equal(spec->target_type, "linear") && spec->sector_start != added.sector_start)
-            table_append(&table, spec, (const char *)(spec + 1));
+        if (!text_equal((const char *)(spec + 1), padding.parameters) &&
+            spec->sector_start != added.sector_start)
+            table_append(&table, padding, spec, (const char *)(spec + 1));
         at = spec->next;
     }
-    table_pad(&table, end);
+    table_pad(&table, padding, end);
     return table_apply(control, &table, e);
 }
 

@@ -6,9 +6,11 @@
 
 #include "lib/base.h"
 
-int mapper_create(const char *name, uint64_t size, bool writable, dev_t *device, struct err *e);
+/* `zeros` is 0, or a device of that size which stands in for the kernel's zero target. */
+int mapper_create(const char *name, uint64_t size, bool writable, dev_t zeros, dev_t *device, struct err *e);
 
-/* Puts `size` bytes of `device` at `offset`, in place of what began there. A size of 0 only takes out. */
+/* Puts `size` bytes of `device` at `offset`, in place of what began there. A size of 0 only takes out.
+ * The offset is never 0. */
 int mapper_splice(const char *name, uint64_t offset, dev_t device, uint64_t size, struct err *e);
 
 /* Removes the disk now if it is unused, else when its last user lets go. A missing disk is no failure. */

@@ -36,7 +36,7 @@ static int format(int file, bool journalled, struct err *e)
                     "-i16384",
                     "-m0",
                     "-O^resize_inode,sparse_super2",
-                    journalled ? "-Jsize=16" : "-O^has_journal",
+                    journalled ? "-Jsize=4" : "-O^has_journal",
                     "-Enum_backup_sb=0,lazy_itable_init=1,lazy_journal_init=1,nodiscard",
                     "/proc/self/fd/3",
                     NULL};

@@ -12,7 +12,7 @@
 
 enum {
     SETTLE_MS = 100, /* lets a writer finish, and bounds the rate of refreshes */
-    FAILURE_RETRY_MS = 5000,
+    POLL_MS = 5000,  /* for a source that cannot be read, or watched */
 };
 
 struct refresh {
@@ -24,13 +24,14 @@ struct refresh {
     struct snapshot snapshot;
     struct parcels parcels;
     struct connection *call;
-    struct timer *retry;
+    struct timer *retry, *deadline;
 };
 
 static void refresh_free(struct refresh *refresh)
 {
     connection_close(&refresh->call);
     timer_cancel(&refresh->retry);
+    timer_cancel(&refresh->deadline);
     snapshot_free(&refresh->snapshot);
     free(refresh->source);
     free(refresh);
@@ -62,7 +63,7 @@ static void refresh_end(struct refresh *refresh, const struct err *failure)
         log_warning("zone %s: volume %s cannot be kept up to date: %s", volume->zone->info->name,
                     refresh->source, failure->text);
     if (failure && volume->info->kind == VOLUME_KIND(MIRROR))
-        repeat_in(volume, FAILURE_RETRY_MS);
+        repeat_in(volume, POLL_MS);
     free(volume->failure);
     volume->failure = failure ? xmemdup(failure, sizeof *failure) : NULL;
     volume->served = refresh->serving;
@@ -72,9 +73,18 @@ static void refresh_end(struct refresh *refresh, const struct err *failure)
 
 static void send_next(struct refresh *refresh);
 
+static void on_deadline(void *owner)
+{
+    static const struct err late = {ETIMEDOUT, "the zone did not take it within zones.start_timeout"};
+    refresh_end(owner, &late);
+}
+
 static void send_all(void *owner)
 {
     struct refresh *refresh = owner;
+    struct zoned *zoned = refresh->volume->zone->zoned;
+    if (!refresh->deadline)
+        timer_set(&refresh->deadline, zoned->loop, zoned->settings.zones.start_timeout, on_deadline, refresh);
     refresh->stage = REFRESH_SENDING;
     refresh->parcels = (struct parcels){.snapshot = &refresh->snapshot, .prunes = refresh->has_entries};
     send_next(refresh);
@@ -198,6 +208,21 @@ static void on_source_read(void *argument, const struct err *failure)
         take_snapshot(refresh);
 }
 
+static void watch_or_poll(struct volume *volume)
+{
+    struct err e;
+    bool was_polled = volume->is_polled;
+    volume->watcher.changed = on_source_changed;
+    volume->watcher.owner = volume;
+    volume->is_polled =
+        watcher_renew(&volume->watcher, volume->zone->zoned->loop, volume->info->source, &e) < 0;
+    if (volume->is_polled)
+        repeat_in(volume, POLL_MS);
+    if (volume->is_polled && !was_polled)
+        log_warning("zone %s: volume %s is read every %d s instead of watched: %s", volume->zone->info->name,
+                    volume->info->source, POLL_MS / 1000, e.text);
+}
+
 void refresh_start(struct volume *volume)
 {
     const Hedge__V1__Volume *info = volume->info;
@@ -211,14 +236,9 @@ void refresh_start(struct volume *volume)
     };
     volume->due = false;
     timer_cancel(&volume->delay);
-    volume->watcher.changed = on_source_changed;
-    volume->watcher.owner = volume;
-    struct err e;
-    if (info->kind == VOLUME_KIND(MIRROR) &&
-        watcher_renew(&volume->watcher, zoned->loop, info->source, &e) < 0)
-        refresh_end(refresh, &e);
-    else
-        mailbox_run(zoned->mailbox, read_source, on_source_read, refresh);
+    if (info->kind == VOLUME_KIND(MIRROR))
+        watch_or_poll(volume);
+    mailbox_run(zoned->mailbox, read_source, on_source_read, refresh);
 }
 
 void refresh_abandon(struct volume *volume)

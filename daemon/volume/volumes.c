@@ -112,10 +112,11 @@ int volumes_claim(struct container *container, struct err *e)
     return 0;
 }
 
-/* A slot that the zone may have read from is not used for another disk. */
+/* A slot that the zone may have been shown is not used for another disk. */
 static bool lasts_with_zone(const struct volume *volume)
 {
-    return volume->extent.size || (volume->info->kind == VOLUME_KIND(MEMORY) && volume->digest);
+    return volume->extent.size || (volume->slot && volume->refresh) ||
+           (volume->info->kind == VOLUME_KIND(MEMORY) && volume->digest);
 }
 
 static void give_up(struct volume *volume)

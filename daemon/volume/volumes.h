@@ -25,6 +25,7 @@ struct volume {
     struct err *failure; /* of the last one */
     struct refresh *refresh;
     struct watcher watcher;
+    bool is_polled;
     struct timer *delay;
 
     enum { VOLUME_IN_USE, VOLUME_UNWANTED, VOLUME_UNMOUNTED } stage;

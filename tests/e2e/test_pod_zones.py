@@ -100,6 +100,15 @@ def check_that_a_copy_is_read_back_and_made_anew(pod, sources):
     assert pod.run("reader", "cat /dev/termination-log", mounts=message) == "2"
 
 
+def check_that_a_disk_gives_space_back(pod, sources):
+    def used():
+        return int(sources("du -m disk").split()[0])
+    pod.exec("app", "dd if=/dev/zero of=/disk/large bs=1M count=12 conv=fsync")
+    assert used() >= 12
+    pod.exec("app", "rm /disk/large; sync")
+    wait_for(lambda: used() <= 6, "the disk's file to shrink")
+
+
 def check_that_bad_mounts_are_refused(pod):
     for bad, cause in [(mount("MIRROR", "missing", "/v"), "missing at /v: No such file"),
                        (mount("COPY", "with-pipe", "/v"), "pipe is a socket, pipe or device"),
@@ -110,11 +119,16 @@ def check_that_bad_mounts_are_refused(pod):
                        (mount("MIRROR", "config", "/v", sub_path="../a"), "not a path within"),
                        (mount("MIRROR", "config", "/"), "root filesystem")]:
         assert cause in refusal(pod.start, "bad", mounts=[bad])
+    # Nor does a refusal spoil the container's other volumes.
+    spare = mount("DISK", "spare", "/spare")
+    assert "missing" in refusal(pod.start, "bad", mounts=[spare, mount("COPY", "missing", "/v")])
+    pod.run("good", "touch /spare/f", mounts=[spare])
 
 
 def test_volumes_reach_containers_follow_changes_and_go_without_trace(node, api, sources):
     large = random.Random(2).randbytes(1500000)
-    sources(PUBLISH + """mkdir config tree disk memory with-pipe planted; publish 1 kept=one removed=gone
+    sources(PUBLISH + """mkdir config tree disk spare memory with-pipe planted
+            publish 1 kept=one removed=gone
             cat >tree/large; chown 5:6 tree/large; chmod 640 tree/large; ln -s /etc/hostname tree/link
             echo first >hosts; printf 1 >message; chown 0:123 disk; chmod 2777 disk; chmod 1770 memory
             mkfifo with-pipe/pipe; truncate -s 17M huge; ln -s ../huge planted/hedge-volume.ext4""",
@@ -135,6 +149,7 @@ def test_volumes_reach_containers_follow_changes_and_go_without_trace(node, api,
 
     check_that_mirrors_follow_their_sources(pod, sources)
     check_that_a_copy_is_read_back_and_made_anew(pod, sources)
+    check_that_a_disk_gives_space_back(pod, sources)
     check_that_bad_mounts_are_refused(pod)
 
     # A restart of zoned brings what changed meanwhile, and spares what did not.
@@ -154,6 +169,22 @@ def test_volumes_reach_containers_follow_changes_and_go_without_trace(node, api,
     wait_for(lambda: inotify_watches(node) == watches, "the mirrors to go with their container")
     api.call("Stop", target=pod.id)
     assert successor.run("heir", "cat /disk/s/f", mounts=[disk]) == "hi\nlast\n"
+
+
+def test_a_dead_zone_ends_its_containers_while_its_network_cannot_be_released(node, api):
+    pod = Pod(api, network={"dns": {"servers": ["127.0.0.1"]}})
+    pod.start("app")
+    try:
+        node.sh(f"systemctl stop zone-net; xl destroy {pod.info.domain}")
+        assert pod.call("Wait", "app").reason == "ZoneStopped"
+        pod.call("Remove", "app")
+        zone = api.call("Get", target=pod.id)
+        assert zone.state == zone.STOPPED and zone.addresses
+    finally:
+        node.sh("systemctl start zone-net")
+    api.call("Stop", target=pod.id)
+    assert not api.call("Get", target=pod.id).addresses
+    node.sh("ip link del hedge0 2>&- || true")
 
 
 def test_unread_output_waits_through_restarts_and_for_a_reader_that_comes_back(node, api):

@@ -182,7 +182,9 @@ static void json_shows_a_pods_confinement(void **state)
     (void)state;
     Hedge__V1__Confinement confinement = HEDGE__V1__CONFINEMENT__INIT;
     confinement.oom_score_adj = -997;
+    confinement.call_filter = (ProtobufCBinaryData){2, (uint8_t[]){6, 255}};
     json_auto_t *json = message_json(&confinement);
+    assert_string_equal(json_string_value(json_object_get(json, "call_filter")), "06ff");
     assert_int_equal(json_integer_value(json_object_get(json, "oom_score_adj")), -997);
 }
 

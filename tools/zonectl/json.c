@@ -40,6 +40,15 @@ static json_t *uint64_json(const char *name, uint64_t value)
     return value <= INT64_MAX ? json_integer((json_int_t)value) : json_real((double)value);
 }
 
+static json_t *bytes_json(const char *name, ProtobufCBinaryData value)
+{
+    if (!text_equal(name, "call_filter"))
+        return text_json(value.data, value.len);
+    scoped_free char *digits = xcalloc(2 * value.len + 1, 1);
+    text_hex(value.data, value.len, digits);
+    return json_string(digits);
+}
+
 #define ITEM(type) (((type const *)items)[index])
 
 static json_t *item_json(const ProtobufCFieldDescriptor *field, const void *items, size_t index)
@@ -61,7 +70,7 @@ static json_t *item_json(const ProtobufCFieldDescriptor *field, const void *item
     case PROTOBUF_C_TYPE_STRING:
         return text_json(ITEM(char *), strlen(ITEM(char *)));
     case PROTOBUF_C_TYPE_BYTES:
-        return text_json(ITEM(ProtobufCBinaryData).data, ITEM(ProtobufCBinaryData).len);
+        return bytes_json(field->name, ITEM(ProtobufCBinaryData));
     case PROTOBUF_C_TYPE_MESSAGE:
         return ITEM(void *) ? message_json(ITEM(void *)) : json_null();
     default:

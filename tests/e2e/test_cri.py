@@ -123,7 +123,8 @@ def test_both_kinds_of_pod_are_listed_filtered_and_kept_across_restarts(node, cr
         assert cri.pods(label_selector={"app": "a", "odd": ODD_TEXT}) == cri.pods(id=pod[:13]) == {pod}
         assert cri.pods(id=plain) == cri.pods(label_selector={"kind": "runc"}) == {plain}
         assert cri.pods(id=pod, state={"state": "SANDBOX_NOTREADY"}) == set()
-        assert cri.containers() - {in_runc} == cri.containers(pod_sandbox_id=pod) == {running, exited, created}
+        assert cri.containers() == {running, exited, created, in_runc}
+        assert cri.containers(pod_sandbox_id=pod) == {running, exited, created}
         assert cri.containers(label_selector={"role": "x"}) == {running, in_runc}
         assert cri.containers(state={}) == cri.containers(id=created, pod_sandbox_id=pod) == {created}
         assert cri.containers(id=running, pod_sandbox_id=plain) == set()

@@ -44,7 +44,7 @@ test: as-root built-for-tests
 
 # A node keeps little more than one core busy, so all that needs none runs meanwhile, and reports when it is done.
 test-beside-node:
-	@MAKEFLAGS= nice -n 19 $(MAKE) -j1 --no-print-directory --keep-going BUILD=$(BUILD) lint test-unit test-images \
+	@MAKEFLAGS= tools/build/in-idle-time $(MAKE) -j1 --keep-going BUILD=$(BUILD) test-images test-unit lint \
 		>$(BUILD)/beside-node.log 2>&1; status=$$?; cat $(BUILD)/beside-node.log; exit $$status
 
 ## The native C tests

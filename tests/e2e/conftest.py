@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ from support.zone_api import ZoneApi
 HOLDINGS = r"""
 xl list | awk 'NR > 1 { print "domain", $2 }'
 for path in /hedge /local/domain /local/domain/0/backend/vbd /local/domain/0/backend/vif; do
-    xenstore-list -p $path 2>&- || true
+    xenstore-list -p $path 2>/dev/null || true
 done
 # The directory of the network namespaces becomes a mount with the first of them, for good.
 grep -v '^tmpfs /run/netns ' /proc/mounts
@@ -43,6 +44,13 @@ def assert_holdings(node, expected):
         wait_for(lambda: holdings(node) == expected, "the node to be as it was", deadline=30)
     except AssertionError:
         assert holdings(node) == expected
+
+
+def pytest_configure():
+    """A run in the background ignores these, and so would the programs that tests send them to."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_collection_modifyitems(items):

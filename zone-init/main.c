@@ -11,6 +11,7 @@
 #include "zone-init/console.h"
 #include "zone-init/container.h"
 #include "zone-init/loop.h"
+#include "zone-init/missed-devices.h"
 #include "zone-init/modules.h"
 #include "zone-init/pause.h"
 #include "zone-init/report.h"
@@ -60,6 +61,7 @@ static int run_zone(struct err *e)
     if (boot_late(e) < 0 || loop_open(e) < 0 || loop_watch(idm_zone_end_fd(end), EPOLLIN, e) < 0 ||
         children_open(e) < 0 || processes_open(e) < 0 || containers_open(link, e) < 0)
         return -1;
+    missed_devices_point_out();
     report_open(link);
     serve(link, end);
 }

@@ -20,6 +20,7 @@ def shell(script):
 
 
 def probe(action, **settings):
+    """Periods have to be short: a kubelet that has just started puts the first probe off by up to one."""
     return {**action, "periodSeconds": 4, "timeoutSeconds": 60, "failureThreshold": 1, **settings}
 
 
@@ -57,7 +58,7 @@ LEAVING = pod(
     container("polite", f"trap '{say('TERM')}; exit 0' TERM; {IDLE}",
               lifecycle={"postStart": shell(say("postStart")), "preStop": shell(say("preStop"))}),
     container("stubborn", f"trap '{say('TERM')}' TERM; while :; do {IDLE}; done",
-              readinessProbe=probe(shell("sleep 600"), timeoutSeconds=1, periodSeconds=600)),
+              readinessProbe=probe(shell("sleep 600"), timeoutSeconds=1, periodSeconds=10)),
     terminationGracePeriodSeconds=GRACE_SECONDS)
 
 # Without annotations, the zone's size comes from the limits.

@@ -35,11 +35,10 @@ def test_busybox_runs_in_64_mib(node):
     assert 32 * 1024 < int(total.stdout.split()[1]) <= 64 * 1024
 
 
-def test_a_128_mib_zone_writes_more_than_that_to_its_root(node, repeat):
-    mebibytes = repeat(quick=192, soak=512)
-    script = f"dd if=/dev/zero of=/big bs=1M count={mebibytes}; echo end >>/big; wc -c </big; tail -c 4 /big"
-    result = node.zonectl("run", "--rm", "--memory", "128M", "busybox", "sh", "-ec", script, timeout=600)
-    assert result.stdout.split() == [b"%d" % ((mebibytes << 20) + 4), b"end"]
+def test_a_128_mib_zone_writes_512_mib_to_its_root(node):
+    script = "set -e; dd if=/dev/zero of=/big bs=1M count=512; echo end >>/big; wc -c </big; tail -c 4 /big"
+    result = node.zonectl("run", "--rm", "--memory", "128M", "busybox", "sh", "-c", script, timeout=600)
+    assert result.stdout.split() == [b"536870916", b"end"]
 
 
 def test_cpus_are_vcpus_and_a_cap_in_xen(node, zone):

@@ -15,14 +15,6 @@ enum {
     MOUNTS_MAX = 256,
 };
 
-static bool is_word(const char *text, size_t most)
-{
-    size_t length = 0;
-    while (isgraph((unsigned char)text[length]))
-        length++;
-    return !text[length] && length <= most;
-}
-
 static bool climbs(const char *path)
 {
     scoped_free char *enclosed = xasprintf("/%s/", path);
@@ -34,7 +26,7 @@ static int check_sysctl(const Hedge__V1__Sysctl *sysctl, struct err *e)
     if (strlen(sysctl->name) + strlen(sysctl->value) > SYSCTL_SIZE_MAX)
         return err_set(e, E2BIG, "sysctl %.200s is over the limit of %d bytes", sysctl->name,
                        SYSCTL_SIZE_MAX);
-    if (!isalpha((unsigned char)*sysctl->name) || !is_word(sysctl->name, PATH_MAX) ||
+    if (!isalpha((unsigned char)*sysctl->name) || !text_is_word(sysctl->name, PATH_MAX, "") ||
         strstr(sysctl->name, ".."))
         return err_set(e, EINVAL, "\"%.200s\" is not the name of a sysctl", sysctl->name);
     return 0;
@@ -47,7 +39,7 @@ int request_check_identity(const Hedge__V1__CreateRequest *request, struct err *
         return err_set(e, EINVAL, "the id \"%.100s\" is not a UUID in lower case, with hyphens", request->id);
     if (strlen(request->owner) > OWNER_SIZE_MAX || !text_is_utf8(request->owner))
         return err_set(e, EINVAL, "the owner is not UTF-8 text of at most %d bytes", OWNER_SIZE_MAX);
-    if (!is_word(request->hostname, HOST_NAME_MAX))
+    if (!text_is_word(request->hostname, HOST_NAME_MAX, ""))
         return err_set(e, EINVAL, "the hostname \"%.300s\" is not up to %d ASCII characters without spaces",
                        request->hostname, HOST_NAME_MAX);
     if (request->n_sysctls > SYSCTLS_MAX)

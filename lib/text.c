@@ -1,5 +1,7 @@
 #include "lib/text.h"
 
+#include <ctype.h>
+
 size_t text_character_length(const char *text)
 {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
@@ -50,4 +52,12 @@ void text_hex(const void *data, size_t size, char *out)
         *out++ = digits[bytes[i] & 15];
     }
     *out = '\0';
+}
+
+bool text_is_word(const char *text, size_t limit, const char *forbidden)
+{
+    size_t length = 0;
+    while (isgraph((unsigned char)text[length]) && !strchr(forbidden, text[length]))
+        length++;
+    return !text[length] && length <= limit;
 }

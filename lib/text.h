@@ -22,6 +22,9 @@ size_t text_character_length(const char *text);
 
 bool text_is_utf8(const char *text);
 
+/* Whether it is up to `limit` visible ASCII characters, none of them in `forbidden`. */
+bool text_is_word(const char *text, size_t limit, const char *forbidden);
+
 /* Makes `text` safe for one line of a log or terminal: control characters and broken UTF-8 become '?'. */
 char *text_make_printable(char *text);
 

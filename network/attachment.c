@@ -33,10 +33,9 @@ static void progress_free(struct progress *progress)
 
 static int record_write(const struct plugin_call *call, const struct progress *progress, struct err *e)
 {
-    scoped_json json_t *record =
-        json_pack("{sisOsssIsIsO*}", "format", RECORD_FORMAT, "plugins", progress->plugins, "arguments",
-                  call->arguments, "tried", (json_int_t)progress->tried, "succeeded",
-                  (json_int_t)progress->succeeded, "result", progress->result);
+    json_auto_t *record = json_pack("{sisOsssIsIsO*}", "format", RECORD_FORMAT, "plugins", progress->plugins,
+                                    "arguments", call->arguments, "tried", (json_int_t)progress->tried,
+                                    "succeeded", (json_int_t)progress->succeeded, "result", progress->result);
     scoped_free char *path = record_path(call->settings, call->zone),
                      *text = json_dumps(record, JSON_COMPACT);
     return text ? file_replace(path, text, strlen(text), 0600, e)
@@ -52,7 +51,7 @@ static int check_wanted(int client, struct err *e)
 static json_t *choose_plugins(const struct settings *settings, const Hedge__V1__Network *network,
                               struct err *e)
 {
-    scoped_json json_t *plugins = configuration_load(settings, e);
+    json_auto_t *plugins = configuration_load(settings, e);
     if (!plugins && e->code == ENODATA && !network->needs_configuration) {
         plugins = configuration_of_own_bridge(settings, e);
         if (!plugins || nftables_masquerade((const uint8_t[]){OWN_PREFIX}, OWN_BRIDGE, e) < 0)
@@ -134,7 +133,7 @@ int attachment_remove(const struct settings *settings, const char *zone, struct 
                      *text = file_read(AT_FDCWD, path, RECORD_MAX, NULL, e);
     if (!text)
         return e->code == ENOENT ? namespace_remove(zone, e) : -1;
-    scoped_json json_t *record = json_loads(text, 0, NULL);
+    json_auto_t *record = json_loads(text, 0, NULL);
     if (json_integer_value(json_object_get(record, "format")) != RECORD_FORMAT)
         return err_set(e, EINVAL, "%s is damaged, or from a later release", path);
     if (undo_plugins(settings, zone, record, e) < 0 || namespace_remove(zone, e) < 0)

@@ -65,7 +65,7 @@ static int add_rate(json_t *offer, const json_t *annotated, const char *directio
     if (!(rate >= 1e3 && rate <= 1e15))
         return err_set(e, EINVAL, "the annotation %s: \"%.60s\" is not a quantity from 1k to 1P", name, text);
     scoped_free char *rate_key = xasprintf("%sRate", direction), *burst_key = xasprintf("%sBurst", direction);
-    scoped_json json_t *more =
+    json_auto_t *more =
         json_pack("{s{sIsI}}", "bandwidth", rate_key, (json_int_t)rate, burst_key, (json_int_t)UINT32_MAX);
     return json_object_update_recursive(offer, more);
 }
@@ -73,7 +73,7 @@ static int add_rate(json_t *offer, const json_t *annotated, const char *directio
 int capabilities_apply(json_t *plugins, const Hedge__V1__Network *network, struct err *e)
 {
     json_t *annotated = annotations(network);
-    scoped_json json_t *offer =
+    json_auto_t *offer =
         json_pack("{so*so*so}", "portMappings", port_mappings(network), "dns", dns_settings(network->dns),
                   "io.kubernetes.cri.pod-annotations", annotated);
     if (add_rate(offer, annotated, "ingress", e) < 0 || add_rate(offer, annotated, "egress", e) < 0)
@@ -81,7 +81,7 @@ int capabilities_apply(json_t *plugins, const Hedge__V1__Network *network, struc
     bool ports_taken = false;
     for (size_t i = 0; i < json_array_size(plugins); i++) {
         json_t *plugin = json_array_get(plugins, i), *value = NULL;
-        scoped_json json_t *given = json_object();
+        json_auto_t *given = json_object();
         const char *name = NULL;
         json_object_foreach (offer, name, value)
             if (json_is_true(json_object_get(json_object_get(plugin, "capabilities"), name)))

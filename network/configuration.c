@@ -30,12 +30,12 @@ static int adopt_plugin(const struct settings *settings, json_t *network, json_t
 static int parse(const struct settings *settings, const char *text, json_t **result, struct err *e)
 {
     json_error_t error;
-    scoped_json json_t *network = json_loads(text, 0, &error);
+    json_auto_t *network = json_loads(text, 0, &error);
     if (!network)
         return err_set(e, EINVAL, "line %d: %s", error.line, error.text);
     if (!*configuration_text(network, "name"))
         return err_set(e, EINVAL, "the network has no \"name\"");
-    scoped_json json_t *plugins =
+    json_auto_t *plugins =
         json_incref(json_object_get(network, "plugins")) ?: json_pack("[o]", json_copy(network));
     if (json_array_size(plugins) == 0 || json_array_size(plugins) > PLUGINS_MAX)
         return err_set(e, EINVAL, "\"plugins\" is not a list of 1 to %d plugins", PLUGINS_MAX);

@@ -5,8 +5,6 @@
 
 #include "lib/settings.h"
 
-#define scoped_json scoped(json_decrefp)
-
 /* Hedge's own network, 10.87.0.0/16. */
 #define OWN_BRIDGE "hedge0"
 #define OWN_PREFIX 10, 87

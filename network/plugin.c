@@ -135,7 +135,7 @@ static const char *last_words(struct capture *capture)
 
 static int explain(int status, struct capture *output, struct capture *errors, struct err *e)
 {
-    scoped_json json_t *error = json_loads(output->text, JSON_DISABLE_EOF_CHECK, NULL);
+    json_auto_t *error = json_loads(output->text, JSON_DISABLE_EOF_CHECK, NULL);
     const char *message = configuration_text(error, "msg"), *details = configuration_text(error, "details");
     if (*message)
         return err_set(e, EIO, "%s%s%s", message, *details ? "; " : "", details);
@@ -148,7 +148,7 @@ static int read_result(struct capture *output, json_t **result, struct err *e)
 {
     if (output->size >= OUTPUT_MAX)
         return err_set(e, E2BIG, "its result is over the limit of %s", size_format(OUTPUT_MAX).text);
-    scoped_json json_t *printed = json_loads(output->text, 0, NULL);
+    json_auto_t *printed = json_loads(output->text, 0, NULL);
     if (!json_is_object(printed))
         return err_set(e, EPROTO, "its result is not a JSON object: \"%s\"", last_words(output));
     *result = pointer_take(printed);
@@ -190,7 +190,7 @@ int plugin_run(const struct plugin_call *call, json_t *plugin, json_t *previous,
     scoped_free char *path = plugin_find(call->settings, type, e);
     if (!path)
         return -1;
-    scoped_json json_t *input = json_copy(plugin);
+    json_auto_t *input = json_copy(plugin);
     if (previous)
         json_object_set(input, "prevResult", previous);
     if (run(call, path, input, result, e) < 0)

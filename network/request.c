@@ -34,7 +34,7 @@ static int perform(const struct settings *settings, const Hedge__Net__Request *r
                    Hedge__Net__Added **added, struct err *e)
 {
     if (request->kind_case == NET_REQUEST(STATUS)) {
-        scoped_json json_t *plugins = configuration_load(settings, e);
+        json_auto_t *plugins = configuration_load(settings, e);
         return plugins ? 0 : -1;
     }
     scoped_fd int lock = lock_zone(settings, request->zone, e);

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "cri/seccomp/filter.h"
+#include "lib/json-member.h"
 #include "lib/text-file.h"
 #include "lib/text.h"
 
@@ -44,16 +45,6 @@ static const struct word flags[] = {
     {0},
 };
 
-static json_t *member(json_t *object, const char *name)
-{
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach (object, key, value)
-        if (strcasecmp(key, name) == 0 && !json_is_null(value))
-            return value;
-    return NULL;
-}
-
 static int read_word(json_t *given, const char *role, const struct word *words, uint32_t *value,
                      struct err *e)
 {
@@ -71,7 +62,7 @@ static int read_word(json_t *given, const char *role, const struct word *words, 
 /* Leaves `value` alone if the member is absent. */
 static int read_number(json_t *object, const char *name, uint64_t most, uint64_t *value, struct err *e)
 {
-    json_t *given = member(object, name);
+    json_t *given = json_member(object, name);
     if (!given)
         return 0;
     *value = (uint64_t)json_integer_value(given);
@@ -83,7 +74,7 @@ static int read_number(json_t *object, const char *name, uint64_t most, uint64_t
 
 static int read_list(json_t *object, const char *name, json_t **list, struct err *e)
 {
-    *list = member(object, name);
+    *list = json_member(object, name);
     return !*list || json_is_array(*list) ? 0 : err_set(e, EINVAL, "\"%s\" is not a list", name);
 }
 
@@ -91,7 +82,7 @@ static int read_action(json_t *object, const char *name, const char *errno_name,
                        struct err *e)
 {
     uint64_t code = EPERM;
-    if (read_word(member(object, name), name, actions, action, e) < 0 ||
+    if (read_word(json_member(object, name), name, actions, action, e) < 0 ||
         read_number(object, errno_name, ERRNO_MAX, &code, e) < 0)
         return -1;
     if (*action == SCMP_ACT_ERRNO(0) || *action == SCMP_ACT_TRACE(0))
@@ -106,7 +97,7 @@ static int read_condition(json_t *given, struct scmp_arg_cmp *condition, struct 
     if (read_number(given, "index", ARGUMENTS_MAX - 1, &index, e) < 0 ||
         read_number(given, "value", INT64_MAX, &condition->datum_a, e) < 0 ||
         read_number(given, "valueTwo", INT64_MAX, &condition->datum_b, e) < 0 ||
-        read_word(member(given, "op"), "op", comparisons, &comparison, e) < 0)
+        read_word(json_member(given, "op"), "op", comparisons, &comparison, e) < 0)
         return -1;
     condition->arg = (unsigned)index;
     condition->op = comparison;

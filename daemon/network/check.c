@@ -1,5 +1,4 @@
 #include <arpa/inet.h>
-#include <ctype.h>
 
 #include "daemon/network/network.h"
 #include "lib/text.h"
@@ -12,14 +11,6 @@ static bool is_address(const char *text)
 {
     struct in6_addr address;
     return inet_pton(AF_INET, text, &address) == 1 || inet_pton(AF_INET6, text, &address) == 1;
-}
-
-static bool is_word(const char *text, size_t limit, const char *forbidden)
-{
-    size_t length = 0;
-    while (isgraph((unsigned char)text[length]) && !strchr(forbidden, text[length]))
-        length++;
-    return !text[length] && length <= limit;
 }
 
 static int check_port(const Hedge__V1__PortMapping *port, struct err *e)
@@ -41,7 +32,7 @@ static int check_words(const char *what, char *const *words, size_t count, struc
     if (count > DNS_ENTRIES_MAX)
         return err_set(e, E2BIG, "%zu DNS %ss are over the limit of %d", count, what, DNS_ENTRIES_MAX);
     for (size_t i = 0; i < count; i++)
-        if (!*words[i] || !is_word(words[i], DNS_WORD_MAX, ""))
+        if (!*words[i] || !text_is_word(words[i], DNS_WORD_MAX, ""))
             return err_set(e, EINVAL, "the DNS %s \"%.60s\" is not one word of at most %d ASCII characters",
                            what, words[i], DNS_WORD_MAX);
     return 0;
@@ -68,7 +59,8 @@ static int check_plugin_input(const Hedge__V1__Network *network, struct err *e)
                        CNI_ARGS_MAX);
     for (size_t i = 0; i < network->n_cni_args; i++) {
         const Hedge__V1__Pair *arg = network->cni_args[i];
-        if (!*arg->name || !is_word(arg->name, CNI_ARG_MAX, ";=") || !is_word(arg->value, CNI_ARG_MAX, ";="))
+        if (!*arg->name || !text_is_word(arg->name, CNI_ARG_MAX, ";=") ||
+            !text_is_word(arg->value, CNI_ARG_MAX, ";="))
             return err_set(e, EINVAL,
                            "the CNI argument \"%.60s\" needs a name and a value of at most %d ASCII "
                            "characters, without spaces, ; or =",

@@ -18,7 +18,7 @@ static json_t *parse(const char *text)
 
 static void assert_json(const json_t *actual, const char *expected)
 {
-    scoped_json json_t *wanted = parse(expected);
+    json_auto_t *wanted = parse(expected);
     scoped_free char *text = json_dumps(actual, 0);
     if (!json_equal(actual, wanted))
         fail_msg("%s is not %s", text, expected);
@@ -33,12 +33,12 @@ static void the_first_file_by_name_counts(void **state)
     scratch_write("net.d/05.conflist.bak", "old");
     scratch_write("net.d/30.json", "later");
     scratch_write("net.d/20.conf", "\xef\xbb\xbf{\r\n\"name\": \"n\", \"type\": \"a\", \"mtu\": 9}\r\n");
-    scoped_json json_t *single = configuration_load(&settings, &e);
+    json_auto_t *single = configuration_load(&settings, &e);
     assert_json(single, "[{'name': 'n', 'cniVersion': '', 'type': 'a', 'mtu': 9}]");
     scratch_write("net.d/10.conflist",
                   "{\"name\": \"m\", \"cniVersion\": \"1.0.0\", "
                   "\"plugins\": [{\"type\": \"a\", \"name\": \"own\"}, {\"type\": \"a\"}]}");
-    scoped_json json_t *list = configuration_load(&settings, &e);
+    json_auto_t *list = configuration_load(&settings, &e);
     assert_json(list, "[{'name': 'm', 'cniVersion': '1.0.0', 'type': 'a'},"
                       " {'name': 'm', 'cniVersion': '1.0.0', 'type': 'a'}]");
 }
@@ -77,7 +77,7 @@ static void plugins_get_only_what_they_ask_for(void **state)
     network.annotations = network.cni_args = pairs, network.n_annotations = network.n_cni_args = 1;
     network.dns = &dns;
     assert_int_equal(option_publish("[::1]:80:8080/UDP", &network, &e), 0);
-    scoped_json json_t *plugins =
+    json_auto_t *plugins =
         parse("[{'capabilities': {'dns': false, 'other': true}},"
               " {'capabilities': {'dns': true, 'portMappings': true}},"
               " {'capabilities': {'bandwidth': true, 'io.kubernetes.cri.pod-annotations': true}}]");

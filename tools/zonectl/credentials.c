@@ -3,33 +3,23 @@
 #include <resolv.h>
 
 #include "daemon/image/reference.h"
+#include "lib/json-member.h"
 #include "lib/text-file.h"
 #include "lib/text.h"
 
 #define DOCKER_HUB_KEY "https://index.docker.io/v1/"
 #define CONFIG_MAX (4 * MIB)
 
-/* Docker reads field names in any letter case, and null as absent. */
-static json_t *member(json_t *object, const char *name)
-{
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach (object, key, value)
-        if (strcasecmp(key, name) == 0 && !json_is_null(value))
-            return value;
-    return NULL;
-}
-
 static int object_member(json_t *object, const char *name, json_t **value, struct err *e)
 {
-    *value = member(object, name);
+    *value = json_member(object, name);
     return *value && !json_is_object(*value) ? err_set(e, EINVAL, "\"%s\" is not an object", name) : 0;
 }
 
 /* Sets *text to a copy, unless the member is absent or empty. */
 static int text_member(json_t *object, const char *name, char **text, struct err *e)
 {
-    json_t *value = member(object, name);
+    json_t *value = json_member(object, name);
     if (value && !json_is_string(value))
         return err_set(e, EINVAL, "\"%s\" is not a string", name);
     if (json_string_length(value) > 0)
@@ -104,8 +94,8 @@ static int ask_helper(json_t *config, const char *host, struct credentials *foun
     int known = helper ? credential_helper_ask(helper, server_of(host), &answer, e) : 0;
     if (known <= 0)
         return known;
-    const char *username = json_string_value(member(answer, "Username")) ?: "";
-    const char *secret = json_string_value(member(answer, "Secret")) ?: "";
+    const char *username = json_string_value(json_member(answer, "Username")) ?: "";
+    const char *secret = json_string_value(json_member(answer, "Secret")) ?: "";
     if (!*secret)
         return 0;
     if (text_equal(username, "<token>"))

@@ -63,7 +63,7 @@ test-images: as-root test-packages
 test-e2e: as-root built-for-tests
 	@$(PYTEST) tests/e2e
 
-## The tests on real Xen, with their long repetitions
+## The tests on real Xen, with their long repetitions and those marked soak
 soak: as-root built-for-tests
 	@HEDGE_SOAK=1 $(PYTEST) tests/e2e
 

@@ -12,6 +12,8 @@ from support.node import Node, temporary_node, wait_for
 from support.pod_zone import SOURCES
 from support.zone_api import ZoneApi
 
+SOAKING = bool(os.environ.get("HEDGE_SOAK"))
+
 # All that a zone can hold in the root zone and in Xen.
 HOLDINGS = r"""
 xl list | awk 'NR > 1 { print "domain", $2 }'
@@ -53,8 +55,11 @@ def pytest_configure():
             signal.signal(number, lambda *_: None)
 
 
-def pytest_collection_modifyitems(items):
-    """The cluster starts once, and slows all else down, so its tests come last."""
+def pytest_collection_modifyitems(config, items):
+    left_out = [] if SOAKING else [item for item in items if item.get_closest_marker("soak")]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
+    # The cluster starts once, and slows all else down, so its tests come last.
     items.sort(key=lambda item: item.path.name.startswith("test_kube_"))
 
 
@@ -155,4 +160,4 @@ def sources(node):
 
 @pytest.fixture
 def repeat():
-    return lambda quick, soak: soak if os.environ.get("HEDGE_SOAK") else quick
+    return lambda quick, soak: soak if SOAKING else quick

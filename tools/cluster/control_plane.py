@@ -12,7 +12,8 @@ from tools.cluster.credentials import kubeconfig
 
 # Nothing watches over the node: it is the only one, and its pods have nowhere else to go.
 CONTROLLERS = ("cronjob,daemonset,deployment,endpointslice,garbagecollector,job,namespace,replicaset,"
-               "root-ca-cert-publisher,serviceaccount,statefulset,clusterrole-aggregation")
+               "root-ca-cert-publisher,serviceaccount,statefulset,clusterrole-aggregation,"
+               "persistentvolume-binder,pv-protection,pvc-protection")
 
 
 class ControlPlane:

@@ -28,22 +28,48 @@ static int open_device(const char *path, int flags, struct err *e)
     return fd < 0 ? err_sys(e, "open %s", path) : fd;
 }
 
-/* The mapping alone keeps the pages granted. */
-static int share_pages(struct idm_zone_end *end, struct err *e)
+int zone_end_grant(uint32_t *grants, uint32_t count, struct err *e)
 {
     scoped_fd int fd = open_device("/dev/xen/gntalloc", 0, e);
     if (fd < 0)
         return -1;
-    uint32_t grants[SHARED_PAGES];
-    scoped_free struct ioctl_gntalloc_alloc_gref *request = xcalloc(1, sizeof *request + sizeof grants);
+    size_t size = count * sizeof *grants;
+    scoped_free struct ioctl_gntalloc_alloc_gref *request = xcalloc(1, sizeof *request + size);
     request->domid = ROOT_ZONE;
     request->flags = GNTALLOC_FLAG_WRITABLE;
-    request->count = SHARED_PAGES;
+    request->count = count;
     if (ioctl(fd, IOCTL_GNTALLOC_ALLOC_GREF, request) < 0)
-        return err_sys(e, "grant %d pages", SHARED_PAGES);
-    memcpy(grants, (char *)request + offsetof(struct ioctl_gntalloc_alloc_gref, gref_ids), sizeof grants);
+        return err_sys(e, "grant %u pages", count);
+    memcpy(grants, (char *)request + offsetof(struct ioctl_gntalloc_alloc_gref, gref_ids), size);
+    return fd_take(&fd);
+}
 
-    void *pages = mmap(NULL, SHARED_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)request->index);
+int zone_end_open_port(int flags, uint32_t *port, struct err *e)
+{
+    scoped_fd int events = open_device("/dev/xen/evtchn", flags, e);
+    if (events < 0)
+        return -1;
+    struct ioctl_evtchn_bind_unbound_port request = {.remote_domain = ROOT_ZONE};
+    int bound = ioctl(events, IOCTL_EVTCHN_BIND_UNBOUND_PORT, &request);
+    if (bound < 0)
+        return err_sys(e, "allocate an event channel");
+    *port = (uint32_t)bound;
+    return fd_take(&events);
+}
+
+void zone_end_notify(int events, uint32_t port)
+{
+    ioctl(events, IOCTL_EVTCHN_NOTIFY, &(struct ioctl_evtchn_notify){.port = port});
+}
+
+/* The mapping alone keeps the pages granted. */
+static int share_pages(struct idm_zone_end *end, struct err *e)
+{
+    uint32_t grants[SHARED_PAGES];
+    scoped_fd int fd = zone_end_grant(grants, SHARED_PAGES, e);
+    if (fd < 0)
+        return -1;
+    void *pages = mmap(NULL, SHARED_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (pages == MAP_FAILED)
         return err_sys(e, "map the granted pages");
     end->pages = pages;
@@ -55,23 +81,11 @@ static int share_pages(struct idm_zone_end *end, struct err *e)
     return 0;
 }
 
-static int open_port(struct idm_zone_end *end, struct err *e)
-{
-    if ((end->events = open_device("/dev/xen/evtchn", O_NONBLOCK, e)) < 0)
-        return -1;
-    struct ioctl_evtchn_bind_unbound_port request = {.remote_domain = ROOT_ZONE};
-    int port = ioctl(end->events, IOCTL_EVTCHN_BIND_UNBOUND_PORT, &request);
-    if (port < 0)
-        return err_sys(e, "allocate an event channel");
-    end->port = (uint32_t)port;
-    return 0;
-}
-
 /* While no warden is bound, Xen drops the event; the next warden looks without being told. */
 static void notify(void *context)
 {
     const struct idm_zone_end *end = context;
-    ioctl(end->events, IOCTL_EVTCHN_NOTIFY, &(struct ioctl_evtchn_notify){.port = end->port});
+    zone_end_notify(end->events, end->port);
 }
 
 static int announce(const struct idm_zone_end *end, struct err *e)
@@ -89,7 +103,7 @@ struct idm_zone_end *idm_zone_end_open(struct idm *link, struct err *e)
 {
     struct idm_zone_end *end = xcalloc(1, sizeof *end);
     end->events = -1;
-    if (share_pages(end, e) == 0 && open_port(end, e) == 0) {
+    if (share_pages(end, e) == 0 && (end->events = zone_end_open_port(O_NONBLOCK, &end->port, e)) >= 0) {
         idm_attach(link,
                    &(struct idm_memory){end->pages, (uint8_t *)end->pages + IDM_PAGE_SIZE, notify, end});
         if (announce(end, e) == 0)

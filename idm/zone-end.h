@@ -15,3 +15,11 @@ void idm_zone_end_clear(struct idm_zone_end *end);
 
 /* The link must not be pumped until it is attached again. Accepts NULL. */
 void idm_zone_end_close(struct idm_zone_end *end);
+
+/* Grants new pages to the root zone. They are mapped from the start of the returned descriptor, and last as
+ * long as it or a mapping does. */
+int zone_end_grant(uint32_t *grants, uint32_t count, struct err *e);
+
+/* Returns the event channel device, opened with `flags`, with a new port for the root zone to bind. */
+int zone_end_open_port(int flags, uint32_t *port, struct err *e);
+void zone_end_notify(int events, uint32_t port);

@@ -15,7 +15,8 @@
 #define PERMIT BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
 #define KILL BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)
 /* How a filter begins. */
-#define LOAD_NATIVE_CALL LOAD(arch), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 1, 0), KILL, LOAD(nr)
+#define LOAD_NATIVE_CALL \
+    LOAD(arch), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 1, 0), KILL, LOAD(nr)
 #define ALLOW(call) SKIP_UNLESS(SYS_##call, 1), PERMIT
 /* Compares the low 32 bits, which are all that the kernel uses of these arguments. */
 #define ALLOW_WITH(call, argument, value) \

@@ -19,24 +19,34 @@ static bool is_recent(struct statx_timestamp time)
     return age + TICK_MAX_MS * NS_PER_MS < 2 * TICK_MAX_MS * NS_PER_MS;
 }
 
-bool attributes_are_as_told(const struct node *node, const struct statx *status)
+static bool is_same_time(struct statx_timestamp a, struct statx_timestamp b)
 {
-    const struct version *told = &node->told;
-    return told->size == status->stx_size && told->modified.tv_sec == status->stx_mtime.tv_sec &&
-           told->modified.tv_nsec == status->stx_mtime.tv_nsec;
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+bool attributes_allow_keeping(struct node *node, const struct statx *status)
+{
+    bool is_unchanged = node->cached_as_of.tv_sec && is_same_time(node->cached_as_of, status->stx_ctime);
+    node->cached_as_of = is_recent(status->stx_ctime) ? (struct statx_timestamp){0} : status->stx_ctime;
+    return is_unchanged;
+}
+
+static bool is_as_told(const struct node *node, const struct statx *status)
+{
+    return node->told.size == status->stx_size && is_same_time(node->told.modified, status->stx_mtime);
 }
 
 bool attributes_check_stale(struct node *node, const struct statx *status)
 {
     node->told.must_differ = node->told.is_recent;
-    return node->told.is_recent || !attributes_are_as_told(node, status);
+    return node->told.is_recent || !is_as_told(node, status);
 }
 
 struct fuse_attr attributes_report(struct node *node, const struct statx *status)
 {
     /* The zone drops cached data when the time differs at all, and nothing else can make it safely. */
     struct statx_timestamp modified = status->stx_mtime;
-    bool is_shifted = node->told.must_differ && attributes_are_as_told(node, status);
+    bool is_shifted = node->told.must_differ && is_as_told(node, status);
     modified.tv_nsec ^= is_shifted;
     node->told = (struct version){status->stx_size, modified, !is_shifted && is_recent(modified), false};
     return (struct fuse_attr){

@@ -34,7 +34,8 @@ struct fuse_open_out handle_add(struct node *node, int fd, uint32_t flags)
         .fd = fd, .access = (int)(flags & O_ACCMODE), .is_uncached = is_better_uncached(flags), .node = node};
     LIST_INSERT_HEAD(&node->handles, handle, in_node);
     handle_count++;
-    return (struct fuse_open_out){.fh = (uint64_t)fd, .open_flags = handle->is_uncached ? FOPEN_DIRECT_IO : 0};
+    return (struct fuse_open_out){.fh = (uint64_t)fd,
+                                  .open_flags = handle->is_uncached ? FOPEN_DIRECT_IO : 0};
 }
 
 struct handle *handle_find(uint64_t number)
@@ -79,11 +80,11 @@ int serve_open(struct request *r)
     struct fuse_open_out out = handle_add(node, fd_take(&fd), flags);
     handles[out.fh]->is_copy = is_copy;
     if (S_ISREG(node->type) && !is_copy) {
-        /* Without FOPEN_KEEP_CACHE the zone drops the data, but would still go by the size that it has. */
-        if (!attributes_are_as_told(node, &status))
-            r->stale_node = node->id;
-        else if (!node->told.is_recent)
+        if (attributes_allow_keeping(node, &status))
             out.open_flags |= FOPEN_KEEP_CACHE;
+        /* Without that flag the zone drops the data, but would still go by the size that it has. */
+        if (status.stx_size != node->told.size)
+            r->stale_node = node->id;
     }
     return reply(r, out);
 }

@@ -96,7 +96,9 @@ static int set_flock(struct handle *handle, uint32_t type)
     if (handle->is_copy)
         return -ENOLCK;
     handle->has_flock = true;
-    return or_errno(flock(handle->fd, LOCK_NB | (type == F_RDLCK ? LOCK_SH : type == F_WRLCK ? LOCK_EX : LOCK_UN)));
+    return or_errno(flock(handle->fd, LOCK_NB | (type == F_RDLCK   ? LOCK_SH
+                                                 : type == F_WRLCK ? LOCK_EX
+                                                                   : LOCK_UN)));
 }
 
 static int set_record_lock(struct handle *handle, const struct fuse_lk_in *wanted)
@@ -113,8 +115,8 @@ static int set_record_lock(struct handle *handle, const struct fuse_lk_in *wante
 /* Whoever gets a lock must see what its last holder wrote. */
 static int try_lock(struct handle *handle, const struct fuse_lk_in *wanted, uint64_t *stale_node)
 {
-    int result =
-        wanted->lk_flags & FUSE_LK_FLOCK ? set_flock(handle, wanted->lk.type) : set_record_lock(handle, wanted);
+    int result = wanted->lk_flags & FUSE_LK_FLOCK ? set_flock(handle, wanted->lk.type)
+                                                  : set_record_lock(handle, wanted);
     struct statx status;
     if (result == 0 && wanted->lk.type != F_UNLCK &&
         (place_status((struct place){handle->fd, ""}, &status) < 0 ||

@@ -60,13 +60,14 @@ static int attach(uint32_t domain, const Hedge__Share__Pages *pages, struct err 
     return 0;
 }
 
-static int tell(struct framed *zoned, Hedge__Share__Answer answer, struct err *e)
+static int tell(struct framed *zoned, const Hedge__Share__Answer *answer, struct err *e)
 {
-    answer.base = (Hedge__Share__Answer)HEDGE__SHARE__ANSWER__INIT.base;
-    return framed_send_wait(zoned, &answer, FOR_EVER, e);
+    return framed_send_wait(zoned, answer, FOR_EVER, e);
 }
 
-#define ANSWER(kind, ...) ((Hedge__Share__Answer){.kind_case = HEDGE__SHARE__ANSWER__KIND_##kind, __VA_ARGS__})
+#define ANSWER(kind, ...) \
+    (&(Hedge__Share__Answer){PROTOBUF_C_MESSAGE_INIT(&hedge__share__answer__descriptor), \
+                             .kind_case = HEDGE__SHARE__ANSWER__KIND_##kind, __VA_ARGS__})
 
 /* Returns 1 if there is something to serve. */
 static int start(struct framed *zoned, const Hedge__Share__Order *order, struct err *e)
@@ -75,7 +76,8 @@ static int start(struct framed *zoned, const Hedge__Share__Order *order, struct 
     if (open_xen(order->domain, e) < 0 || view_enter(order, &opened, e) < 0 ||
         tell(zoned, ANSWER(OPENED, .opened = &opened), e) < 0)
         return -1;
-    if (opened.kind != HEDGE__SHARE__OPENED__KIND__DIRECTORY && opened.kind != HEDGE__SHARE__OPENED__KIND__FILE)
+    if (opened.kind != HEDGE__SHARE__OPENED__KIND__DIRECTORY &&
+        opened.kind != HEDGE__SHARE__OPENED__KIND__FILE)
         return 0;
     /* While the zone prepares its pages. */
     if (share_confine_privileges(e) < 0 || server_open(VIEW_PATH, &ring, e) < 0)

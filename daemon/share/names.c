@@ -114,7 +114,8 @@ int serve_mknod(struct request *r)
     int directory = S_ISREG(mode) || S_ISFIFO(mode) || S_ISSOCK(mode) ? prepare_to_make(r, mode) : -EPERM;
     if (directory < 0)
         return directory;
-    return mknodat(directory, r->name, mode, 0) < 0 ? failure_to_make() : reply_with_entry(r, directory, true);
+    return mknodat(directory, r->name, mode, 0) < 0 ? failure_to_make()
+                                                    : reply_with_entry(r, directory, true);
 }
 
 int serve_mkdir(struct request *r)

@@ -288,7 +288,8 @@ static int find_place(struct node *node, struct place *place)
         return 0;
     }
     bool is_directory = S_ISDIR(node->type);
-    *place = (struct place){node_directory(is_directory ? node : node->parent), is_directory ? "." : node->name};
+    *place =
+        (struct place){node_directory(is_directory ? node : node->parent), is_directory ? "." : node->name};
     return MIN(place->directory, 0);
 }
 

@@ -15,7 +15,7 @@ enum { NODES_MAX = 65536, DEPTH_MAX = 1024 };
 struct version {
     uint64_t size;
     struct statx_timestamp modified;
-    bool is_recent;  /* so recent that a later write might not have moved the time */
+    bool is_recent;   /* so recent that a later write might not have moved the time */
     bool must_differ; /* the next report has to make the zone drop what it has cached */
 };
 
@@ -28,6 +28,7 @@ struct node {
     struct node *parent;
     char *name;
     struct version told;
+    struct statx_timestamp cached_as_of; /* its change time when last opened; 0 if that was recent */
     LIST_HEAD(, handle) handles;
     LIST_HEAD(, lock_owner) lock_owners;
     LIST_ENTRY(node) in_bucket;

@@ -79,7 +79,8 @@ int serve_getattr(struct request *r);
 int serve_setattr(struct request *r);
 int serve_statfs(struct request *r);
 struct fuse_attr attributes_report(struct node *node, const struct statx *status);
-bool attributes_are_as_told(const struct node *node, const struct statx *status);
+/* For a file being opened: whether nothing has changed since it last was. */
+bool attributes_allow_keeping(struct node *node, const struct statx *status);
 /* Whether what the zone has cached of a file may be out of date. If so, the next report will make it see. */
 bool attributes_check_stale(struct node *node, const struct statx *status);
 

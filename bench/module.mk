@@ -2,7 +2,7 @@ BENCH_INPUTS := $(BUILD)/bench/marker-init.cpio $(BUILD)/bench/cri-client
 
 $(BUILD)/bench/cri-client: $(BUILD)/obj/bench/cri-client.o $(BUILD)/obj/libhedge.a
 	@mkdir -p $(@D)
-	@$(CC) -s $(LD_HARDENING) -o $@ $^ -lgrpc -lgpr -lprotobuf-c
+	@$(CC) -s -static-pie $(LD_HARDENING) -o $@ $^ -lnghttp2 -lprotobuf-c
 
 $(BUILD)/bench/marker-init.cpio: $(BUILD)/obj/bench/marker-init.o zone-init/make-initramfs
 	@mkdir -p $(@D)

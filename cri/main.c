@@ -19,15 +19,13 @@ static bool is_in_zone(const struct cri *cri, const Runtime__V1__PodSandboxConfi
     return plan_wants_zone(cri->settings, "", config);
 }
 
-static int open_peers(struct cri *cri, struct err *e)
+static void open_peers(struct cri *cri)
 {
     const char *containerd = cri->settings->kubernetes.containerd;
     scoped_free char *zoned = xasprintf("%s/zoned.sock", cri->settings->runtime_directory);
-    if (!text_equal(containerd, NO_CONTAINERD) &&
-        !(cri->containerd = rpc_peer_new(cri->loop, "containerd", containerd, e)))
-        return -1;
-    cri->zoned = rpc_peer_new(cri->loop, "zoned", zoned, e);
-    return cri->zoned ? 0 : -1;
+    if (!text_equal(containerd, NO_CONTAINERD))
+        cri->containerd = rpc_peer_new(cri->loop, "containerd", containerd);
+    cri->zoned = rpc_peer_new(cri->loop, "zoned", zoned);
 }
 
 static int start(sd_event *loop, const struct settings *settings, struct err *e)
@@ -36,13 +34,14 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
     cri = (struct cri){.loop = loop, .settings = settings, .pods = TAILQ_HEAD_INITIALIZER(cri.pods)};
     scoped_free char *requests = xasprintf("%s/cri", settings->runtime_directory);
     scoped_free char *socket = xasprintf("%s/cri.sock", settings->runtime_directory);
+    open_peers(&cri);
     if (dir_make(settings->state_directory, 0700, e) < 0 ||
         dir_make(settings->runtime_directory, 0755, e) < 0 || dir_make(requests, 0700, e) < 0 ||
-        service_lock(requests, e) < 0 || store_open(&cri, e) < 0 || open_peers(&cri, e) < 0 ||
+        service_lock(requests, e) < 0 || store_open(&cri, e) < 0 ||
         !(cri.streams = streams_open(loop, cri.zoned, e)))
         return -1;
-    struct rpc_server *server = rpc_server_new(loop, e);
-    if (!server || images_serve(&cri, server, is_in_zone, e) < 0)
+    struct rpc_server *server = rpc_server_new(loop);
+    if (images_serve(&cri, server, is_in_zone, e) < 0)
         return -1;
     runtime_serve(&cri, server);
     tracker_start(&cri);

@@ -61,9 +61,7 @@ static int open_images(struct zoned *zoned, struct err *e)
 static int serve(struct zoned *zoned, struct err *e)
 {
     scoped_free char *path = xasprintf("%s/zoned.sock", zoned->settings.runtime_directory);
-    struct rpc_server *server = rpc_server_new(zoned->loop, e);
-    if (!server)
-        return -1;
+    struct rpc_server *server = rpc_server_new(zoned->loop);
     api_serve(zoned, server);
     images_serve(zoned->images, server);
     return rpc_server_listen(server, path, e);

@@ -1,6 +1,6 @@
 ZONED_SOURCES := $(wildcard daemon/*.c daemon/api/*.c daemon/disk/*.c daemon/image/*.c daemon/network/*.c \
 	daemon/volume/*.c daemon/warden/log*.c tools/xen/*.c)
-ZONED_LIBS := -lxenguest -lxenctrl -lxenstore -lgrpc -lgpr -lprotobuf-c -lsqlite3 -lyaml -ljansson -lsystemd
+ZONED_LIBS := -lxenguest -lxenctrl -lxenstore -lnghttp2 -lprotobuf-c -lsqlite3 -lyaml -ljansson -lsystemd
 $(eval $(call program,zoned,$(ZONED_SOURCES),$(ZONED_LIBS)))
 DAEMON_UNITS += daemon/zoned.service
 

@@ -1,147 +1,188 @@
 #include "lib/rpc-client.h"
 
+#include <limits.h>
+#include <poll.h>
 #include <pthread.h>
+#include <sys/eventfd.h>
 
 #include "lib/message.h"
-#include "lib/rpc-common.h"
+#include "lib/rpc-wire.h"
 #include "lib/socket.h"
+#include "lib/units.h"
 
+#define NEVER UINT64_MAX
+
+/* It has no thread of its own: of those that wait, one watches the socket for all. */
 struct rpc_client {
-    grpc_channel *channel;
-};
-
-/* A batch that gRPC works on. Its address is its tag on the queue. */
-struct batch {
-    bool pending;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct rpc_wire wire;
+    int bell; /* makes the watcher look again */
+    size_t references;
+    bool is_watched;
 };
 
 struct rpc_stream {
-    grpc_call *call;
-    grpc_completion_queue *queue;
+    struct rpc_client *client;
+    struct rpc_exchange *exchange; /* NULL once it was broken off at this end, with `failure` */
     const ProtobufCMessageDescriptor *output_type;
-    struct batch sending, receiving, greeting, ending;
-    grpc_byte_buffer *outgoing;
-    grpc_metadata_array headers, trailers;
-    grpc_status_code status;
-    grpc_slice details;
-    gpr_timespec deadline;
-    bool over;
+    uint64_t deadline_ns;
+    struct err failure;
 };
 
 struct rpc_client *rpc_client_connect(const char *path, struct err *e)
 {
-    int fd = socket_connect(path, e);
+    scoped_fd int fd = socket_connect(path, e);
     if (fd < 0)
         return NULL;
-    /* gRPC is never shut down: that costs more than most calls, and the exit does as well. */
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, grpc_init);
+    int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (bell < 0) {
+        err_record_errno(e, errno, "connect to %s", path);
+        return NULL;
+    }
     struct rpc_client *client = xcalloc(1, sizeof *client);
-    client->channel = rpc_channel_from(fd);
+    *client = (struct rpc_client){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .changed = PTHREAD_COND_INITIALIZER,
+                                  .bell = bell,
+                                  .references = 1};
+    rpc_wire_open(&client->wire, fd_take(&fd), false);
     return client;
 }
 
 void rpc_client_close(struct rpc_client *client)
 {
-    if (client)
-        grpc_channel_destroy(client->channel);
+    if (!client)
+        return;
+    pthread_mutex_lock(&client->lock);
+    bool was_last = --client->references == 0;
+    pthread_mutex_unlock(&client->lock);
+    if (!was_last)
+        return;
+    rpc_wire_close(&client->wire);
+    close(client->bell);
     free(client);
 }
 
-static void batch_start(struct rpc_stream *stream, struct batch *batch, const grpc_op *ops, size_t count)
+static struct rpc_client *lock(struct rpc_client *client)
 {
-    batch->pending = grpc_call_start_batch(stream->call, ops, count, batch, NULL) == GRPC_CALL_OK;
+    pthread_mutex_lock(&client->lock);
+    return client;
 }
 
-static bool batch_wait(struct rpc_stream *stream, struct batch *batch)
+static void flush(struct rpc_client *client)
 {
-    if (!batch->pending)
-        return false;
-    batch->pending = false;
-    gpr_timespec never = gpr_inf_future(GPR_CLOCK_MONOTONIC);
-    grpc_event event = grpc_completion_queue_pluck(
-        stream->queue, batch, batch == &stream->receiving ? stream->deadline : never, NULL);
-    if (event.type == GRPC_QUEUE_TIMEOUT) {
-        grpc_call_cancel_with_status(stream->call, GRPC_STATUS_DEADLINE_EXCEEDED, "no answer in time", NULL);
-        event = grpc_completion_queue_pluck(stream->queue, batch, never, NULL);
+    bool was_blocked = client->wire.unwritten.size > 0;
+    rpc_wire_write(&client->wire);
+    if (client->is_watched && (was_blocked || client->wire.unwritten.size || !client->wire.session))
+        eventfd_write(client->bell, 1);
+}
+
+static void unlock(struct rpc_client **client)
+{
+    flush(*client);
+    pthread_mutex_unlock(&(*client)->lock);
+}
+
+static int milliseconds_until(uint64_t deadline_ns)
+{
+    if (deadline_ns == NEVER)
+        return -1;
+    uint64_t now = monotonic_ns();
+    return deadline_ns <= now ? 0 : (int)MIN(howmany(deadline_ns - now, NS_PER_MS), INT_MAX);
+}
+
+/* Returns when anything may have changed. The caller has flushed. */
+static void await_change(struct rpc_client *client, uint64_t deadline_ns)
+{
+    if (client->is_watched) {
+        struct timespec until = {(time_t)(deadline_ns / NS_PER_S), (long)(deadline_ns % NS_PER_S)};
+        pthread_cond_clockwait(&client->changed, &client->lock, CLOCK_MONOTONIC, &until);
+        return;
     }
-    return event.success;
+    struct rpc_wire *wire = &client->wire;
+    struct pollfd watched[] = {{.fd = wire->fd, .events = POLLIN | (wire->unwritten.size ? POLLOUT : 0)},
+                               {.fd = client->bell, .events = POLLIN}};
+    client->is_watched = true;
+    pthread_mutex_unlock(&client->lock);
+    poll(watched, COUNT_OF(watched), milliseconds_until(deadline_ns));
+    pthread_mutex_lock(&client->lock);
+    client->is_watched = false;
+    if (watched[1].revents)
+        eventfd_read(client->bell, &(eventfd_t){0});
+    if (watched[0].revents & ~POLLOUT)
+        rpc_wire_read(wire);
+    rpc_wire_write(wire);
+    pthread_cond_broadcast(&client->changed);
 }
 
-static bool sending_wait(struct rpc_stream *stream)
+static void break_off(struct rpc_stream *stream, int code, const char *text)
 {
-    bool sent = batch_wait(stream, &stream->sending);
-    grpc_byte_buffer_destroy(pointer_take(stream->outgoing));
-    return sent;
-}
-
-static grpc_op send_op(struct rpc_stream *stream, const void *message)
-{
-    if (!message)
-        return (grpc_op){.op = GRPC_OP_SEND_CLOSE_FROM_CLIENT};
-    stream->outgoing = rpc_buffer_pack(message);
-    return (grpc_op){.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = stream->outgoing};
+    if (!stream->exchange)
+        return;
+    rpc_exchange_free(pointer_take(stream->exchange));
+    err_record(&stream->failure, code, "%s", text);
+    if (stream->client->is_watched)
+        eventfd_write(stream->client->bell, 1);
 }
 
 struct rpc_stream *rpc_stream_open(struct rpc_client *client, const ProtobufCServiceDescriptor *service,
                                    const char *method, const void *request, bool more)
 {
+    scoped(unlock) struct rpc_client *locked = lock(client);
     struct rpc_stream *stream = xcalloc(1, sizeof *stream);
+    stream->client = locked;
+    locked->references++;
     stream->output_type = protobuf_c_service_descriptor_get_method_by_name(service, method)->output;
-    stream->deadline = gpr_inf_future(GPR_CLOCK_MONOTONIC);
-    stream->queue = grpc_completion_queue_create_for_pluck(NULL);
-    stream->call = rpc_call_create(client->channel, stream->queue, service, method, 0);
-
-    grpc_op opening[] = {
-        {.op = GRPC_OP_SEND_INITIAL_METADATA}, send_op(stream, request), send_op(stream, NULL)};
-    batch_start(stream, &stream->sending, opening, more ? 2 : 3);
-    grpc_op greeting = {.op = GRPC_OP_RECV_INITIAL_METADATA,
-                        .data.recv_initial_metadata = {&stream->headers}};
-    batch_start(stream, &stream->greeting, &greeting, 1);
+    stream->deadline_ns = NEVER;
+    stream->exchange = rpc_exchange_call(&locked->wire, service, method, (struct rpc_header){0}, 0);
+    rpc_exchange_send(stream->exchange, request);
+    if (!more)
+        rpc_exchange_send(stream->exchange, NULL);
     return stream;
 }
 
 void rpc_stream_set_timeout(struct rpc_stream *stream, uint64_t milliseconds)
 {
-    stream->deadline =
-        gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_millis((int64_t)milliseconds, GPR_TIMESPAN));
+    stream->deadline_ns = monotonic_ns() + milliseconds * NS_PER_MS;
+}
+
+static bool is_open(const struct rpc_stream *stream)
+{
+    return stream->exchange && !stream->exchange->closed;
 }
 
 bool rpc_stream_send(struct rpc_stream *stream, const void *message)
 {
-    if (stream->sending.pending && !sending_wait(stream))
-        return false;
-    grpc_op op = send_op(stream, message);
-    batch_start(stream, &stream->sending, &op, 1);
-    return sending_wait(stream);
-}
-
-static int outcome(struct rpc_stream *stream, struct err *e)
-{
-    if (!stream->over) {
-        grpc_op op = {.op = GRPC_OP_RECV_STATUS_ON_CLIENT,
-                      .data.recv_status_on_client = {&stream->trailers, &stream->status, &stream->details}};
-        batch_start(stream, &stream->ending, &op, 1);
-        batch_wait(stream, &stream->ending);
-        stream->over = true;
-    }
-    return rpc_status_check(stream->status, stream->details, e);
+    scoped(unlock) struct rpc_client *client = lock(stream->client);
+    if (is_open(stream))
+        rpc_exchange_send(stream->exchange, message);
+    flush(client);
+    while (is_open(stream) && (stream->exchange->outbox.size || client->wire.unwritten.size))
+        await_change(client, NEVER);
+    return is_open(stream);
 }
 
 int rpc_stream_receive(struct rpc_stream *stream, void *message_pointer, struct err *e)
 {
+    scoped(unlock) struct rpc_client *client = lock(stream->client);
     void **message = message_pointer;
     *message = NULL;
-    if (stream->over)
-        return outcome(stream, e);
-    grpc_byte_buffer *buffer = NULL;
-    grpc_op op = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &buffer};
-    batch_start(stream, &stream->receiving, &op, 1);
-    batch_wait(stream, &stream->receiving);
-    if (!buffer)
-        return outcome(stream, e);
-    *message = rpc_buffer_unpack(buffer, stream->output_type);
-    return *message ? 1 : err_set(e, EPROTO, "the answer is not a valid %s", stream->output_type->short_name);
+    while (stream->exchange) {
+        int taken = rpc_exchange_take(stream->exchange, stream->output_type, message, e);
+        if (taken > 0)
+            return 1;
+        if (taken == 0 && stream->exchange->closed)
+            return rpc_status_check(&stream->exchange->status, e);
+        flush(client);
+        if (taken < 0)
+            break_off(stream, EPROTO, e->text);
+        else if (milliseconds_until(stream->deadline_ns) == 0)
+            break_off(stream, ETIMEDOUT, "no answer in time");
+        else if (is_open(stream))
+            await_change(client, stream->deadline_ns);
+    }
+    *e = stream->failure;
+    return -1;
 }
 
 void *rpc_stream_result(struct rpc_stream *stream, struct err *e)
@@ -167,22 +208,17 @@ void *rpc_client_call(struct rpc_client *client, const ProtobufCServiceDescripto
 
 void rpc_stream_cancel(struct rpc_stream *stream)
 {
-    grpc_call_cancel_with_status(stream->call, GRPC_STATUS_CANCELLED, "cancelled", NULL);
+    scoped(unlock) struct rpc_client *client = lock(stream->client);
+    break_off(stream, ECANCELED, "cancelled");
+    pthread_cond_broadcast(&client->changed);
 }
 
 void rpc_stream_free(struct rpc_stream *stream)
 {
     if (!stream)
         return;
-    if (!stream->over)
-        rpc_stream_cancel(stream);
-    sending_wait(stream);
-    batch_wait(stream, &stream->greeting);
-    grpc_metadata_array_destroy(&stream->headers);
-    grpc_metadata_array_destroy(&stream->trailers);
-    grpc_slice_unref(stream->details);
-    grpc_call_unref(stream->call);
-    grpc_completion_queue_destroy(stream->queue);
+    rpc_stream_cancel(stream);
+    rpc_client_close(stream->client);
     free(stream);
 }
 

@@ -1,151 +1,111 @@
 #include "lib/rpc-common.h"
 
-#include <grpc/byte_buffer_reader.h>
-#include <grpc/grpc_posix.h>
-#include <grpc/grpc_security.h>
+#include <ctype.h>
+#include <stdio.h>
 
-struct rpc_outgoing {
-    struct rpc_outgoing *next;
-    grpc_byte_buffer *buffer;
-    size_t size; /* gRPC empties the buffer as it sends it */
-};
+#include "lib/text.h"
+#include "lib/units.h"
+
+#define UNKNOWN "2"
+
+enum { TIMEOUT_NUMBER_MAX = 99999999 };
 
 /* The first row of a status gives its errno. */
 static const struct {
     int code;
-    grpc_status_code status;
+    const char *number;
 } statuses[] = {
-    {0, GRPC_STATUS_OK},
-    {ECANCELED, GRPC_STATUS_CANCELLED},
-    {EINVAL, GRPC_STATUS_INVALID_ARGUMENT},
-    {E2BIG, GRPC_STATUS_INVALID_ARGUMENT},
-    {ETIMEDOUT, GRPC_STATUS_DEADLINE_EXCEEDED},
-    {ENOENT, GRPC_STATUS_NOT_FOUND},
-    {EEXIST, GRPC_STATUS_ALREADY_EXISTS},
-    {EACCES, GRPC_STATUS_PERMISSION_DENIED},
-    {EPERM, GRPC_STATUS_PERMISSION_DENIED},
-    {ENOSPC, GRPC_STATUS_RESOURCE_EXHAUSTED},
-    {ENOMEM, GRPC_STATUS_RESOURCE_EXHAUSTED},
-    {EFBIG, GRPC_STATUS_RESOURCE_EXHAUSTED},
-    {EBUSY, GRPC_STATUS_FAILED_PRECONDITION},
-    {ESRCH, GRPC_STATUS_FAILED_PRECONDITION},
-    {ENOSYS, GRPC_STATUS_UNIMPLEMENTED},
-    {EBADMSG, GRPC_STATUS_DATA_LOSS},
-    /* Only gRPC itself reports this one, so a client can tell a lost server from a failed call. */
-    {-ENOTCONN, GRPC_STATUS_UNAVAILABLE},
-    /* But a server may pass on that it has lost one of its own. */
-    {EHOSTDOWN, GRPC_STATUS_UNAVAILABLE},
+    {0, "0"},                                          /* OK */
+    {ECANCELED, "1"},                                  /* CANCELLED */
+    {EINVAL, "3"},                                     /* INVALID_ARGUMENT */
+    {E2BIG, "3"},      {ETIMEDOUT, "4"},               /* DEADLINE_EXCEEDED */
+    {ENOENT, "5"},                                     /* NOT_FOUND */
+    {EEXIST, "6"},                                     /* ALREADY_EXISTS */
+    {EACCES, "7"},                                     /* PERMISSION_DENIED */
+    {EPERM, "7"},      {ENOSPC, "8"},                  /* RESOURCE_EXHAUSTED */
+    {ENOMEM, "8"},     {EFBIG, "8"},     {EBUSY, "9"}, /* FAILED_PRECONDITION */
+    {ESRCH, "9"},      {ENOSYS, "12"},                 /* UNIMPLEMENTED */
+    {EHOSTDOWN, "14"}, /* UNAVAILABLE: the server has lost a server of its own */
+    {EBADMSG, "15"},   /* DATA_LOSS */
 };
 
-grpc_status_code rpc_status_from_errno(int code)
+static char *percent_encode(const char *text)
 {
-    for (size_t i = 0; i < COUNT_OF(statuses); i++)
-        if (statuses[i].code == code)
-            return statuses[i].status;
-    return GRPC_STATUS_UNKNOWN;
+    char *encoded = xcalloc(3 * strlen(text) + 1, 1), *end = encoded;
+    for (const uint8_t *at = (const uint8_t *)text; *at; at++) {
+        /* HTTP/2 forbids a space at either end of a value. */
+        bool is_inner_space = *at == ' ' && end != encoded && at[1];
+        if (is_inner_space || (*at > ' ' && *at <= '~' && *at != '%'))
+            *end++ = (char)*at;
+        else
+            end += snprintf(end, sizeof "%00", "%%%02X", *at);
+    }
+    return encoded;
 }
 
-static int status_to_errno(grpc_status_code status)
+static char *percent_decode(const char *encoded)
+{
+    char *text = xstrdup(encoded), *end = text;
+    for (const char *at = encoded; *at; at++) {
+        if (at[0] == '%' && isxdigit((uint8_t)at[1]) && isxdigit((uint8_t)at[2])) {
+            *end++ = (char)strtoul((char[]){at[1], at[2], '\0'}, NULL, 16);
+            at += 2;
+        } else {
+            *end++ = *at;
+        }
+    }
+    *end = '\0';
+    return text;
+}
+
+struct rpc_status rpc_status_from(const struct err *failure)
+{
+    struct rpc_status status = {UNKNOWN, failure ? percent_encode(failure->text) : NULL};
+    for (size_t i = 0; i < COUNT_OF(statuses); i++)
+        if (statuses[i].code == (failure ? failure->code : 0))
+            snprintf(status.number, sizeof status.number, "%s", statuses[i].number);
+    return status;
+}
+
+static int errno_of(const char *number)
 {
     for (size_t i = 0; i < COUNT_OF(statuses); i++)
-        if (statuses[i].status == status)
-            return abs(statuses[i].code);
+        if (text_equal(statuses[i].number, number))
+            return statuses[i].code;
     return EIO;
 }
 
-int rpc_status_check(grpc_status_code status, grpc_slice details, struct err *e)
+int rpc_status_check(const struct rpc_status *status, struct err *e)
 {
-    int code = status_to_errno(status);
+    if (!*status->number)
+        return err_set(e, ENOTCONN, "the connection to the server was lost");
+    int code = errno_of(status->number);
     if (code == 0)
         return 0;
-    if (code == ENOTCONN)
-        return err_set(e, code, "the connection to the server was lost");
-    if (GRPC_SLICE_IS_EMPTY(details))
+    if (!status->text || !*status->text)
         return err_code(e, code, "the call failed");
-    return err_set(e, code, "%.*s", (int)GRPC_SLICE_LENGTH(details), GRPC_SLICE_START_PTR(details));
+    scoped_free char *text = percent_decode(status->text);
+    return err_set(e, code, "%s", text);
 }
 
-grpc_channel *rpc_channel_from(int fd)
+char *rpc_timeout_format(uint64_t milliseconds)
 {
-    grpc_arg settings[] = {
-        {GRPC_ARG_STRING, GRPC_ARG_DEFAULT_AUTHORITY, {.string = "localhost"}},
-        {GRPC_ARG_INTEGER, GRPC_ARG_MINIMAL_STACK, {.integer = 1}},
-        {GRPC_ARG_INTEGER, GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, {.integer = RPC_MESSAGE_MAX}},
-        {GRPC_ARG_INTEGER, GRPC_ARG_ENABLE_CHANNELZ, {.integer = 0}},
-        {GRPC_ARG_INTEGER, GRPC_ARG_HTTP2_BDP_PROBE, {.integer = 0}},
-        {GRPC_ARG_INTEGER, GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, {.integer = MIB}},
-        /* The minimal stack would leave it out. */
-        {GRPC_ARG_INTEGER, GRPC_ARG_ENABLE_DEADLINE_CHECKS, {.integer = 1}},
-    };
-    grpc_channel_credentials *credentials = grpc_insecure_credentials_create();
-    grpc_channel *channel = grpc_channel_create_from_fd("local", fd, credentials,
-                                                        &(grpc_channel_args){COUNT_OF(settings), settings});
-    grpc_channel_credentials_release(credentials);
-    return channel;
+    if (milliseconds <= TIMEOUT_NUMBER_MAX)
+        return xasprintf("%jum", (uintmax_t)milliseconds);
+    return xasprintf("%juS", (uintmax_t)MIN(milliseconds / 1000 + 1, TIMEOUT_NUMBER_MAX));
 }
 
-grpc_call *rpc_call_create(grpc_channel *channel, grpc_completion_queue *queue,
-                           const ProtobufCServiceDescriptor *service, const char *method, uint64_t timeout_ms)
+uint64_t rpc_timeout_parse(const char *text)
 {
-    gpr_timespec deadline = gpr_inf_future(GPR_CLOCK_MONOTONIC);
-    if (timeout_ms)
-        deadline = gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
-                                gpr_time_from_millis((int64_t)timeout_ms, GPR_TIMESPAN));
-    scoped_free char *path = xasprintf("/%s/%s", service->name, method);
-    grpc_slice path_slice = grpc_slice_from_copied_string(path);
-    grpc_call *call = grpc_channel_create_call(channel, NULL, GRPC_PROPAGATE_DEFAULTS, queue, path_slice,
-                                               NULL, deadline, NULL);
-    grpc_slice_unref(path_slice);
-    return call;
-}
-
-void rpc_outbox_add(struct rpc_outbox *outbox, const void *message)
-{
-    struct rpc_outgoing *outgoing = xcalloc(1, sizeof *outgoing);
-    outgoing->buffer = rpc_buffer_pack(message);
-    outgoing->size = grpc_byte_buffer_length(outgoing->buffer);
-    outbox->backlog += outgoing->size;
-    *(outbox->first ? &outbox->last->next : &outbox->first) = outgoing;
-    outbox->last = outgoing;
-}
-
-grpc_byte_buffer *rpc_outbox_first(const struct rpc_outbox *outbox)
-{
-    return outbox->first ? outbox->first->buffer : NULL;
-}
-
-void rpc_outbox_drop(struct rpc_outbox *outbox, bool all)
-{
-    while (outbox->first) {
-        scoped_free struct rpc_outgoing *first = outbox->first;
-        outbox->first = first->next;
-        outbox->backlog -= first->size;
-        grpc_byte_buffer_destroy(first->buffer);
-        if (!all)
-            break;
-    }
-}
-
-grpc_byte_buffer *rpc_buffer_pack(const void *message)
-{
-    grpc_slice slice = grpc_slice_malloc(protobuf_c_message_get_packed_size(message));
-    protobuf_c_message_pack(message, GRPC_SLICE_START_PTR(slice));
-    grpc_byte_buffer *buffer = grpc_raw_byte_buffer_create(&slice, 1);
-    grpc_slice_unref(slice);
-    return buffer;
-}
-
-void *rpc_buffer_unpack(grpc_byte_buffer *buffer, const ProtobufCMessageDescriptor *type)
-{
-    void *message = NULL;
-    grpc_byte_buffer_reader reader;
-    if (grpc_byte_buffer_reader_init(&reader, buffer)) {
-        grpc_slice slice = grpc_byte_buffer_reader_readall(&reader);
-        message =
-            protobuf_c_message_unpack(type, NULL, GRPC_SLICE_LENGTH(slice), GRPC_SLICE_START_PTR(slice));
-        grpc_slice_unref(slice);
-        grpc_byte_buffer_reader_destroy(&reader);
-    }
-    grpc_byte_buffer_destroy(buffer);
-    return message;
+    static const struct {
+        const char *name;
+        uint64_t ns;
+    } units[] = {{"H", 3600 * NS_PER_S}, {"M", 60 * NS_PER_S}, {"S", NS_PER_S},
+                 {"m", NS_PER_MS},       {"u", 1000},          {"n", 1}};
+    char *unit = NULL;
+    uint64_t number = strtoull(text, &unit, 10), ns = 0;
+    for (size_t i = 0; i < COUNT_OF(units) && unit != text && number <= TIMEOUT_NUMBER_MAX; i++)
+        if (text_equal(unit, units[i].name) && !__builtin_mul_overflow(number, units[i].ns, &ns))
+            return ns ? (ns - 1) / NS_PER_MS + 1 : 1;
+    return 0;
 }

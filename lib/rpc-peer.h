@@ -12,7 +12,7 @@ struct rpc_peer;
 struct rpc_request;
 
 /* Connects when a call needs it, also after the server has restarted. `name` is for error texts. */
-struct rpc_peer *rpc_peer_new(sd_event *loop, const char *name, const char *path, struct err *e);
+never_null struct rpc_peer *rpc_peer_new(sd_event *loop, const char *name, const char *path);
 
 /* Sent with every later call, in place of an earlier header. The texts must last. */
 void rpc_peer_set_header(struct rpc_peer *peer, const char *key, const char *value);
@@ -47,7 +47,7 @@ void rpc_open(struct rpc_request **handle, struct rpc_target target, const void 
 void rpc_request_send(struct rpc_request *request, const void *message);
 size_t rpc_request_backlog(const struct rpc_request *request);
 
-/* A paused request receives at most one more message, which holds the server back. */
+/* A paused request receives no message, which holds the server back. */
 void rpc_request_pause(struct rpc_request *request, bool paused);
 
 /* No callback follows. Does nothing if the handle is NULL. */

@@ -24,7 +24,7 @@ struct rpc_observer {
     void (*cancelled)(void *owner);                     /* the client has gone; what is sent is dropped */
 };
 
-struct rpc_server *rpc_server_new(sd_event *loop, struct err *e);
+never_null struct rpc_server *rpc_server_new(sd_event *loop);
 
 /* `methods` ends with a NULL name. */
 void rpc_server_add(struct rpc_server *server, const ProtobufCServiceDescriptor *descriptor,

@@ -8,4 +8,4 @@ $(eval $(call unit_test,stream-spdy,$(STREAM_MUXES),$(STREAM_LIBS)))
 $(eval $(call unit_test,stream-websocket,$(STREAM_MUXES),$(STREAM_LIBS)))
 $(eval $(call unit_test,stream-requests,$(STREAM_MUXES) $(addprefix cri/stream/,command-json.c protocols.c tickets.c),\
 	$(STREAM_LIBS) -lprotobuf-c -lsystemd))
-$(eval $(call unit_test,stream-server,$(wildcard cri/stream/*.c),$(STREAM_LIBS) -lgrpc -lgpr -lprotobuf-c -lsystemd))
+$(eval $(call unit_test,stream-server,$(wildcard cri/stream/*.c),$(STREAM_LIBS) -lnghttp2 -lprotobuf-c -lsystemd))

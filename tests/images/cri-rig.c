@@ -55,10 +55,10 @@ int main(int argc, char **argv)
     setvbuf(stdin, NULL, _IONBF, 0);
     struct err e = {0};
     if (sd_event_default(&cri.loop) < 0 || settings_load(&settings, argv[1], true, &e) < 0 ||
-        !(cri.zoned = rpc_peer_new(cri.loop, "zoned", argv[3], &e)) ||
+        !(cri.zoned = rpc_peer_new(cri.loop, "zoned", argv[3])) ||
         (!text_equal(settings.kubernetes.containerd, NO_CONTAINERD) &&
-         !(cri.containerd = rpc_peer_new(cri.loop, "containerd", settings.kubernetes.containerd, &e))) ||
-        !(server = rpc_server_new(cri.loop, &e)) || images_serve(&cri, server, has_host_name, &e) < 0 ||
+         !(cri.containerd = rpc_peer_new(cri.loop, "containerd", settings.kubernetes.containerd))) ||
+        !(server = rpc_server_new(cri.loop)) || images_serve(&cri, server, has_host_name, &e) < 0 ||
         rpc_server_listen(server, argv[2], &e) < 0) {
         fprintf(stderr, "%s\n", e.text);
         return EXIT_FAILURE;

@@ -9,4 +9,4 @@ $(BUILD)/tests/cri-rig: $(patsubst %.c,$(BUILD)/sanitized/%.o,$(wildcard cri/ima
 $(IMAGE_RIGS): $(BUILD)/tests/%: $(BUILD)/sanitized/tests/images/%.o $(BUILD)/sanitized/libhedge.a
 	@mkdir -p $(@D)
 	@$(CC) $(SANITIZERS) -o $@ $(filter %.o,$^) $(filter %.a,$^) \
-		-lgrpc -lgpr -ljansson -lprotobuf-c -lresolv -lsqlite3 -lsystemd -lyaml
+		-lnghttp2 -ljansson -lprotobuf-c -lresolv -lsqlite3 -lsystemd -lyaml

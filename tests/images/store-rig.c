@@ -83,7 +83,7 @@ int main(int argc, char **argv)
         .settings = &settings, .helper_path = argv[3], .builtin_directory = argv[4], .user_of = user_of};
     struct err e = {0};
     if (sd_event_default(&options.loop) < 0 || settings_load(&settings, argv[1], true, &e) < 0 ||
-        !(images = images_open(&options, &e)) || !(server = rpc_server_new(options.loop, &e)) ||
+        !(images = images_open(&options, &e)) || !(server = rpc_server_new(options.loop)) ||
         rpc_server_listen(server, argv[2], &e) < 0) {
         fprintf(stderr, "%s\n", e.text);
         return EXIT_FAILURE;

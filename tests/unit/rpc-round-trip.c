@@ -1,5 +1,6 @@
 /* lib/rpc-client and lib/rpc-peer against lib/rpc-server, whose loop runs on a second thread. The methods are
  * borrowed from the zone API and given toy meanings. */
+#include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -9,6 +10,7 @@
 #include "lib/rpc-client.h"
 #include "lib/rpc-peer.h"
 #include "lib/rpc-server.h"
+#include "lib/rpc-wire.h"
 #include "lib/socket.h"
 #include "proto/zones.pb-c.h"
 #include "tests/unit/lib-testing.h"
@@ -127,8 +129,9 @@ static int set_up(void **state)
     sd_event *loop = NULL;
     sem_init(&held, 0, 0);
     sem_init(&cancelled, 0, 0);
-    if (scratch_enter(state) < 0 || sd_event_new(&loop) < 0 || !(server = rpc_server_new(loop, &e)))
+    if (scratch_enter(state) < 0 || sd_event_new(&loop) < 0)
         return -1;
+    server = rpc_server_new(loop);
     rpc_server_add(server, ZONES, methods, NULL);
     if (rpc_server_listen(server, "api", &e) < 0 || thread_start(serve, loop, &e) < 0)
         return -1;
@@ -177,6 +180,87 @@ static void failures_keep_their_code_and_text(void **state)
     assert_int_equal(e.code, ENOSYS);
     assert_null(rpc_client_connect("absent", &e));
     assert_string_equal(e.text, "connect to absent: No such file or directory");
+}
+
+static void a_message_over_the_limit_is_refused_and_the_connection_goes_on(void **state)
+{
+    (void)state;
+    scoped_free char *name = memset(xcalloc(RPC_MESSAGE_MAX + 1, 1), 'n', RPC_MESSAGE_MAX);
+    assert_null(call_with_target(client, "Get", name));
+    assert_string_equal(e.text, "a message of 16777221 bytes is over the limit of 16 MiB");
+    scoped_message void *zone = call_with_target(client, "Get", "");
+    assert_non_null(zone);
+}
+
+static void a_message_of_another_type_is_refused(void **state)
+{
+    (void)state;
+    Hedge__V1__Target target = HEDGE__V1__TARGET__INIT;
+    target.target = "\xff";
+    assert_null(rpc_client_call(client, ZONES, "Exec", &target, &e));
+    assert_int_equal(e.code, EINVAL);
+    assert_string_equal(e.text, "a message is not a valid Input");
+}
+
+/* More calls at once, and more cancellations, than nghttp2 allows by default. */
+static void thousands_of_calls_share_a_connection_and_may_all_be_cancelled(void **state)
+{
+    (void)state;
+    static struct rpc_stream *streams[3000];
+    Hedge__V1__Empty empty = HEDGE__V1__EMPTY__INIT;
+    for (size_t i = 0; i < COUNT_OF(streams); i++) {
+        streams[i] = rpc_stream_open(client, ZONES, "Run", &empty, true);
+        sem_wait(&held);
+    }
+    for (size_t i = 0; i < COUNT_OF(streams); i++) {
+        rpc_stream_free(streams[i]);
+        sem_wait(&cancelled);
+    }
+    scoped_message void *zone = call_with_target(client, "Get", "");
+    assert_non_null(zone);
+}
+
+/* A client that neither reads nor cancels. */
+static void a_call_is_cancelled_at_its_deadline_or_when_its_client_vanishes(void **state)
+{
+    (void)state;
+    struct rpc_wire wire;
+    rpc_wire_open(&wire, socket_connect("api", &e), false);
+    struct rpc_exchange *exchanges[2];
+    for (uint64_t timeout_ms = 0; timeout_ms < COUNT_OF(exchanges); timeout_ms++) {
+        exchanges[timeout_ms] = rpc_exchange_call(&wire, ZONES, "Run", (struct rpc_header){0}, timeout_ms);
+        rpc_exchange_send(exchanges[timeout_ms], &(Hedge__V1__Empty)HEDGE__V1__EMPTY__INIT);
+        rpc_wire_write(&wire);
+        sem_wait(&held);
+    }
+    sem_wait(&cancelled);
+    rpc_exchange_free(exchanges[0]);
+    rpc_exchange_free(exchanges[1]);
+    rpc_wire_close(&wire);
+    sem_wait(&cancelled);
+}
+
+static void timeouts_are_read_in_every_unit(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *text;
+        uint64_t milliseconds;
+    } cases[] = {{"2H", 7200000},  {"2M", 120000},    {"2S", 2000}, {"2m", 2}, {"2001u", 3}, {"0n", 1},
+                 {"99999999H", 0}, {"100000000m", 0}, {"-1S", 0},   {"S", 0},  {"2", 0},     {"2SS", 0}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_int_equal(rpc_timeout_parse(cases[i].text), cases[i].milliseconds);
+    scoped_free char *two_days = rpc_timeout_format(172799999);
+    assert_string_equal(two_days, "172800S");
+}
+
+static void a_client_that_speaks_no_http2_is_dropped(void **state)
+{
+    (void)state;
+    static const char request[] = "GET /version HTTP/1.1\r\nHost: localhost\r\n\r\n";
+    scoped_fd int fd = socket_connect("api", &e);
+    assert_int_equal(write(fd, request, sizeof request), sizeof request);
+    assert_int_equal(poll(&(struct pollfd){.fd = fd, .events = POLLRDHUP}, 1, -1), 1);
 }
 
 static void assert_receives_all(struct rpc_stream *stream, atomic_uint *server_count)
@@ -338,7 +422,7 @@ static void a_peer_finds_its_server_whenever_it_is_there(void **state)
 {
     (void)state;
     static struct rpc_peer *peer;
-    peer = rpc_peer_new(peer_loop(), "toy", "moving", &e);
+    peer = rpc_peer_new(peer_loop(), "toy", "moving");
     assert_int_equal(ask_through(peer, "", 0), EHOSTDOWN);
     scoped_fd int mute = socket_listen("moving", &e);
     assert_int_equal(ask_through(peer, "", 1), ETIMEDOUT);
@@ -353,7 +437,7 @@ static void a_paused_peer_holds_the_server_back_and_a_cancelled_one_tells_it(voi
     (void)state;
     static const struct rpc_listener listener = {.received = note_and_pause, .ended = note_end};
     static struct rpc_peer *peer;
-    peer = rpc_peer_new(peer_loop(), "toy", "api", &e);
+    peer = rpc_peer_new(peer_loop(), "toy", "api");
     for (uint64_t wanted = 1; wanted <= PIECES; wanted *= PIECES) {
         struct outcome outcome = {.failure.code = EINPROGRESS};
         Hedge__V1__Input input = data_input();
@@ -364,9 +448,9 @@ static void a_paused_peer_holds_the_server_back_and_a_cancelled_one_tells_it(voi
             assert_int_equal(ask_through(peer, "", 0), 0);
         }
         rpc_cancel(&outcome.request);
+        assert_int_equal(ask_through(peer, "", 0), 0);
         if (wanted < PIECES)
             sem_wait(&cancelled);
-        assert_int_equal(ask_through(peer, "", 0), 0);
         assert_int_equal(outcome.position, wanted);
         assert_int_equal(outcome.failure.code, wanted < PIECES ? EINPROGRESS : 0);
     }
@@ -377,6 +461,12 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(unary_calls_carry_small_and_large_messages),
         cmocka_unit_test(failures_keep_their_code_and_text),
+        cmocka_unit_test(a_message_over_the_limit_is_refused_and_the_connection_goes_on),
+        cmocka_unit_test(a_message_of_another_type_is_refused),
+        cmocka_unit_test(thousands_of_calls_share_a_connection_and_may_all_be_cancelled),
+        cmocka_unit_test(a_call_is_cancelled_at_its_deadline_or_when_its_client_vanishes),
+        cmocka_unit_test(timeouts_are_read_in_every_unit),
+        cmocka_unit_test(a_client_that_speaks_no_http2_is_dropped),
         cmocka_unit_test(a_slow_reader_holds_the_server_back_and_loses_nothing),
         cmocka_unit_test(a_slow_server_holds_the_sender_back_and_loses_nothing),
         cmocka_unit_test(a_failure_midway_stops_the_sender_and_follows_the_output),

@@ -72,10 +72,11 @@ static int set_up(void **state)
     static const struct rpc_method methods[] = {
         {"Exec", begin_call}, {"Attach", begin_call}, {"Dial", begin_call}, {NULL, NULL}};
     static struct rpc_server *server;
-    if (scratch_enter(state) < 0 || sd_event_new(&loop) < 0 || !(server = rpc_server_new(loop, &e)))
+    if (scratch_enter(state) < 0 || sd_event_new(&loop) < 0)
         return -1;
+    server = rpc_server_new(loop);
     rpc_server_add(server, &hedge__v1__zones__descriptor, methods, NULL);
-    streams = streams_open(loop, rpc_peer_new(loop, "zoned", "api", &e), &e);
+    streams = streams_open(loop, rpc_peer_new(loop, "zoned", "api"), &e);
     return streams ? rpc_server_listen(server, "api", &e) : -1;
 }
 

@@ -20,7 +20,7 @@ static void reserve_standard_streams(void)
             leave(1);
 }
 
-/* gRPC starts six threads. An arena and a far-off stack for each would cost page tables, which are dear in a
+/* An arena and a far-off stack for each thread would cost page tables, which are dear in a
  * PV root zone. */
 static void make_threads_cheap(void)
 {

@@ -1,12 +1,7 @@
-PACKAGES += libjansson-dev libyaml-dev libstdc++-12-dev libc-ares-dev libre2-dev zlib1g-dev
+PACKAGES += libjansson-dev libyaml-dev
 
-# Name lookups would need NSS's shared libraries, and gRPC makes none on a socket that it is handed.
-ZONECTL_NO_NSS := $(foreach f,getaddrinfo getservbyname getservbyport_r,-Wl,--wrap=$f,--defsym=__wrap_$f=abort)
-# zonectl's own start is part of every zone's, so it is static, has packed relocations, and takes the
-# gRPC that lacks TLS and xDS.
-ZONECTL_LIBS = -static-pie -Wl,-z,pack-relative-relocs $(ZONECTL_NO_NSS) -Wl,--start-group \
-	$$(shell pkg-config --static --libs grpc_unsecure) -lupb -laddress_sorting -lcares -lre2 -lz -Wl,--end-group \
-	$(NODE_LIBS) -lprotobuf-c -ljansson -lresolv -lstdc++ -lm
+# zonectl's own start is part of every zone's, so it is static and has packed relocations.
+ZONECTL_LIBS = -static-pie -Wl,-z,pack-relative-relocs $(NODE_LIBS) -lnghttp2 -lprotobuf-c -ljansson -lresolv -lm
 ZONECTL_SOURCES := $(sort $(wildcard tools/zonectl/*.c) daemon/image/reference.c $(NODE_SOURCES))
 $(eval $(call program,zonectl,$(ZONECTL_SOURCES),$(ZONECTL_LIBS)))
 

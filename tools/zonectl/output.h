@@ -14,5 +14,5 @@ printf_like(1) void say(const char *format, ...);
 printf_like(1) void say_line(const char *format, ...);
 printf_like(1) void complain(const char *format, ...);
 
-/* Restores the terminal and exits, without the cost of gRPC's destructors. Safe in a signal handler. */
+/* Restores the terminal and exits at once. Safe in a signal handler. */
 _Noreturn void leave(int code);

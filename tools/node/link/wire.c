@@ -10,55 +10,6 @@ struct header {
     uint32_t type, channel, size;
 };
 
-/* Returns the queue's end, with room for `size` more bytes. */
-static char *reserve(struct byte_queue *queue, size_t size)
-{
-    if (queue->size == 0)
-        queue->start = 0;
-    if (!queue->data || queue->start + queue->size + size > queue->capacity) {
-        if (queue->data)
-            memmove(queue->data, queue->data + queue->start, queue->size);
-        queue->start = 0;
-        /* Half is kept spare, so that moving stays rare. */
-        queue->capacity = MAX(queue->capacity, 2 * (queue->size + size) + 1);
-        queue->data = xreallocarray(queue->data, 1, queue->capacity);
-    }
-    return queue->data + queue->start + queue->size;
-}
-
-static void consume(struct byte_queue *queue, size_t size)
-{
-    queue->start += size;
-    queue->size -= size;
-}
-
-void byte_queue_add(struct byte_queue *queue, const void *data, size_t size)
-{
-    if (size == 0)
-        return;
-    memcpy(reserve(queue, size), data, size);
-    queue->size += size;
-}
-
-void byte_queue_clear(struct byte_queue *queue)
-{
-    free(queue->data);
-    *queue = (struct byte_queue){0};
-}
-
-int byte_queue_flush(struct byte_queue *queue, int fd)
-{
-    while (queue->size > 0) {
-        ssize_t count = TEMP_FAILURE_RETRY(write(fd, queue->data + queue->start, queue->size));
-        if (count < 0)
-            return errno == EAGAIN ? 0 : -1;
-        if (count == 0)
-            break;
-        consume(queue, (size_t)count);
-    }
-    return 0;
-}
-
 void wire_close(struct wire *wire)
 {
     fd_close(&wire->fd);
@@ -99,7 +50,7 @@ int wire_fill(struct wire *wire, struct err *e)
 {
     /* A virtio port yields a page per read, but goes on to the next for each entry of a vector. */
     struct iovec pages[PAGES_PER_READ];
-    char *end = reserve(&wire->in, PAGES_PER_READ * PAGE_BYTES);
+    uint8_t *end = byte_queue_reserve(&wire->in, PAGES_PER_READ * PAGE_BYTES);
     for (size_t i = 0; i < PAGES_PER_READ; i++)
         pages[i] = (struct iovec){end + i * PAGE_BYTES, PAGE_BYTES};
     ssize_t count = TEMP_FAILURE_RETRY(readv(wire->fd, pages, PAGES_PER_READ));
@@ -123,7 +74,7 @@ int wire_next(struct wire *wire, struct wire_frame *frame, struct err *e)
     if (wire->in.size < sizeof header + header.size)
         return 0;
     *frame = (struct wire_frame){header.type, header.channel, header.size, start + sizeof header};
-    consume(&wire->in, sizeof header + header.size);
+    byte_queue_drop(&wire->in, sizeof header + header.size);
     return 1;
 }
 

@@ -1,21 +1,9 @@
 /* Frames on a byte stream, buffered both ways. Both ends run on one machine, so they share a byte order. */
 #pragma once
 
-#include "lib/base.h"
+#include "lib/byte-queue.h"
 
 enum { WIRE_BODY_MAX = 128 * 1024 };
-
-/* Bytes that wait their turn. Starts zeroed. */
-struct byte_queue {
-    char *data;
-    size_t start, size, capacity;
-};
-
-void byte_queue_add(struct byte_queue *queue, const void *data, size_t size);
-void byte_queue_clear(struct byte_queue *queue);
-
-/* Writes as much as `fd` takes. Fails with errno set; a full descriptor is no failure. */
-int byte_queue_flush(struct byte_queue *queue, int fd);
 
 struct wire {
     int fd;

@@ -12,13 +12,15 @@ def main(names: list[str]) -> int:
         print(f"no benchmark is called {', '.join(unknown)}; there are: {', '.join(BENCHMARKS)}",
               file=sys.stderr)
         return 2
-    with temporary_node() as node:
-        status = json.loads(node.zonectl("node", "status", "-o", "json").stdout)
-        machine = "under KVM" if status["accelerator"] == "kvm" else "EMULATED"
-        for name in names or BENCHMARKS:
+    for name in names or BENCHMARKS:
+        with temporary_node() as node:
+            status = json.loads(node.zonectl("node", "status", "-o", "json").stdout)
             rows = BENCHMARKS[name](node)
-            print(f"\n{name}, {machine}\n{report.table(rows)}")
-            report.save(rows, BUILD / "bench" / f"{name}.json")
+            # Cutting its power is quicker than any cleaning up.
+            node.zonectl("node", "rm")
+        machine = "under KVM" if status["accelerator"] == "kvm" else "EMULATED"
+        print(f"\n{name}, {machine}\n{report.table(rows)}")
+        report.save(rows, BUILD / "bench" / f"{name}.json")
     return 0
 
 

@@ -14,11 +14,11 @@ from tools.cluster.root_zone import RootZone
 
 PODS = int(os.environ.get("HEDGE_BENCH_PODS", 20))
 CONTAINERS_PER_POD = 2
-STARTS = min(10, PODS)
 ROUNDS = 5
 OURS = "/run/hedge/cri.sock"
 CONTAINERD = "/run/containerd/containerd.sock"
 CLIENT = "/root/cri-client"
+LOGS = "/var/log/pods/bench"
 LISTING = f"list {PODS} pods and {PODS * CONTAINERS_PER_POD} containers"
 
 
@@ -35,7 +35,8 @@ class Client:
     def __init__(self, node: Node, cri: Cri) -> None:
         self.node = node
         self.cri = cri
-        node.sh(f"cat >{CLIENT}; chmod +x {CLIENT}", input=(BUILD / "bench/cri-client").read_bytes())
+        node.sh(f"mkdir -p {LOGS}; cat >{CLIENT}; chmod +x {CLIENT}",
+                input=(BUILD / "bench/cri-client").read_bytes())
 
     def timed(self, socket: str, method: str, request: dict[str, Any], count: int = 1) -> tuple[float, Any]:
         """Returns the mean in milliseconds, and the last answer."""
@@ -44,28 +45,23 @@ class Client:
         times, _, answer = output.partition(b"\n")
         return statistics.mean(map(int, times.split())) / 1000, self.cri.decode(method, answer)
 
-    def start_pod(self, socket: str, handler: str, containers: int) -> Pod:
+    def start_pod(self, socket: str, handler: str) -> Pod:
         uid = str(uuid.uuid4())
         labels = {"io.kubernetes.pod.name": "bench", "io.kubernetes.pod.namespace": "default",
                   "io.kubernetes.pod.uid": uid}
         config = {"metadata": {"name": "bench", "namespace": "default", "uid": uid}, "labels": labels,
-                  "annotations": {"hedge/memory": "64"}, "log_directory": f"/var/log/pods/{uid}", "linux": {}}
+                  "annotations": {"hedge/memory": "64"}, "log_directory": LOGS, "linux": {}}
         taken, made = self.timed(socket, "RunPodSandbox", {"config": config, "runtime_handler": handler})
         pod = Pod(made["pod_sandbox_id"], [], taken)
-        self.node.sh(f"mkdir -p {config['log_directory']}")
-        for name in map("c{}".format, range(containers)):
+        for name in map("c{}".format, range(CONTAINERS_PER_POD)):
             creating, made = self.timed(socket, "CreateContainer", {
                 "pod_sandbox_id": pod.id, "sandbox_config": config,
-                "config": {"metadata": {"name": name}, "image": {"image": "busybox"}, "log_path": name,
+                "config": {"metadata": {"name": name}, "image": {"image": "busybox"}, "log_path": f"{uid}-{name}",
                            "command": ["sleep", "infinity"], "linux": {},
                            "labels": {**labels, "io.kubernetes.container.name": name}}})
             pod.containers.append(made["container_id"])
             pod.start_ms += creating + self.timed(socket, "StartContainer", made)[0]
         return pod
-
-    def start_pods(self, socket: str, handler: str) -> list[Pod]:
-        with ThreadPoolExecutor(2) as pool:
-            return list(pool.map(lambda _: self.start_pod(socket, handler, CONTAINERS_PER_POD), range(PODS)))
 
     def remove(self, pod: Pod) -> None:
         for method in ("StopPodSandbox", "RemovePodSandbox"):
@@ -79,7 +75,9 @@ class Client:
         def once() -> float:
             for_pods, pods = self.timed(socket, "ListPodSandbox", {}, 20)
             for_containers, containers = self.timed(socket, "ListContainers", {}, 20)
-            assert (len(pods["items"]), len(containers["containers"])) == (PODS, PODS * CONTAINERS_PER_POD)
+            assert [pod["state"] for pod in pods["items"]] == ["SANDBOX_READY"] * PODS
+            assert [container["state"] for container in containers["containers"]] == \
+                ["CONTAINER_RUNNING"] * PODS * CONTAINERS_PER_POD
             return for_pods + for_containers
         return [once() for _ in range(ROUNDS)]
 
@@ -94,34 +92,39 @@ class Client:
         return [sum(int(line.split()[1]) for line in self.node.sh(script).stdout.splitlines()) / 1024]
 
 
-def measure_forwarding(client: Client) -> Row:
-    times: dict[str, list[float]] = {OURS: [], CONTAINERD: []}
-    for run in range(STARTS + 1):
-        progress(f"Starts under runc: run {run} of {STARTS}" if run else "Warming the caches")
-        for socket, samples in times.items():
-            pod = client.start_pod(socket, "", 1)
-            client.remove(pod)
-            samples += [pod.start_ms] if run else []
-    return compare("start a runc pod through zone-cri", "containerd, directly", "ms", times[OURS],
-                   times[CONTAINERD], 1.1)
+def start_runc_pods(client: Client) -> dict[str, list[Pod]]:
+    """Half go through zone-cri. The order ABBA cancels out that each start finds the node fuller."""
+    progress("Warming the caches")
+    client.remove(client.start_pod(OURS, ""))
+    pods: dict[str, list[Pod]] = {OURS: [], CONTAINERD: []}
+    for number in range(PODS):
+        progress(f"Starting pod {number + 1} of {PODS} under runc")
+        socket = OURS if number % 4 in (0, 3) else CONTAINERD
+        pods[socket].append(client.start_pod(socket, ""))
+    return pods
 
 
-def measure_full_node(client: Client) -> list[Row]:
-    progress(f"Starting {PODS} pods under runc")
-    pods = client.start_pods(OURS, "")
-    their_lists, forwarded_lists = client.listings(CONTAINERD), client.listings(OURS)
-    their_execs, their_memory = client.execs(CONTAINERD, pods), client.mebibytes("^containerd")
-    client.remove_all(pods)
-
+def measure_with(client: Client) -> list[Row]:
     progress(f"Starting {PODS} pods in zones")
-    pods = client.start_pods(OURS, "hedge")
+    with ThreadPoolExecutor(2) as pool:
+        zones = list(pool.map(lambda _: client.start_pod(OURS, "hedge"), range(PODS)))
+    progress("Measuring them")
     our_lists = client.listings(OURS)
-    our_execs, our_memory = client.execs(OURS, pods), client.mebibytes("^zone")
-    client.node.sh(f"xl pause {client.node.inspect(pods[0].id)['domain']}")
+    our_execs, our_memory = client.execs(OURS, zones), client.mebibytes("^zone")
+    client.node.sh(f"xl pause {client.node.inspect(zones[0].id)['domain']}")
     frozen_lists = client.listings(OURS)
-    client.remove_all(pods)
+    client.remove_all(zones)
 
-    return [compare(LISTING, "containerd", "ms", our_lists, their_lists, 1.0),
+    pods = start_runc_pods(client)
+    progress("Measuring them")
+    their_lists, forwarded_lists = client.listings(CONTAINERD), client.listings(OURS)
+    their_execs = client.execs(CONTAINERD, pods[CONTAINERD])
+    their_memory = client.mebibytes("^containerd")
+    forwarded_starts, their_starts = ([pod.start_ms for pod in pods[socket]] for socket in (OURS, CONTAINERD))
+
+    return [compare("start a runc pod through zone-cri", "containerd, directly", "ms", forwarded_starts,
+                    their_starts, 1.1),
+            compare(LISTING, "containerd", "ms", our_lists, their_lists, 1.0),
             compare("the same, with one zone frozen", "containerd", "ms", frozen_lists, their_lists, 1.0),
             compare("the same, all under runc", "containerd, directly", "ms", forwarded_lists, their_lists),
             compare("exec of true", "containerd", "ms", our_execs, their_execs, 1.0),
@@ -132,9 +135,5 @@ def measure_full_node(client: Client) -> list[Row]:
 def measure(node: Node) -> list[Row]:
     root_zone = RootZone(node.home / "nodes" / node.name, node.env)
     root_zone.set_up()
-    try:
-        with Cri(root_zone.cri_socket) as cri:
-            client = Client(node, cri)
-            return [measure_forwarding(client), *measure_full_node(client)]
-    finally:
-        root_zone.tear_down(keep_programs=True)
+    with Cri(root_zone.cri_socket) as cri:
+        return measure_with(Client(node, cri))

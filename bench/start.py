@@ -93,7 +93,7 @@ def measure_idle(peers: Peers) -> list[Row]:
     for _ in range(IDLE_ZONES):
         node.zonectl("run", "-d", "--memory", f"{SMALL_ZONE_MIB}M", "busybox", "sleep", "infinity")
     time.sleep(2 * HEARTBEAT_SECONDS)
-    our_wakeups, our_backend_wakeups = wakeups_per_minute(peers, "^(zoned|zone-warden)$", "xvd[ab]")
+    our_wakeups, our_backend_wakeups = wakeups_per_minute(peers, "^zone", "xvd[ab]")
     daemon_share = max(peers.call("resident_memory", "zoned")[0] - daemon_empty, 0) / IDLE_ZONES
     processes = [warden + daemon_share for warden in peers.call("resident_memory", "zone-warden")]
     our_kernel = (peers.call("kernel_memory")[0] - empty) / IDLE_ZONES
@@ -113,7 +113,7 @@ def measure_idle(peers: Peers) -> list[Row]:
                     [PROCESS_BUDGET_KIB], 1.0),
             compare("idle zone: kernel memory, back ends included", "xl guest", "KiB", [our_kernel],
                     [their_kernel]),
-            compare("idle zone: wake-ups of zoned and warden", "its heartbeats", "/min", [our_wakeups],
+            compare("idle zone: wake-ups of daemons and warden", "its heartbeats", "/min", [our_wakeups],
                     [60 / HEARTBEAT_SECONDS]),
             compare("idle zone: wake-ups of Linux's blkback", "xl guest", "/min", [our_backend_wakeups],
                     [their_backend_wakeups])]

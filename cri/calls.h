@@ -47,3 +47,7 @@ never_null struct errand *errand_new(struct cri *cri, struct rpc_call *call, con
                                      const void *request);
 void errand_free(struct errand **errand);
 #define scoped_errand scoped(errand_free) struct errand
+
+/* For stopping and removing, which are done if zoned knows no such thing. Returns whether it ended the call.
+ */
+bool errand_fail_unless_gone(const struct errand *errand, const struct err *failure);

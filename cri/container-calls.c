@@ -91,9 +91,7 @@ static void on_stopped(void *owner, void *answer, const struct err *failure)
 {
     (void)answer;
     scoped_errand *errand = owner;
-    if (failure && failure->code != ENOENT)
-        rpc_finish(errand->call, failure);
-    else
+    if (!errand_fail_unless_gone(errand, failure))
         reply_when_stopped(errand->cri, errand->call, errand->id);
 }
 
@@ -117,10 +115,8 @@ static void on_removed(void *owner, void *answer, const struct err *failure)
     (void)answer;
     scoped_errand *errand = owner;
     struct container *container = container_find(errand->cri, errand->id);
-    if (failure && failure->code != ENOENT) {
-        rpc_finish(errand->call, failure);
+    if (errand_fail_unless_gone(errand, failure))
         return;
-    }
     if (container)
         container_delete(container);
     rpc_reply_empty(errand->call);

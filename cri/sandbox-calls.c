@@ -141,10 +141,8 @@ static void on_stopped(void *owner, void *answer, const struct err *failure)
     (void)answer;
     scoped_errand *errand = owner;
     struct pod *pod = pod_find(errand->cri, errand->id);
-    if (failure && failure->code != ENOENT) {
-        rpc_finish(errand->call, failure);
+    if (errand_fail_unless_gone(errand, failure))
         return;
-    }
     if (pod)
         pod_mark_stopped(pod);
     reply_when_stopped(errand->cri, errand->call, errand->id);
@@ -164,10 +162,8 @@ static void on_removed(void *owner, void *answer, const struct err *failure)
     (void)answer;
     scoped_errand *errand = owner;
     struct pod *pod = pod_find(errand->cri, errand->id);
-    if (failure && failure->code != ENOENT) {
-        rpc_finish(errand->call, failure);
+    if (errand_fail_unless_gone(errand, failure))
         return;
-    }
     if (pod)
         pod_delete(pod);
     rpc_reply_empty(errand->call);

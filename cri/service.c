@@ -19,6 +19,14 @@ void errand_free(struct errand **errand)
     free(*errand);
 }
 
+bool errand_fail_unless_gone(const struct errand *errand, const struct err *failure)
+{
+    bool has_failed = failure && failure->code != ENOENT;
+    if (has_failed)
+        rpc_finish(errand->call, failure);
+    return has_failed;
+}
+
 /* The calls whose first field is the id of a pod or a container. */
 static const struct route {
     const char *method;

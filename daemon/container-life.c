@@ -60,6 +60,9 @@ static void on_deadline(void *owner)
         zone_stop(zone, "it did not end container %s after SIGKILL", name);
     else if (container->step == STEP_ENDED)
         zone_stop(zone, "it did not let go of container %s within %g s", name, allowed);
+    else if (zone->info->state == ZONE_STATE(STARTING) && !zone_has_booted(zone))
+        zone_stop(zone, "it did not boot within %g s (zones.start_timeout): %s", allowed,
+                  zone_boot_obstacle(zone));
     else
         zone_stop(zone, "it did not start container %s within %g s (zones.start_timeout)", name, allowed);
 }

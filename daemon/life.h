@@ -6,6 +6,15 @@
 /* Takes every step that the zone's state allows now. */
 void zone_advance(struct zone *zone);
 
+/* Those of a starting zone, which zone_advance takes. */
+void zone_advance_start(struct zone *zone);
+
+/* What a zone that has not booted is waiting for. */
+const char *zone_boot_obstacle(const struct zone *zone);
+
+/* Sets zone->pause, which holds back the step that failed. */
+void zone_pause_for(struct zone *zone, uint64_t delay_ms);
+
 /* Destroys the domain, which ends its containers. The first reason given is kept; "" is an ordinary end. */
 printf_like(2) void zone_stop(struct zone *zone, const char *reason_format, ...);
 

@@ -41,6 +41,7 @@ static void take_status(struct zone *zone, const Hedge__Warden__Status *status)
             container_exited(container, exit->exit, exit->time_ns);
     }
     zone->warden.link = status->link;
+    zone->warden.progress = status->progress;
     if (status->link == LINK_STATE(BROKEN))
         zone_stop(zone, "it broke the IDM protocol: %.300s", status->problem);
     else if (*status->problem)
@@ -85,6 +86,7 @@ static void on_control_lost(void *owner)
     struct warden *warden = &zone->warden;
     connection_close(&warden->control);
     warden->link = LINK_STATE(CONNECTING);
+    warden->progress = PROGRESS(UNREPORTED);
     warden->usage_awaited = false;
     liveness_link_changed(zone);
     zone_changed(zone);

@@ -139,11 +139,11 @@ bool zone_is_live(const struct zone *zone)
     return zone->info->state == ZONE_STATE(RUNNING) || zone->info->state == ZONE_STATE(UNRESPONSIVE);
 }
 
-/* It sends no heartbeat before `configure`, so one that waits long for its network is reported as silent. */
+/* Not by its link's state: it sends no heartbeat before `configure`, so it may be silent by the time we look.
+ */
 bool zone_has_booted(const struct zone *zone)
 {
-    return zone->warden.link == LINK_STATE(UP) ||
-           (zone->warden.link == LINK_STATE(SILENT) && zone->info->n_start_phases > 1);
+    return zone->warden.progress == PROGRESS(HELLO_RECEIVED);
 }
 
 bool zone_takes_calls(const struct zone *zone)

@@ -11,6 +11,7 @@
 #define ZONE_STATE(name) HEDGE__V1__ZONE__STATE__##name
 #define CONTAINER_STATE(name) HEDGE__V1__CONTAINER__STATE__##name
 #define LINK_STATE(name) HEDGE__WARDEN__STATUS__LINK__##name
+#define PROGRESS(name) HEDGE__WARDEN__STATUS__PROGRESS__##name
 
 enum {
     ZONES_MAX = 4096,          /* stopped ones included */
@@ -65,6 +66,7 @@ struct warden {
     int listener; /* not -1 while a warden is due to be started on it */
     struct connection *control;
     Hedge__Warden__Status__Link link;
+    Hedge__Warden__Status__Progress progress;
     Hedge__Idm__Heartbeat *usage;
     bool usage_awaited, finishing;
     uint64_t started_at;

@@ -29,8 +29,8 @@ static int error_from_name(const char *name)
     return EIO;
 }
 
-int xenstore_request(int fd, enum xsd_sockmsg_type type, const char *path, const char *argument,
-                     size_t argument_size, struct xenstore_message *reply, struct err *e)
+static int exchange(int fd, enum xsd_sockmsg_type type, const char *path, const char *argument,
+                    size_t argument_size, struct xenstore_message *reply, bool *dropped_event, struct err *e)
 {
     size_t path_size = strlen(path) + 1;
     if (path_size + argument_size > XENSTORE_PAYLOAD_MAX)
@@ -41,11 +41,31 @@ int xenstore_request(int fd, enum xsd_sockmsg_type type, const char *path, const
     memcpy(request->text + path_size, argument, argument_size);
     if (write_all(fd, request, sizeof request->header + request->header.len) < 0)
         return err_sys(e, "write to xenstore");
-    do
+    for (;; *dropped_event = true) {
         if (xenstore_receive(fd, reply, e) < 0)
             return -1;
-    while (reply->header.type == XS_WATCH_EVENT);
+        if (reply->header.type != XS_WATCH_EVENT)
+            break;
+    }
     if (reply->header.type == XS_ERROR)
         return err_code(e, error_from_name(reply->text), "xenstore %s", path);
     return 0;
+}
+
+int xenstore_request(int fd, enum xsd_sockmsg_type type, const char *path, const char *argument,
+                     size_t argument_size, struct xenstore_message *reply, struct err *e)
+{
+    return exchange(fd, type, path, argument, argument_size, reply, &(bool){false}, e);
+}
+
+/* xenstored leaves out an event if one like it is still waiting to be sent. So an event that comes before a
+ * reply may stand for a write that came after the read. */
+int xenstore_read_watched(int fd, const char *path, struct xenstore_message *reply, struct err *e)
+{
+    for (;;) {
+        bool dropped_event = false;
+        int result = exchange(fd, XS_READ, path, "", 0, reply, &dropped_event, e);
+        if (result == 0 || e->code != ENOENT || !dropped_event)
+            return result;
+    }
 }

@@ -11,10 +11,13 @@ struct xenstore_message {
     char text[XENSTORE_PAYLOAD_MAX + 1]; /* header.len bytes, then a NUL */
 };
 
-/* `fd` is xenstored's socket or /dev/xen/xenbus, and both functions block on it. */
+/* `fd` is xenstored's socket or /dev/xen/xenbus, and all these functions block on it. */
 int xenstore_receive(int fd, struct xenstore_message *message, struct err *e);
 
 /* Sends `path`, a NUL and `argument`, and waits for the reply, dropping watch events before it. A missing
  * node is ENOENT. */
 int xenstore_request(int fd, enum xsd_sockmsg_type type, const char *path, const char *argument,
                      size_t argument_size, struct xenstore_message *reply, struct err *e);
+
+/* Reads a node that `fd` watches. After ENOENT, an event is sure to come once the node is written. */
+int xenstore_read_watched(int fd, const char *path, struct xenstore_message *reply, struct err *e);

@@ -74,6 +74,14 @@ static Hedge__Warden__Status__Link link_status(const struct warden *w)
     return w->was_up ? HEDGE__WARDEN__STATUS__LINK__UP : HEDGE__WARDEN__STATUS__LINK__CONNECTING;
 }
 
+static Hedge__Warden__Status__Progress progress(const struct warden *w)
+{
+    if (w->was_up)
+        return HEDGE__WARDEN__STATUS__PROGRESS__HELLO_RECEIVED;
+    return w->has_rings ? HEDGE__WARDEN__STATUS__PROGRESS__RINGS_ANNOUNCED
+                        : HEDGE__WARDEN__STATUS__PROGRESS__WATCHED;
+}
+
 static void send_status(struct warden *w)
 {
     scoped_free Hedge__Warden__ContainerExit *entries = xcalloc(w->container_count, sizeof *entries);
@@ -82,6 +90,7 @@ static void send_status(struct warden *w)
     Hedge__Warden__Status status = HEDGE__WARDEN__STATUS__INIT;
     status.version = WARDEN_PROTOCOL_VERSION;
     status.link = link_status(w);
+    status.progress = progress(w);
     status.problem = w->broken ?: w->log_problem ?: status.problem;
     status.exits = list;
     status.n_exits = containers_list_exits(w, entries, exits);

@@ -79,6 +79,14 @@ void warden_free(struct warden *w)
     free(w);
 }
 
+void warden_attach(struct warden *w, const struct idm_memory *rings)
+{
+    idm_attach(w->link, rings);
+    w->has_rings = true;
+    /* Otherwise the hello, or the silence, will say so soon enough. */
+    w->status_due |= w->report.silent;
+}
+
 void warden_note_bulk(struct warden *w)
 {
     w->trim_at = w->now + TRIM_AFTER_NS;

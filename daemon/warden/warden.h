@@ -77,7 +77,7 @@ struct warden {
     uint64_t stop_at, retry_at, trim_at, release_at; /* 0 is never */
 
     struct idm *link;
-    bool was_up;
+    bool has_rings, was_up;
     char *broken;      /* why the zone is no longer listened to */
     char *log_problem; /* why a log cannot be written */
     bool status_due;
@@ -114,6 +114,9 @@ struct connection {
 /* warden.c */
 struct warden *warden_new(const struct warden_config *config, struct err *e);
 void warden_free(struct warden *w);
+
+/* Once the zone has announced its rings. */
+void warden_attach(struct warden *w, const struct idm_memory *rings);
 /* Waits for one round of work if `may_sleep`, and does it. The warden is to exit once `done` is set. */
 int warden_turn(struct warden *w, bool may_sleep, struct err *e);
 void warden_stop(struct warden *w);

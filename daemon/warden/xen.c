@@ -112,14 +112,14 @@ void xen_find_rings(void *context)
     struct err e;
     struct xenstore_message node;
     struct idm_memory memory = {0};
-    int result = xenstore_request(xen->store_watch.fd, XS_READ, xen->node, "", 0, &node, &e);
+    int result = xenstore_read_watched(xen->store_watch.fd, xen->node, &node, &e);
     if (result < 0 && e.code == ENOENT)
         return;
     if (result == 0)
         result = map_rings(xen, &node, &memory, &e);
     seal(xen);
     if (result == 0)
-        idm_attach(xen->warden->link, &memory);
+        warden_attach(xen->warden, &memory);
     else
         warden_break(xen->warden, &e);
 }

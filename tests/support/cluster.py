@@ -6,13 +6,10 @@ import json
 import subprocess
 import threading
 
-from support import node as test_node
+from support.node import DEADLINE
 from tools.cluster.cluster import LocalCluster
 from tools.cluster.cri import Cri
 from tools.cluster.root_zone import HOME, kubelet_drop_in
-
-# Pods start side by side, and one whose zone runs into zones.start_timeout gets a second try from kubelet.
-DEADLINE = test_node.DEADLINE + 120
 
 # Logs are rotated early, so that a test need not write ten MiB to see it.
 KUBELET_SETTINGS = {"containerLogMaxSize": "1Mi"}

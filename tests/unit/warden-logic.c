@@ -92,7 +92,8 @@ static int set_up(void **state)
     call = framed_make(-1, 0);
     zone_runs = false;
     start_warden();
-    expect_status(LINK(CONNECTING));
+    assert_int_equal(expect_status(LINK(CONNECTING))->progress,
+                     HEDGE__WARDEN__STATUS__PROGRESS__RINGS_ANNOUNCED);
     zone_runs = true;
     expect_status(LINK(UP));
     return 0;
@@ -154,7 +155,7 @@ static void heartbeats_are_quiet_until_they_stop(void **state)
     pass_ms(SILENCE_MS - 1);
     assert_int_equal(hear(&control), 0);
     pass_ms(1);
-    expect_status(LINK(SILENT));
+    assert_int_equal(expect_status(LINK(SILENT))->progress, HEDGE__WARDEN__STATUS__PROGRESS__HELLO_RECEIVED);
     rig_zone_send(reports, beat);
     expect_status(LINK(UP));
     rig_tell(&control, TO_WARDEN(GET_USAGE, .get_usage = EMPTY));

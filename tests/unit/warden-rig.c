@@ -95,7 +95,7 @@ struct warden *rig_new_warden(uint64_t instance, uint64_t (*clock)(void), void (
     if (!w)
         abort();
     console_attach(w, rig.console, notify, NULL);
-    idm_attach(w->link, &(struct idm_memory){&rig.pages->header, rig.pages->rings, notify, NULL});
+    warden_attach(w, &(struct idm_memory){&rig.pages->header, rig.pages->rings, notify, NULL});
     return w;
 }
 

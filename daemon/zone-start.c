@@ -1,0 +1,165 @@
+/* A zone's way from its record to running. */
+#include <sys/random.h>
+
+#include "daemon/events.h"
+#include "daemon/job.h"
+#include "daemon/life.h"
+#include "daemon/liveness.h"
+#include "daemon/network/network.h"
+#include "daemon/process.h"
+#include "daemon/records.h"
+#include "daemon/warden-link.h"
+#include "lib/message.h"
+#include "lib/units.h"
+
+enum { ENTROPY_BYTES = 64 };
+
+static void on_built(struct job *job, const struct err *failure)
+{
+    struct zone *zone = job->zone;
+    if (failure) {
+        zone_fail(zone, failure);
+        return;
+    }
+    zone->info->domain = job->built.id;
+    zone->console_port = job->built.console_port;
+    zone_end_phase(zone, "build");
+    /* It may have crashed before we knew it as this zone's. */
+    liveness_check_domains(zone->zoned);
+    struct err e;
+    if (warden_prepare(zone, &e) < 0)
+        zone_fail(zone, &e);
+}
+
+static void on_disks_created(struct job *job, const struct err *failure)
+{
+    job->zone->has_disks = true;
+    job->zone->addons_extent = job->extents[DISK_IMAGES];
+    if (failure)
+        zone_fail(job->zone, failure);
+}
+
+static void on_configure_lost(void *owner)
+{
+    struct zone *zone = owner;
+    connection_close(&zone->configure_call);
+    zone_pause_for(zone, CALL_RETRY_MS);
+}
+
+static void on_configured(void *owner, const void *message)
+{
+    struct zone *zone = owner;
+    const Hedge__Idm__FromZone *answer = warden_answer(message);
+    zone->configured = true;
+    if (answer->kind_case == FROM_ZONE(FAILURE))
+        zone_stop(zone, "it could not be set up: %s", answer->failure->text);
+    connection_close(&zone->configure_call);
+    zone_changed(zone);
+}
+
+static void configure(struct zone *zone)
+{
+    static const struct connection_observer observer = {.received = on_configured, .lost = on_configure_lost};
+    uint8_t entropy[ENTROPY_BYTES];
+    if (getrandom(entropy, sizeof entropy, 0) != sizeof entropy)
+        abort();
+    Hedge__Idm__Extent addons = extent_for_zone(zone->addons_extent);
+    Hedge__Idm__Configure request = HEDGE__IDM__CONFIGURE__INIT;
+    scoped_free char *resolver = network_resolver_text(zone), *hosts = network_hosts_text(zone);
+    request.hostname = zone->info->hostname;
+    request.resolver = message_bytes(resolver);
+    request.hosts = message_bytes(hosts);
+    request.sysctls = zone->info->sysctls, request.n_sysctls = zone->info->n_sysctls;
+    request.entropy = (ProtobufCBinaryData){sizeof entropy, entropy};
+    request.realtime_ns = realtime_ns();
+    request.heartbeat_ms = zone->heartbeat_ms;
+    request.kernel_addons = addons.size ? &addons : NULL;
+    struct err ignored; /* a lost warden is restarted, which brings us here again */
+    zone->configure_call =
+        warden_call(zone, to_zone(CONFIGURE, .configure = &request), &observer, zone, &ignored);
+}
+
+static void advance_boot(struct zone *zone)
+{
+    if (!zone->working && !zone_has_domain(zone))
+        job_start(zone, NULL, job_build_domain, on_built);
+    else if (!zone->working && !zone->has_disks)
+        job_start(zone, NULL, job_create_disks, on_disks_created);
+    bool has_network = network_advance(zone);
+    if (zone->info->state != ZONE_STATE(STARTING) || !zone_has_booted(zone))
+        return;
+    if (zone->info->n_start_phases == 1)
+        zone_end_phase(zone, "boot");
+    if (!has_network || zone->configured || zone->configure_call || zone->pause)
+        return;
+    if (zone->info->network && zone->info->n_start_phases == 2)
+        zone_end_phase(zone, "network");
+    configure(zone);
+}
+
+static void mark_running(struct zone *zone, const char *last_phase)
+{
+    zone_end_phase(zone, last_phase);
+    timer_cancel(&zone->deadline);
+    zone->info->state = ZONE_STATE(RUNNING);
+    records_note_zone(zone);
+    events_emit_zone(zone, "zone.start", "");
+    liveness_link_changed(zone);
+}
+
+void zone_advance_start(struct zone *zone)
+{
+    advance_boot(zone);
+    if (zone->info->state == ZONE_STATE(STARTING) && zone->info->kept_open && zone->configured)
+        mark_running(zone, "configure");
+}
+
+void zone_container_started(struct zone *zone)
+{
+    if (zone->info->state >= ZONE_STATE(STOPPING))
+        return;
+    /* Not before, or a small share of a CPU would make the boot take minutes. */
+    uint32_t millis = zone->info->cpu_millis;
+    struct err e;
+    if (millis % 1000 && xen_cap_domain(zone->zoned->xen, zone->info->domain, howmany(millis, 10), &e) < 0)
+        zone_fail(zone, &e);
+    else if (zone->info->state == ZONE_STATE(STARTING))
+        mark_running(zone, "container");
+}
+
+const char *zone_boot_obstacle(const struct zone *zone)
+{
+    if (!zone_has_domain(zone))
+        return "its domain is still being built";
+    if (!zone->has_disks)
+        return "its disks are still being made";
+    switch (zone->warden.progress) {
+    case PROGRESS(WATCHED):
+        return "zone-init has not announced its rings";
+    case PROGRESS(RINGS_ANNOUNCED):
+        return "zone-init has announced its rings, but sent no hello";
+    default:
+        return "its warden has not reported";
+    }
+}
+
+static void on_deadline(void *owner)
+{
+    struct zone *zone = owner;
+    const char *missed = !zone_has_booted(zone)   ? "boot"
+                         : zone_takes_calls(zone) ? "take its settings"
+                                                  : "get its network";
+    struct err e;
+    err_record(&e, ETIMEDOUT, "it did not %s within %g s (zones.start_timeout)", missed,
+               (double)zone->zoned->settings.zones.start_timeout / 1000);
+    if (!zone_has_booted(zone))
+        err_record(&e, e.code, "%s: %s", e.text, zone_boot_obstacle(zone));
+    zone->wants_last_words = true;
+    zone_fail(zone, &e);
+}
+
+void zone_set_deadline(struct zone *zone)
+{
+    timer_set(&zone->deadline, zone->zoned->loop, zone->zoned->settings.zones.start_timeout, on_deadline,
+              zone);
+}

@@ -3,49 +3,21 @@
 import itertools
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from support.cluster import KUBELET_SETTINGS, Cluster
+from support.holdings import assert_holdings, holdings, install_holdings
 from support.node import Node, temporary_node, wait_for
 from support.pod_zone import SOURCES
 from support.zone_api import ZoneApi
 
 SOAKING = bool(os.environ.get("HEDGE_SOAK"))
 
-# All that a zone can hold in the root zone and in Xen.
-HOLDINGS = r"""
-xl list | awk 'NR > 1 { print "domain", $2 }'
-for path in /hedge /local/domain /local/domain/0/backend/vbd /local/domain/0/backend/vif; do
-    xenstore-list -p $path 2>/dev/null || true
-done
-# The directory of the network namespaces becomes a mount with the first of them, for good.
-grep -v '^tmpfs /run/netns ' /proc/mounts
-cat /sys/block/loop*/loop/backing_file /sys/block/dm-*/dm/name 2>/dev/null || true
-find /var/lib/hedge/zones /var/lib/hedge/networks /run/hedge/wardens /sys/bus/xen-backend/devices \
-    -mindepth 1 -maxdepth 1
-find /sys/fs/cgroup/hedge -mindepth 1 -type d 2>/dev/null || true
-grep -E -o 'blkif-backend|evtchn:zone.*' /proc/interrupts || true
-pgrep -l '^zone-(warden|image)|xvd[ab]|^vif[0-9]|^containerd-shim' || true
-ip -o link show type veth | cut -d: -f2
-find /var/lib/cni/networks -type f ! -name lock ! -name 'last_reserved_ip.*' 2>/dev/null || true
-"""
-
 # QEMU translates a program anew at each new address, which is a third of what its start costs.
 FIXED_ADDRESSES = "cd /etc/sysctl.d; echo kernel.randomize_va_space=0 >tests.conf; sysctl -p tests.conf"
-
-
-def holdings(node):
-    return sorted(node.sh(HOLDINGS).stdout.decode().splitlines())
-
-
-def assert_holdings(node, expected):
-    # The kernel frees a few things after the call that released them has returned.
-    try:
-        wait_for(lambda: holdings(node) == expected, "the node to be as it was", deadline=30)
-    except AssertionError:
-        assert holdings(node) == expected
 
 
 def pytest_configure():
@@ -84,6 +56,7 @@ def node():
 
 @pytest.fixture(scope="session")
 def assert_nothing_held(node):
+    install_holdings(node)
     at_rest = holdings(node)
     return lambda: assert_holdings(node, at_rest)
 
@@ -91,14 +64,27 @@ def assert_nothing_held(node):
 @pytest.fixture(autouse=True)
 def no_leaks(request, node, assert_nothing_held):
     yield
-    if "cluster" not in request.fixturenames:
+    if not {"cluster", "lasting_zones"} & set(request.fixturenames):
         node.remove_zones()
         assert_nothing_held()
 
 
+@pytest.fixture(scope="module")
+def lasting_zones(node, assert_nothing_held):
+    """Starts zones side by side, from their names and their arguments to `run`, for all tests of a file to
+    share. Leaks are then sought once, at the file's end."""
+    def start(**zones):
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda name: node.zonectl("run", "-d", "--name", name, *zones[name]), zones))
+    yield start
+    node.remove_zones()
+    assert_nothing_held()
+
+
 @pytest.fixture(scope="session")
 def cluster(node, assert_nothing_held):
-    """For test_kube_*.py. kubelet takes a minute to remove a pod, so leaks are sought once, at the end."""
+    """For test_kube_*.py. kubelet takes up to a minute to remove a pod, so leaks are sought once, at the end,
+    and the last file's pods are removed for it."""
     made = Cluster(node)
     borrowed = "HEDGE_TEST_NODE" in os.environ
     if made.local.directory.exists():
@@ -107,11 +93,9 @@ def cluster(node, assert_nothing_held):
         made.local.up(KUBELET_SETTINGS)
         without_pods = holdings(node)
         yield made
-        if borrowed:
-            made.local.root_zone.remove_pods()
-        else:
-            with made.cri() as cri:
-                wait_for(lambda: not cri.call("ListPodSandbox")["items"], "kubelet to remove its pods")
+        if not borrowed:
+            wait_for(lambda: made.namespaces_with_pods() <= {made.last_namespace}, "kubelet to remove pods")
+        made.local.root_zone.remove_pods()
         assert_holdings(node, without_pods)
     finally:
         made.local.down(keep_programs=borrowed)

@@ -13,3 +13,9 @@ $(BUILD)/tests/zones.schema: proto/zones.proto proto/container.proto
 $(BUILD)/tests/net-probe: tests/e2e/net-probe.c
 	@mkdir -p $(@D)
 	@$(CC) $(C_DIALECT) $(C_WARNINGS) $(CFLAGS) -o $@ $<
+
+E2E_INPUTS += $(BUILD)/tests/holdings
+$(BUILD)/tests/holdings: tests/e2e/holdings.c
+	@mkdir -p $(@D)
+	@$(CC) $(C_DIALECT) $(C_WARNINGS) $(CFLAGS) -s -static -o $@ $< \
+		$(addprefix -lxen,ctrl store call devicemodel evtchn foreignmemory gnttab toolcore toollog)

@@ -150,11 +150,17 @@ class Cluster(Namespace):
         self.node = node
         self.local = LocalCluster(node.env)
         self.numbers = itertools.count(1)
+        self.last_namespace = None
         super().__init__(self.local.kubectl, "default")
 
     def cri(self):
         """For `with`: a client of zone-cri."""
         return Cri(self.local.root_zone.cri_socket)
+
+    def namespaces_with_pods(self):
+        """As the runtime has them."""
+        with self.cri() as cri:
+            return {pod["metadata"]["namespace"] for pod in cri.call("ListPodSandbox")["items"]}
 
     @contextlib.contextmanager
     def namespace(self, name=None):
@@ -165,6 +171,7 @@ class Cluster(Namespace):
             made.wait("serviceaccount/default", bool, "to be made")
             yield made
         finally:
+            self.last_namespace = made.name
             self.kubectl("delete", "namespace", made.name, "--wait=false")
             made.kubectl("delete", "pods", "--all", "--grace-period=1")
 

@@ -1,4 +1,4 @@
-"""Heartbeats: what counts as a zone's own silence, and what comes of it."""
+"""Heartbeats: what counts as a zone's own silence, and what comes of it. The last tests end the zones."""
 
 import json
 import time
@@ -11,8 +11,10 @@ DEADLINE_S = 4
 
 
 @pytest.fixture(scope="module", autouse=True)
-def short_deadline(node):
+def zones_with_a_short_deadline(node, lasting_zones):
     with node.configured(f"heartbeat:\n  interval: 500ms\n  deadline: {DEADLINE_S}s\n  alert_zones: 2\n"):
+        lasting_zones(paused=("busybox", "sleep", "infinity"),
+                      silent=("--privileged", "--cpus", "1", "busybox", "sleep", "infinity"))
         yield
 
 
@@ -35,45 +37,8 @@ def wait_for_state(node, name, state):
     wait_for(lambda: node.inspect(name)["state"] == state, f"{name} to be {state}")
 
 
-def test_a_silent_zone_is_marked_then_removed_and_the_reason_is_kept(node, zone):
-    neighbour, silent = zone(), zone("--privileged")
-    since = node_time(node)
-    hang(node, silent)
-    assert node.zonectl("wait", silent).stdout == b"137\n"
-    info = node.inspect(silent)
-    assert (info["state"], info["domain"]) == ("stopped", 0)
-    assert f"unresponsive for {DEADLINE_S} s" in info["reason"]
-    events = events_since(node, since)
-    assert events.index(("zone.unresponsive", silent)) < events.index(("zone.stop", silent))
-    assert node.inspect(neighbour)["state"] == "running"
-
-
-def test_time_spent_paused_does_not_count(node, zone, repeat):
-    name = zone()
-    domain, since = node.inspect(name)["domain"], node_time(node)
-    node.sh(f"xl pause {domain}")
-    time.sleep(repeat(quick=3 * DEADLINE_S, soak=60))
-    assert node.inspect(name)["state"] == "running"
-    node.sh(f"xl unpause {domain}")
-    before = node_time(node)
-    clock = int(node.zonectl("exec", name, "date", "+%s").stdout)
-    assert before - 1 <= clock <= node_time(node) + 1
-    assert ("zone.unresponsive", name) not in events_since(node, since)
-
-
-def test_time_spent_waiting_for_a_cpu_does_not_count(node, zone):
-    name = zone("--privileged", "--cpus", "1")
-    domain = node.inspect(name)["domain"]
-    hang(node, name)
-    node.sh(f"xl sched-credit2 -d {domain} -c 2")
-    time.sleep(4 * DEADLINE_S)
-    assert node.inspect(name)["state"] != "stopped"
-    node.sh(f"xl sched-credit2 -d {domain} -c 0")
-    wait_for_state(node, name, "stopped")
-
-
-def test_many_silent_zones_raise_an_alert_and_are_kept(node, zone):
-    names = [zone(), zone()]
+def test_many_silent_zones_raise_an_alert_and_are_kept(node):
+    names = ["paused", "silent"]
     since = node_time(node)
     wardens = node.sh("pgrep -x zone-warden").stdout.decode().split()
     # A new zoned gets no word from a stopped warden, so both zones look silent from one moment.
@@ -88,8 +53,33 @@ def test_many_silent_zones_raise_an_alert_and_are_kept(node, zone):
         node.zonectl("exec", name, "true")
 
 
-def test_stop_ends_a_zone_that_does_not_answer(node, zone):
-    name = zone()
+def test_a_silent_zone_is_removed_but_not_for_time_spent_paused_or_waiting_for_a_cpu(node, repeat):
+    paused, silent = (node.inspect(name)["domain"] for name in ("paused", "silent"))
+    since = node_time(node)
+    hang(node, "silent")
+    node.sh(f"xl sched-credit2 -d {silent} -c 2; xl pause {paused}")
+    time.sleep(repeat(quick=3 * DEADLINE_S, soak=60))
+    assert node.inspect("paused")["state"] == "running"
+    assert node.inspect("silent")["state"] != "stopped"
+
+    node.sh(f"xl unpause {paused}")
+    before = node_time(node)
+    clock = int(node.zonectl("exec", "paused", "date", "+%s").stdout)
+    assert before - 1 <= clock <= node_time(node) + 1
+
+    node.sh(f"xl sched-credit2 -d {silent} -c 0")
+    assert node.zonectl("wait", "silent").stdout == b"137\n"
+    info = node.inspect("silent")
+    assert (info["state"], info["domain"]) == ("stopped", 0)
+    assert f"unresponsive for {DEADLINE_S} s" in info["reason"]
+    events = events_since(node, since)
+    assert events.index(("zone.unresponsive", "silent")) < events.index(("zone.stop", "silent"))
+    assert ("zone.unresponsive", "paused") not in events
+    assert node.inspect("paused")["state"] == "running"
+
+
+def test_stop_ends_a_zone_that_does_not_answer(node):
+    name = "paused"
     node.sh(f"xl pause {node.inspect(name)['domain']}")
     node.zonectl("stop", "-t", "1", name)
     info = node.inspect(name)

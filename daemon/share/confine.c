@@ -47,8 +47,10 @@ int directory_set_mode(int directory, gid_t group, mode_t mode)
 
 int share_confine_privileges(struct err *e)
 {
-    if (confine_limit(RLIMIT_NOFILE, DESCRIPTORS_MAX, e) < 0 || confine_limit(RLIMIT_CORE, 0, e) < 0 ||
-        confine_limit(RLIMIT_DATA, 64 * MIB, e) < 0)
+    struct rlimit descriptors = {0};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    if (confine_limit(RLIMIT_NOFILE, MIN(descriptors.rlim_max, DESCRIPTORS_MAX), e) < 0 ||
+        confine_limit(RLIMIT_CORE, 0, e) < 0 || confine_limit(RLIMIT_DATA, 64 * MIB, e) < 0)
         return -1;
     if (setgroups(0, NULL) < 0 ||
         prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP | SECBIT_NO_SETUID_FIXUP_LOCKED, 0, 0, 0) < 0)

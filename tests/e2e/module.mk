@@ -19,3 +19,8 @@ $(BUILD)/tests/holdings: tests/e2e/holdings.c
 	@mkdir -p $(@D)
 	@$(CC) $(C_DIALECT) $(C_WARNINGS) $(CFLAGS) -s -static -o $@ $< \
 		$(addprefix -lxen,ctrl store call devicemodel evtchn foreignmemory gnttab toolcore toollog)
+
+E2E_INPUTS += $(BUILD)/tests/share-probe
+$(BUILD)/tests/share-probe: tests/e2e/share-probe.c
+	@mkdir -p $(@D)
+	@$(CC) $(C_DIALECT) $(C_WARNINGS) $(CFLAGS) -static -s -o $@ $<

@@ -65,7 +65,7 @@ int registry_refusal(const struct registry *registry, const struct http_response
     if (status == 401 && response->from_origin)
         return denied(registry, e);
     scoped_free char *host = url_host(registry->url);
-    scoped_json json_t *body = json_loads(response->complaint, 0, NULL);
+    json_auto_t *body = json_loads(response->complaint, 0, NULL);
     const char *message = json_text(json_array_get(json_field(body, "errors"), 0), "message");
     bool may_pass = status == 408 || status == 429 || (status >= 500 && status != 501);
     int code = may_pass ? EAGAIN : status == 404 ? ENOENT : status == 401 || status == 403 ? EACCES : EPROTO;
@@ -98,7 +98,7 @@ bool token_is_valid(const char *token)
 
 static int keep_token(char **kept, const struct http_body *body, struct err *e)
 {
-    scoped_json json_t *answer = json_loadb(body->data ?: "", body->size, 0, NULL);
+    json_auto_t *answer = json_loadb(body->data ?: "", body->size, 0, NULL);
     const char *token =
         *json_text(answer, "token") ? json_text(answer, "token") : json_text(answer, "access_token");
     if (!token_is_valid(token))

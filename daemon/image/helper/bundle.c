@@ -108,7 +108,7 @@ static int stage_entries(struct staging *staging, int fd, struct err *e)
 
 json_t *bundle_stage(int fd, uint64_t max_size, struct err *e)
 {
-    scoped_json json_t *files = json_object();
+    json_auto_t *files = json_object();
     struct staging staging = {.writer = BLOB_WRITER_INIT, .max_size = max_size, .files = files};
     int result = stage_entries(&staging, fd, e);
     blob_writer_close(&staging.writer);

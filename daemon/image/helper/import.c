@@ -46,7 +46,7 @@ static Hedge__Image__Contents *follow_entry(Hedge__Image__Outcome *outcome, cons
     struct descriptor descriptor;
     if (descriptor_parse(entry, &descriptor, e) < 0 || descriptor_check_staged(&descriptor, e) < 0)
         return NULL;
-    scoped_json json_t *document = document_load(descriptor.digest, e);
+    json_auto_t *document = document_load(descriptor.digest, e);
     if (!document)
         return NULL;
     if (!document_is_index(document))
@@ -113,7 +113,7 @@ static json_t *describe_file(const json_t *files, const json_t *name, const char
 /* Docker's layout has no manifest to keep, so this makes the one that OCI's would have. */
 static json_t *make_manifest(const json_t *files, const json_t *entry, struct err *e)
 {
-    scoped_json json_t *layers = json_array();
+    json_auto_t *layers = json_array();
     const json_t *path = NULL;
     size_t i = 0;
     json_array_foreach (json_field(entry, "Layers"), i, path)
@@ -128,7 +128,7 @@ static json_t *make_manifest(const json_t *files, const json_t *entry, struct er
 static int import_docker_entry(Hedge__Image__Outcome *outcome, const json_t *files, const json_t *entry,
                                struct err *e)
 {
-    scoped_json json_t *manifest = make_manifest(files, entry, e);
+    json_auto_t *manifest = make_manifest(files, entry, e);
     scoped_free char *text = manifest ? json_dumps(manifest, JSON_COMPACT) : NULL;
     struct digest digest;
     if (!text || blob_write(text, strlen(text), &digest, e) < 0)
@@ -147,7 +147,7 @@ static int import_docker_entry(Hedge__Image__Outcome *outcome, const json_t *fil
 static int import_docker(Hedge__Image__Outcome *outcome, const json_t *files, const char *digest,
                          struct err *e)
 {
-    scoped_json json_t *list = document_load(digest, e);
+    json_auto_t *list = document_load(digest, e);
     if (!list)
         return err_wrap(e, "manifest.json");
     const json_t *entry = NULL;
@@ -162,14 +162,14 @@ int import_run(const Hedge__Image__Request *request, Hedge__Image__Outcome *outc
 {
     if (confine(request, false, e) < 0)
         return -1;
-    scoped_json json_t *files = bundle_stage(STDIN_FILENO, request->max_size, e);
+    json_auto_t *files = bundle_stage(STDIN_FILENO, request->max_size, e);
     if (!files)
         return -1;
     const char *oci = bundle_file(files, "index.json"), *docker = bundle_file(files, "manifest.json");
     if (!oci && !docker)
         return err_set(e, EINVAL,
                        "not an image archive, or one that is cut off: no index.json or manifest.json");
-    scoped_json json_t *index = oci ? document_load(oci, e) : NULL;
+    json_auto_t *index = oci ? document_load(oci, e) : NULL;
     if (oci && !index)
         return err_wrap(e, "index.json");
     /* Newer versions of Docker write both, and leave the index empty for an image without a name. */

@@ -5,8 +5,6 @@
 
 #include "daemon/image/channel.h"
 
-#define scoped_json scoped(json_decrefp)
-
 enum { DOCUMENT_MAX = 4 << 20, INDEX_DEPTH_MAX = 4 };
 
 struct descriptor {

@@ -77,7 +77,7 @@ static json_t *fetch_document(struct registry *registry, const char *name, uint6
     struct http_request request = {.accept = MANIFEST_TYPES, .take = http_body_take, .context = &body};
     if (registry_get(registry, "manifests", name, request, NULL, e) < 0)
         return NULL;
-    scoped_json json_t *document = document_parse(body.data ?: "", body.size, e);
+    json_auto_t *document = document_parse(body.data ?: "", body.size, e);
     if (!document || blob_write(body.data, body.size, digest, e) < 0)
         return NULL;
     /* Schema 1 leaves its signatures out of its digest, and is refused later with a better message. */
@@ -98,7 +98,7 @@ struct digests {
 static json_t *fetch_manifest(struct registry *registry, const char *name, uint64_t size, int depth,
                               struct digests *digests, struct err *e)
 {
-    scoped_json json_t *document = fetch_document(registry, name, size, &digests->manifest, e);
+    json_auto_t *document = fetch_document(registry, name, size, &digests->manifest, e);
     if (!document)
         err_prepend(e, "manifest %s", name);
     else if (depth == 0)
@@ -132,7 +132,7 @@ static int fetch_blobs(struct registry *registry, const json_t *manifest, size_t
 {
     struct descriptor blob;
     manifest_blob(manifest, 0, &blob);
-    scoped_json json_t *config = fetch_blob(registry, &blob, e) < 0 ? NULL : document_load(blob.digest, e);
+    json_auto_t *config = fetch_blob(registry, &blob, e) < 0 ? NULL : document_load(blob.digest, e);
     if (!config || config_check(config, layer_count, e) < 0)
         return -1;
     for (size_t i = 1; manifest_blob(manifest, i, &blob); i++)
@@ -145,7 +145,7 @@ static Hedge__Image__Contents *pull_from(struct registry *registry, const char *
                                          struct digests *digests, struct err *e)
 {
     report_progress(name, "Resolving", 0, 0);
-    scoped_json json_t *manifest = fetch_manifest(registry, name, 0, 0, digests, e);
+    json_auto_t *manifest = fetch_manifest(registry, name, 0, 0, digests, e);
     scoped_message Hedge__Image__Contents *contents =
         manifest ? manifest_contents(manifest, digests->manifest.text, e) : NULL;
     int stored = contents ? report_wanted(contents, e) : -1;

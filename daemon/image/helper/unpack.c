@@ -10,7 +10,7 @@
 /* The step before this one read the manifest too, but it faced the network or a whole archive. */
 static int check_against_manifest(const Hedge__Image__Contents *claimed, struct err *e)
 {
-    scoped_json json_t *manifest = document_load(claimed->manifest_digest, e);
+    json_auto_t *manifest = document_load(claimed->manifest_digest, e);
     scoped_message Hedge__Image__Contents *contents =
         manifest ? manifest_contents(manifest, claimed->manifest_digest, e) : NULL;
     if (!contents)
@@ -49,7 +49,7 @@ int unpack_run(const Hedge__Image__Request *request, Hedge__Image__Outcome *outc
         return -1;
     Hedge__Image__Unpacked *unpacked = outcome->unpacked = xcalloc(1, sizeof *unpacked);
     hedge__image__unpacked__init(unpacked);
-    scoped_json json_t *config = document_load(contents->id, e);
+    json_auto_t *config = document_load(contents->id, e);
     if (!config)
         return err_wrap(e, "the image's configuration");
     if (config_check(config, contents->n_layers, e) < 0 || config_describe(config, unpacked, e) < 0)

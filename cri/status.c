@@ -5,7 +5,7 @@
 #include "lib/message.h"
 #include "lib/text.h"
 #include "lib/timer.h"
-#include "proto/network.pb-c.h"
+#include "network/zone-net.h"
 
 enum { ANSWER_TIMEOUT_MS = 10000, NETWORK_ANSWER_MAX = 64 * 1024 };
 
@@ -148,7 +148,7 @@ static void ask_network(struct inquiry *inquiry)
     static const struct connection_observer observer = {.received = on_network_status,
                                                         .lost = on_network_lost};
     struct cri *cri = inquiry->cri;
-    scoped_free char *path = xasprintf("%s/zone-net.sock", cri->settings->runtime_directory);
+    scoped_free char *path = xasprintf("%s/" ZONE_NET_SOCKET, cri->settings->runtime_directory);
     struct err ignored;
     inquiry->to_network = connection_open(cri->loop, path, &hedge__net__answer__descriptor,
                                           NETWORK_ANSWER_MAX, &observer, inquiry, &ignored);

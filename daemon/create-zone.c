@@ -11,8 +11,8 @@
 #include "lib/message.h"
 #include "lib/text.h"
 #include "lib/units.h"
+#include "lib/zone-limits.h"
 
-enum { ZONE_CPUS_MAX = 32 };
 #define ZONE_MEMORY_LEAST (48 * MIB)
 
 static int check_zone_size(struct zoned *zoned, const Hedge__V1__Zone *info, struct err *e)

@@ -13,6 +13,7 @@
 #include "lib/message.h"
 #include "lib/signals.h"
 #include "lib/units.h"
+#include "lib/zone-limits.h"
 
 #define CONTAINER_MEMORY_LEAST (4 * MIB)
 

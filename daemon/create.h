@@ -4,8 +4,6 @@
 
 #include "daemon/zone.h"
 
-enum { CPU_MILLIS_LEAST = 10 };
-
 /* These check a request and record it, which sets it going. */
 struct container *create_for_run(struct zoned *zoned, const Hedge__V1__RunRequest *request,
                                  const char **missing_image, struct err *e);

@@ -4,8 +4,9 @@
 #include "lib/signals.h"
 #include "lib/text.h"
 #include "lib/units.h"
+#include "lib/zone-limits.h"
 
-enum { CPU_MILLIS_LEAST = 10, SHARES_LEAST = 2, SHARES_MOST = 262144, WEIGHT_MOST = 10000 };
+enum { SHARES_LEAST = 2, SHARES_MOST = 262144, WEIGHT_MOST = 10000 };
 
 static int check_unified(const char *key, struct err *e)
 {

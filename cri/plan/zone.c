@@ -1,8 +1,9 @@
 /* Which pods get a zone, and what zone. */
 #include "cri/plan/internal.h"
 #include "lib/text.h"
+#include "lib/zone-limits.h"
 
-enum { SHARES_PER_CPU = 1024, ZONE_CPUS_MAX = 32, KERNEL_SHARE = 16 };
+enum { SHARES_PER_CPU = 1024, KERNEL_SHARE = 16 };
 
 /* Far past what zoned takes, and short of an overflow. */
 #define MEMORY_MOST (GIB * GIB)

@@ -3,8 +3,9 @@
 #include "daemon/network/network.h"
 #include "lib/text.h"
 #include "lib/units.h"
+#include "lib/zone-limits.h"
 
-enum { PORTS_MAX = 1024, DNS_ENTRIES_MAX = 32, DNS_WORD_MAX = 255, CNI_ARGS_MAX = 64, CNI_ARG_MAX = 1024 };
+enum { DNS_ENTRIES_MAX = 32, DNS_WORD_MAX = 255, CNI_ARGS_MAX = 64, CNI_ARG_MAX = 1024 };
 #define NETWORK_SIZE_MAX (512 * KIB)
 
 static bool is_address(const char *text)

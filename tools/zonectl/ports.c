@@ -6,8 +6,7 @@
 #include "lib/message.h"
 #include "lib/text.h"
 #include "lib/units.h"
-
-enum { PORTS_MAX = 1024 };
+#include "lib/zone-limits.h"
 
 struct range {
     uint64_t first, last;

@@ -1,5 +1,6 @@
 #include "network/capabilities.h"
 
+#include "lib/text-append.h"
 #include "lib/text.h"
 
 static json_t *port_mappings(const Hedge__V1__Network *network)
@@ -102,9 +103,7 @@ int capabilities_apply(json_t *plugins, const Hedge__V1__Network *network, struc
 char *capabilities_arguments(const Hedge__V1__Network *network)
 {
     char *text = xstrdup("IgnoreUnknown=1");
-    for (size_t i = 0; i < network->n_cni_args; i++) {
-        scoped_free char *before = text;
-        text = xasprintf("%s;%s=%s", before, network->cni_args[i]->name, network->cni_args[i]->value);
-    }
+    for (size_t i = 0; i < network->n_cni_args; i++)
+        text_append(&text, ";%s=%s", network->cni_args[i]->name, network->cni_args[i]->value);
     return text;
 }

@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "lib/file.h"
+#include "lib/text-append.h"
 #include "lib/text.h"
 #include "lib/units.h"
 #include "network/configuration.h"
@@ -28,10 +29,8 @@ static char *search_path(const struct settings *settings)
 {
     char *const *directories = settings->network.cni_plugin_directories;
     char *path = xstrdup(directories && *directories ? *directories++ : "/opt/cni/bin:/usr/lib/cni");
-    for (; directories && *directories; directories++) {
-        scoped_free char *before = path;
-        path = xasprintf("%s:%s", before, *directories);
-    }
+    for (; directories && *directories; directories++)
+        text_append(&path, ":%s", *directories);
     return path;
 }
 

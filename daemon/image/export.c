@@ -6,6 +6,7 @@
 #include "daemon/image/internal.h"
 #include "lib/file.h"
 #include "lib/message.h"
+#include "lib/text-append.h"
 #include "lib/text.h"
 
 enum { EXPORTS_MAX = 16, BLOCK = 512, BLOB_PIECE = 512 * 1024 };
@@ -68,14 +69,12 @@ static void put_file(FILE *out, const char *name, const char *text)
 static void put_ending(FILE *out, const struct packing *packing)
 {
     scoped_free char *entries = NULL;
-    for (size_t i = 0; i == 0 || naming_at(packing->naming, i); i++) {
-        scoped_free char *before = entries;
-        entries =
-            xasprintf("%s%s{\"mediaType\":\"application/vnd.oci.image.manifest.v1+json\",\"digest\":\"%s\","
-                      "\"size\":%ju,\"annotations\":{\"io.containerd.image.name\":\"%s\"}}",
-                      before ?: "", before ? "," : "", packing->blobs[packing->blob_count - 1],
-                      (uintmax_t)packing->blob_size, naming_at(packing->naming, i) ?: packing->id);
-    }
+    for (size_t i = 0; i == 0 || naming_at(packing->naming, i); i++)
+        text_append(&entries,
+                    "%s{\"mediaType\":\"application/vnd.oci.image.manifest.v1+json\",\"digest\":\"%s\","
+                    "\"size\":%ju,\"annotations\":{\"io.containerd.image.name\":\"%s\"}}",
+                    i ? "," : "", packing->blobs[packing->blob_count - 1], (uintmax_t)packing->blob_size,
+                    naming_at(packing->naming, i) ?: packing->id);
     scoped_free char *index = xasprintf("{\"schemaVersion\":2,\"manifests\":[%s]}", entries);
     put_file(out, "oci-layout", "{\"imageLayoutVersion\":\"1.0.0\"}");
     put_file(out, "index.json", index);

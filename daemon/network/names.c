@@ -1,25 +1,14 @@
 #include "daemon/network/names.h"
 
 #include <arpa/inet.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "daemon/network/network.h"
+#include "lib/text-append.h"
 #include "lib/text-file.h"
 #include "lib/text.h"
 
 #define RESOLVER_FILE_MAX (16 * KIB)
-
-printf_like(2) static void append(char **text, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    scoped_free char *more = NULL, *before = *text;
-    if (vasprintf(&more, format, args) < 0)
-        abort();
-    va_end(args);
-    *text = xasprintf("%s%s", before, more);
-}
 
 static bool is_loopback(const char *server)
 {
@@ -40,7 +29,7 @@ char *resolver_without_loopback(const char *text, size_t *servers)
         if (strchr("#;", *line) || !text_is_utf8(line) || (is_server && is_loopback(server)))
             continue;
         *servers += is_server;
-        append(&kept, "%s\n", line);
+        text_append(&kept, "%s\n", line);
     }
     return kept;
 }
@@ -65,7 +54,7 @@ static char *node_resolver(void)
 static void append_list(char **text, const char *keyword, char *const *words, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        append(text, "%s %s%s", i == 0 ? keyword : "", words[i], i + 1 == count ? "\n" : "");
+        text_append(text, "%s %s%s", i == 0 ? keyword : "", words[i], i + 1 == count ? "\n" : "");
 }
 
 char *network_resolver_text(const struct zone *zone)
@@ -78,7 +67,7 @@ char *network_resolver_text(const struct zone *zone)
     char *text = xstrdup("");
     append_list(&text, "search", dns->searches, dns->n_searches);
     for (size_t i = 0; i < dns->n_servers; i++)
-        append(&text, "nameserver %s\n", dns->servers[i]);
+        text_append(&text, "nameserver %s\n", dns->servers[i]);
     append_list(&text, "options", dns->options, dns->n_options);
     return text;
 }
@@ -88,6 +77,6 @@ char *network_hosts_text(const struct zone *zone)
     const Hedge__V1__Zone *info = zone->info;
     char *text = xstrdup("");
     for (size_t i = 0; i < info->n_addresses; i++)
-        append(&text, "%s\t%s\n", info->addresses[i], *info->hostname ? info->hostname : info->name);
+        text_append(&text, "%s\t%s\n", info->addresses[i], *info->hostname ? info->hostname : info->name);
     return text;
 }

@@ -3,6 +3,7 @@
 
 #include "daemon/image/helper/manifest.h"
 #include "daemon/image/helper/registry.h"
+#include "lib/text-append.h"
 #include "lib/text.h"
 
 enum { TOKEN_ANSWER_MAX = 1 << 20 };
@@ -83,8 +84,7 @@ static void add_field(char **fields, const char *name, const char *value)
     if (!value)
         return;
     char *escaped = curl_easy_escape(NULL, value, 0);
-    scoped_free char *before = *fields;
-    *fields = xasprintf("%s%s%s=%s", before ?: "", before ? "&" : "", name, escaped ?: "");
+    text_append(fields, "%s%s=%s", *fields ? "&" : "", name, escaped ?: "");
     curl_free(escaped);
 }
 

@@ -1,8 +1,6 @@
 /* Asks the stores what they hold, and settles the tags on which they disagree. */
-#include <fnmatch.h>
-
 #include "cri/image/internal.h"
-#include "daemon/image/reference.h"
+#include "cri/image/kernels.h"
 #include "lib/message.h"
 #include "lib/text.h"
 #include "lib/units.h"
@@ -91,32 +89,12 @@ static void store_answered(struct survey *survey, enum image_store store, listin
         conclude(survey);
 }
 
-static bool is_default_kernel(const struct cri *cri, const char *name)
-{
-    struct reference kernel;
-    struct err not_a_name;
-    return reference_parse(cri->settings->zones.kernel, &kernel, &not_a_name) == 0 &&
-           text_equal(reference_full(&kernel).text, name);
-}
-
-static bool is_allowed_kernel(const struct cri *cri, const char *name)
-{
-    struct reference kernel;
-    struct err not_a_name;
-    bool allowed = is_default_kernel(cri, name);
-    if (reference_parse(name, &kernel, &not_a_name) == 0)
-        for (char *const *pattern = cri->settings->kubernetes.kernels; *pattern; pattern++)
-            allowed |= !fnmatch(*pattern, name, 0) || !fnmatch(*pattern, reference_short(&kernel).text, 0) ||
-                       !fnmatch(*pattern, reference_short_repository(&kernel).text, 0);
-    return allowed;
-}
-
 /* Not every kernel, or a pod could fill the disk with images that are never collected. */
 static bool is_pinned(const struct cri *cri, const Hedge__V1__Image *image)
 {
     bool pinned = image->built_in;
     for (size_t i = 0; *image->kernel_version && i < image->n_names; i++)
-        pinned |= is_allowed_kernel(cri, image->names[i]);
+        pinned |= kernel_is_allowed(cri->settings, image->names[i]);
     return pinned;
 }
 
@@ -194,7 +172,7 @@ void survey_both(struct cri *cri, const char *reference, surveyed *done, void *o
 
 bool names_a_kernel(const struct cri *cri, const struct findings *findings, const char *name)
 {
-    bool found = is_default_kernel(cri, name);
+    bool found = kernel_is_default(cri->settings, name);
     for (size_t i = 0; i < findings->zoned->n_images; i++) {
         const Hedge__V1__Image *image = findings->zoned->images[i];
         for (size_t n = 0; *image->kernel_version && n < image->n_names; n++)

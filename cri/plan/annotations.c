@@ -1,4 +1,5 @@
 /* The annotations with which a pod chooses its zone's kernel and memory. */
+#include "cri/image/kernels.h"
 #include "cri/plan/internal.h"
 #include "lib/spelling.h"
 #include "lib/text.h"
@@ -22,7 +23,7 @@ static int choose_kernel(const struct settings *settings, char *value, struct ch
         return err_set(e, EINVAL, "it names no image");
     if (choices->kernel && !text_equal(choices->kernel, value))
         return err_set(e, EINVAL, "another annotation names the kernel %.200s", choices->kernel);
-    if (!text_equal(value, settings->zones.kernel) && !plan_matches_any(settings->kubernetes.kernels, value))
+    if (!kernel_is_allowed(settings, value))
         return err_set(e, EACCES,
                        "this node does not allow the kernel %.200s (kubernetes.kernels in hedge.yaml)",
                        value);

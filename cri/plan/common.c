@@ -1,5 +1,4 @@
 #include <ctype.h>
-#include <fnmatch.h>
 
 #include "cri/plan/internal.h"
 
@@ -17,13 +16,6 @@ char *plan_name(struct pool *pool, const char *text, const char *id)
         if (!isalnum((unsigned char)*at) && (at == name || (*at != '-' && *at != '.')))
             *at = at == name ? 'x' : '_';
     return name;
-}
-
-bool plan_matches_any(char *const *patterns, const char *text)
-{
-    while (*patterns && fnmatch(*patterns, text, 0) != 0)
-        patterns++;
-    return *patterns != NULL;
 }
 
 int plan_check_namespaces(const Runtime__V1__NamespaceOption *namespaces, struct err *e)

@@ -23,8 +23,6 @@ struct choices {
 int plan_read_annotations(struct pool *pool, const struct settings *settings,
                           const Runtime__V1__PodSandboxConfig *pod, struct choices *choices, struct err *e);
 
-bool plan_matches_any(char *const *patterns, const char *text);
-
 /* Fills in the user, `privileged` and the confinement. `security` may be NULL. */
 int plan_security(struct pool *pool, const Runtime__V1__LinuxContainerSecurityContext *security,
                   Hedge__V1__RunRequest *run, struct err *e);

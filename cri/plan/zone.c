@@ -1,5 +1,6 @@
 /* Which pods get a zone, and what zone. */
 #include "cri/plan/internal.h"
+#include "lib/patterns.h"
 #include "lib/text.h"
 #include "lib/zone-limits.h"
 
@@ -17,8 +18,8 @@ bool plan_wants_zone(const struct settings *settings, const char *handler,
     if (text_equal(handler, "hedge") || text_equal(handler, "edera"))
         return true;
     const char *namespace = pod && pod->metadata ? pod->metadata->namespace_ : "";
-    return plan_matches_any(settings->kubernetes.force_namespaces, namespace) &&
-           !plan_matches_any(settings->kubernetes.exempt_namespaces, namespace);
+    return patterns_match(settings->kubernetes.force_namespaces, namespace) &&
+           !patterns_match(settings->kubernetes.exempt_namespaces, namespace);
 }
 
 static uint64_t memory_for(const struct settings *settings, const Runtime__V1__LinuxPodSandboxConfig *linux)

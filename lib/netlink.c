@@ -38,6 +38,23 @@ void netlink_put_u32(struct netlink_request *request, uint16_t attribute, uint32
     netlink_put(request, attribute, &value, sizeof value);
 }
 
+static void *request_end(const struct netlink_request *request)
+{
+    return (char *)request + request->header.nlmsg_len;
+}
+
+struct rtattr *netlink_begin_nest(struct netlink_request *request, uint16_t attribute)
+{
+    struct rtattr *nest = request_end(request);
+    netlink_put(request, NLA_F_NESTED | attribute, "", 0);
+    return nest;
+}
+
+void netlink_end_nest(const struct netlink_request *request, struct rtattr *nest)
+{
+    nest->rta_len = (char *)request_end(request) - (char *)nest;
+}
+
 void netlink_begin_link(struct netlink_request *request, int index, unsigned flags)
 {
     struct ifinfomsg link = {.ifi_index = index, .ifi_flags = flags, .ifi_change = flags};

@@ -16,13 +16,17 @@ int netlink_open(struct err *e);
 
 struct netlink_request {
     struct nlmsghdr header;
-    uint8_t body[256];
+    uint8_t body[512];
 };
 
 /* `fixed` is the structure that messages of this type start with. */
 void netlink_begin(struct netlink_request *request, uint16_t type, const void *fixed, size_t size);
 void netlink_put(struct netlink_request *request, uint16_t attribute, const void *data, size_t size);
 void netlink_put_u32(struct netlink_request *request, uint16_t attribute, uint32_t value);
+
+/* The attribute holds all that is put until its end. */
+struct rtattr *netlink_begin_nest(struct netlink_request *request, uint16_t attribute);
+void netlink_end_nest(const struct netlink_request *request, struct rtattr *nest);
 
 /* Sends the message with these flags instead of its own. A failure has the kernel's own words, if any. */
 int netlink_change(int fd, struct nlmsghdr *message, uint16_t flags, struct err *e);

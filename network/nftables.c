@@ -3,66 +3,54 @@
 #include <arpa/inet.h>
 #include <netinet/ip.h>
 #include <string.h>
+#include <sys/uio.h>
 
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
-#include <linux/netlink.h>
+
+#include "lib/netlink.h"
 
 #define TABLE "hedge"
-enum { SOURCE_NAT_PRIORITY = 100, DEPTH_MAX = 8 };
+enum { SOURCE_NAT_PRIORITY = 100, MESSAGES_MAX = 8, DEPTH_MAX = 4 };
 
 /* One transaction. */
 struct batch {
     uint8_t family;
-    _Alignas(struct nlmsghdr) uint8_t bytes[2048];
-    size_t size, depth;
-    struct nlmsghdr *message;
-    struct nlattr *nests[DEPTH_MAX];
+    struct netlink_request messages[MESSAGES_MAX], *message;
+    struct rtattr *nests[DEPTH_MAX];
+    size_t count, depth;
 };
 
-static void *append(struct batch *batch, const void *data, size_t size)
+static void end_nests(struct batch *batch, size_t depth_left)
 {
-    if (NLA_ALIGN(size) > sizeof batch->bytes - batch->size)
-        abort();
-    void *start = memcpy(batch->bytes + batch->size, data, size);
-    batch->size += NLA_ALIGN(size);
-    batch->message->nlmsg_len += NLA_ALIGN(size);
-    for (size_t i = 0; i < batch->depth; i++)
-        batch->nests[i]->nla_len += NLA_ALIGN(size);
-    return start;
+    while (batch->depth > depth_left)
+        netlink_end_nest(batch->message, batch->nests[--batch->depth]);
 }
 
 static void begin(struct batch *batch, uint16_t type, uint16_t flags)
 {
     struct nfgenmsg subject = {.nfgen_family = batch->family, .res_id = htons(NFNL_SUBSYS_NFTABLES)};
-    batch->depth = 0;
-    batch->message = (struct nlmsghdr *)(batch->bytes + batch->size);
-    append(batch, &(struct nlmsghdr){.nlmsg_type = type, .nlmsg_flags = NLM_F_REQUEST | flags}, NLMSG_HDRLEN);
-    append(batch, &subject, sizeof subject);
-}
-
-static void put(struct batch *batch, uint16_t attribute, const void *data, size_t size)
-{
-    append(batch, &(struct nlattr){NLA_HDRLEN + size, attribute}, NLA_HDRLEN);
-    append(batch, data, size);
+    end_nests(batch, 0);
+    batch->message = &batch->messages[batch->count++];
+    netlink_begin(batch->message, type, &subject, sizeof subject);
+    batch->message->header.nlmsg_flags = NLM_F_REQUEST | flags;
 }
 
 static void put_text(struct batch *batch, uint16_t attribute, const char *text)
 {
-    put(batch, attribute, text, strlen(text) + 1);
+    netlink_put(batch->message, attribute, text, strlen(text) + 1);
 }
 
 static void put_number(struct batch *batch, uint16_t attribute, uint32_t number)
 {
-    put(batch, attribute, &(uint32_t){htonl(number)}, sizeof number);
+    netlink_put_u32(batch->message, attribute, htonl(number));
 }
 
 /* It takes in all that follows, until the next expression or message. */
 static void nest(struct batch *batch, uint16_t attribute)
 {
-    struct nlattr *head = append(batch, &(struct nlattr){NLA_HDRLEN, NLA_F_NESTED | attribute}, NLA_HDRLEN);
-    batch->nests[batch->depth++] = head;
+    batch->nests[batch->depth++] = netlink_begin_nest(batch->message, attribute);
 }
 
 static void create(struct batch *batch, uint16_t type, uint16_t flags)
@@ -99,7 +87,7 @@ static void begin_rule(struct batch *batch, const char *chain)
 
 static void begin_expression(struct batch *batch, const char *name)
 {
-    batch->depth = 1;
+    end_nests(batch, 1);
     nest(batch, NFTA_LIST_ELEM);
     put_text(batch, NFTA_EXPR_NAME, name);
     nest(batch, NFTA_EXPR_DATA);
@@ -108,14 +96,17 @@ static void begin_expression(struct batch *batch, const char *name)
 static int commit(struct batch *batch, const char *purpose, struct err *e)
 {
     /* So the first answer is either the first failure or this success. */
-    batch->message->nlmsg_flags |= NLM_F_ACK;
+    batch->message->header.nlmsg_flags |= NLM_F_ACK;
     begin(batch, NFNL_MSG_BATCH_END, 0);
+    struct iovec parts[MESSAGES_MAX];
+    for (size_t i = 0; i < batch->count; i++)
+        parts[i] = (struct iovec){&batch->messages[i], batch->messages[i].header.nlmsg_len};
     struct {
         struct nlmsghdr header;
         int error;
     } answer;
     scoped_fd int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_NETFILTER);
-    if (fd < 0 || send(fd, batch->bytes, batch->size, 0) < 0 || recv(fd, &answer, sizeof answer, 0) < 0)
+    if (fd < 0 || writev(fd, parts, (int)batch->count) < 0 || recv(fd, &answer, sizeof answer, 0) < 0)
         answer.error = -errno;
     return answer.error == 0 || answer.error == -EEXIST
                ? 0
@@ -130,7 +121,7 @@ static void forward(struct batch *batch, const char *from, int to)
     begin_expression(batch, "immediate");
     put_number(batch, NFTA_IMMEDIATE_DREG, NFT_REG_1);
     nest(batch, NFTA_IMMEDIATE_DATA);
-    put(batch, NFTA_DATA_VALUE, &to, sizeof to);
+    netlink_put(batch->message, NFTA_DATA_VALUE, &to, sizeof to);
     begin_expression(batch, "fwd");
     put_number(batch, NFTA_FWD_SREG_DEV, NFT_REG_1);
 }
@@ -150,7 +141,7 @@ static void compare(struct batch *batch, uint32_t how, const void *value, size_t
     put_number(batch, NFTA_CMP_SREG, NFT_REG_1);
     put_number(batch, NFTA_CMP_OP, how);
     nest(batch, NFTA_CMP_DATA);
-    put(batch, NFTA_DATA_VALUE, value, size);
+    netlink_put(batch->message, NFTA_DATA_VALUE, value, size);
 }
 
 static void compare_prefix(struct batch *batch, uint32_t offset, uint32_t how, const uint8_t prefix[2])

@@ -5,5 +5,6 @@ $(eval $(call program,zoned,$(ZONED_SOURCES),$(ZONED_LIBS)))
 DAEMON_UNITS += daemon/zoned.service
 
 $(eval $(call unit_test,zoned-process,daemon/process.c,-lprotobuf-c))
+$(eval $(call unit_test,zoned-records,daemon/records.c,-lprotobuf-c -lsqlite3 -lsystemd))
 $(eval $(call unit_test,zoned-silence,daemon/silence.c,))
 $(eval $(call unit_test,zoned-volume,$(addprefix daemon/volume/,snapshot.c parcels.c watcher.c),-lprotobuf-c -lsystemd))

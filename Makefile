@@ -5,7 +5,7 @@ include $(sort $(wildcard */module.mk)) $(sort $(wildcard */*/module.mk))
 include tools/build/stage.mk tools/build/lint.mk
 
 .PHONY: all built run cluster cluster-down test test-unit test-images test-e2e soak bench lint format clean help
-.PHONY: built-for-tests sync as-root packages test-packages unit-tests test-beside-node
+.PHONY: built-for-tests sync as-root packages test-packages unit-tests test-beside-node test-downloads
 
 # What is built depends on packages, so they are installed first and make starts afresh.
 PARALLEL_MAKE = $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -44,8 +44,12 @@ test: as-root built-for-tests
 
 # A node keeps little more than one core busy, so all that needs none runs meanwhile, and reports when it is done.
 test-beside-node:
-	@MAKEFLAGS= tools/build/in-idle-time $(MAKE) -j1 --keep-going BUILD=$(BUILD) test-images test-unit lint \
-		>$(BUILD)/beside-node.log 2>&1; status=$$?; cat $(BUILD)/beside-node.log; exit $$status
+	@MAKEFLAGS= tools/build/in-idle-time $(MAKE) -j1 --keep-going BUILD=$(BUILD) \
+		test-downloads test-images test-unit lint >$(BUILD)/beside-node.log 2>&1; \
+		status=$$?; cat $(BUILD)/beside-node.log; exit $$status
+
+test-downloads: test-packages
+	@HEDGE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests /usr/bin/python3 -m support.downloads
 
 ## The native C tests
 test-unit: test-packages

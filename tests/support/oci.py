@@ -1,4 +1,6 @@
 """Builds layers, images and archives, sound or broken, and describes unpacked trees."""
+import contextlib
+import fcntl
 import gzip
 import hashlib
 import io
@@ -21,6 +23,10 @@ CACHE = Path(os.environ.get("HEDGE_CACHE") or
 REPOSITORY = Path(__file__).resolve().parents[2]
 MTIME = 1_600_000_000
 BIND_SERVICE_CAPABILITY = struct.pack("<5I", 0x02000001, 1 << 10, 0, 0, 0)
+# An emulated node pulls and reads about 1 MiB a second.
+SLIM_PYTHON = ("--include=python3-minimal,iputils-ping",
+               '--customize-hook=cd "$1"; rm -rf usr/share/doc usr/share/info usr/share/locale usr/share/man '
+               "usr/share/perl* usr/lib/*/*perl* usr/lib/*/gconv var/cache var/lib/dpkg/info")
 
 
 def run(*command, stdout=subprocess.PIPE, **options):
@@ -184,6 +190,16 @@ def kernel_image(kernel, *more, metadata=b"KERNEL_ARCH=x86_64\nKERNEL_VERSION=6.
     return Image(tar(file("kernel/image", kernel), file("kernel/metadata", metadata), *more))
 
 
+@contextlib.contextmanager
+def alone_in_cache(name):
+    """`make test` may ask for one thing from two processes at once."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+@alone_in_cache("test-kernels")
 def debian_kernel_archive():
     """Debian's stock kernel and its modules, as the image debian-kernel:latest. Returns its path."""
     depends = run("apt-cache", "depends", "linux-image-amd64", env={**os.environ, "LC_ALL": "C"}).split()
@@ -215,14 +231,14 @@ def bootstrap_debian(target, *options):
             input=b"\n".join(sorted(sources)) + b"\n")
 
 
-def debian_python_layout():
+@alone_in_cache("test-debian-python")
+def debian_python_layout(slim=False):
     """An OCI layout, tagged latest, of Debian with python3, by mmdebstrap and buildah. Returns its path."""
-    target = CACHE / "test-debian-python"
+    target = CACHE / ("test-debian-python-slim" if slim else "test-debian-python")
     if target.exists():
         return target
-    CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE) as work:
-        bootstrap_debian(f"{work}/root.tar", "--include=python3,iputils-ping")
+        bootstrap_debian(f"{work}/root.tar", *(SLIM_PYTHON if slim else ["--include=python3,iputils-ping"]))
         buildah = ["buildah", "--root", f"{work}/root", "--runroot", f"{work}/run", "--storage-driver", "vfs"]
         container = run(*buildah, "from", "scratch").decode().strip()
         run(*buildah, "add", container, f"{work}/root.tar", "/")
@@ -265,6 +281,6 @@ def describe_tree(root, skip=()):
             facts["target"] = os.readlink(path)
         if stat.S_ISREG(status.st_mode):
             with open(path, "rb") as content:
-                facts["sha256"] = hashlib.file_digest(content, "sha256").hexdigest()
+                facts["md5"] = hashlib.file_digest(content, "md5").hexdigest()
         described[name] = facts
     return described

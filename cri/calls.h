@@ -42,6 +42,7 @@ struct errand {
     struct rpc_call *call;
     char *id;
     void *request; /* a copy, or NULL */
+    size_t step;
 };
 never_null struct errand *errand_new(struct cri *cri, struct rpc_call *call, const char *id,
                                      const void *request);

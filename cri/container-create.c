@@ -71,6 +71,17 @@ static int keep_request(const struct container *container, const Hedge__V1__RunR
     return file_replace(path, data, packed.len, 0600, e);
 }
 
+static void list_mounts(struct pool *pool, const struct pod *pod, const Runtime__V1__ContainerConfig *config,
+                        struct plan_site *site)
+{
+    const struct container *container = NULL;
+    TAILQ_FOREACH (container, &pod->containers, siblings)
+        for (size_t i = 0; i < container->record->config->n_mounts; i++)
+            pool_append(pool, site, mounts, container->record->config->mounts[i]);
+    for (size_t i = 0; i < config->n_mounts; i++)
+        pool_append(pool, site, mounts, config->mounts[i]);
+}
+
 static struct container *add_container(struct pod *pod, const Runtime__V1__ContainerConfig *config,
                                        const struct provided_image *image, struct err *e)
 {
@@ -78,6 +89,7 @@ static struct container *add_container(struct pod *pod, const Runtime__V1__Conta
     struct uuid_text id = uuid_format(&uuid);
     struct plan_site site = pod_site(pod);
     scoped_pool pool = {0};
+    list_mounts(&pool, pod, config, &site);
     Hedge__V1__RunRequest *run = plan_container(&pool, &site, id.text, config, e);
     if (!run || check_joining(pod, config->metadata, e) < 0 ||
         name_process_target(pod, run->confinement, e) < 0)
@@ -126,11 +138,39 @@ static void on_image(void *owner, const struct provided_image *image, const stru
     events_emit(pod, container->record->id, EVENT(CREATED));
 }
 
+static void provide_next(struct errand *errand);
+
+static void on_volume_image(void *owner, const struct provided_image *image, const struct err *failure)
+{
+    struct errand *errand = owner;
+    const Runtime__V1__CreateContainerRequest *request = errand->request;
+    if (!failure) {
+        message_set_text(&request->config->mounts[errand->step - 1]->image->image, image->id);
+        provide_next(errand);
+        return;
+    }
+    rpc_finish(errand->call, failure);
+    errand_free(&errand);
+}
+
+/* The images of its volumes, and then its own. */
+static void provide_next(struct errand *errand)
+{
+    const Runtime__V1__CreateContainerRequest *request = errand->request;
+    while (errand->step < request->config->n_mounts) {
+        const Runtime__V1__Mount *mount = request->config->mounts[errand->step++];
+        if (plan_is_image(mount)) {
+            image_provide(errand->cri, mount->image->image, STORE_ZONED, on_volume_image, errand);
+            return;
+        }
+    }
+    image_provide(errand->cri, image_of(request), STORE_ZONED, on_image, errand);
+}
+
 void container_create(struct rpc_call *call, const void *request, struct pod *pod)
 {
     if (*image_of(request))
-        image_provide(pod->cri, image_of(request), STORE_ZONED, on_image,
-                      errand_new(pod->cri, call, pod->record->id, request));
+        provide_next(errand_new(pod->cri, call, pod->record->id, request));
     else
         rpc_refuse(call, EINVAL, "a container needs an image");
 }

@@ -89,7 +89,7 @@ static void fetch_next_message(struct container *container)
     scoped_pool pool = {0};
     Hedge__V1__ReadFileRequest *request = hedge_new(&pool, read_file_request);
     request->target = target.text;
-    request->destination = plan_destination(&pool, config->mounts[*next]);
+    request->destination = plan_absolute(&pool, config->mounts[*next]->container_path);
     request->last_bytes = MESSAGE_BYTES;
     struct rpc_target call = on_zones(container->pod->cri, "ReadFile");
     call.timeout_ms = MESSAGE_TIMEOUT_MS;

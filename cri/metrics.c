@@ -139,7 +139,8 @@ static Runtime__V1__PodSandboxMetrics *measure_pod(struct subject subject,
                     metric(&subject, SENT, stats->network->default_interface->tx_bytes->value));
     }
     for (size_t i = 0; i < stats->n_containers; i++)
-        pool_append(pool, all, container_metrics, measure_container(subject, stats->containers[i]));
+        if (stats->containers[i]->cpu)
+            pool_append(pool, all, container_metrics, measure_container(subject, stats->containers[i]));
     return all;
 }
 

@@ -203,7 +203,8 @@ struct plan_site pod_site(const struct pod *pod)
                               record->config->metadata->uid,
                               record->memory_bytes,
                               record->cpu_millis,
-                              record->config->linux ? record->config->linux->resources : NULL};
+                              record->config->linux ? record->config->linux->resources : NULL,
+                              .n_mounts = 0};
 }
 
 struct target container_target(const struct container *container)

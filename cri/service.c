@@ -6,7 +6,7 @@
 
 struct errand *errand_new(struct cri *cri, struct rpc_call *call, const char *id, const void *request)
 {
-    struct errand errand = {cri, call, xstrdup(id), request ? message_copy(request) : NULL};
+    struct errand errand = {cri, call, xstrdup(id), request ? message_copy(request) : NULL, 0};
     return xmemdup(&errand, sizeof errand);
 }
 

@@ -96,6 +96,25 @@ static Runtime__V1__MemoryUsage *describe_memory(struct pool *pool, uint64_t tim
     return memory;
 }
 
+/* The node's measure binds a zone that lies. The zone's own also has what it has not written out yet. */
+static Runtime__V1__FilesystemUsage *describe_layer(struct pool *pool, const struct survey *survey,
+                                                    const Hedge__V1__ZoneUsage *zone, const char *name,
+                                                    const Hedge__V1__ContainerFigures *reported)
+{
+    for (size_t i = 0; i < zone->n_disks; i++) {
+        if (!text_equal(zone->disks[i]->container, name))
+            continue;
+        Runtime__V1__FilesystemUsage *layer = cri_new(pool, filesystem_usage);
+        layer->timestamp = (int64_t)survey->usage->time;
+        layer->fs_id = cri_new(pool, filesystem_identifier);
+        layer->fs_id->mountpoint = survey->cri->settings->state_directory;
+        layer->used_bytes = number(pool, MAX(zone->disks[i]->bytes, reported ? reported->written_bytes : 0));
+        layer->inodes_used = number(pool, reported ? reported->written_files : 0);
+        return layer;
+    }
+    return NULL;
+}
+
 Runtime__V1__ContainerStats *survey_container(struct pool *pool, const struct survey *survey,
                                               struct container *container)
 {
@@ -112,6 +131,8 @@ Runtime__V1__ContainerStats *survey_container(struct pool *pool, const struct su
     for (size_t i = 0; zone && i < zone->n_reported_containers; i++)
         if (text_equal(zone->reported_containers[i]->name, record->name))
             used = zone->reported_containers[i];
+    if (zone)
+        stats->writable_layer = describe_layer(pool, survey, zone, record->name, used ? used->figures : NULL);
     if (!used || !used->figures)
         return stats;
     uint64_t limit = plan_memory_limit(container_resources(container));
@@ -119,12 +140,6 @@ Runtime__V1__ContainerStats *survey_container(struct pool *pool, const struct su
         describe_cpu(pool, &container->rate, (uint64_t)record->started_at, zone->reported_at, used->cpu_ns);
     stats->memory = describe_memory(pool, zone->reported_at, used->memory_bytes,
                                     MIN(limit ?: UINT64_MAX, zone->memory_bytes), used->figures);
-    stats->writable_layer = cri_new(pool, filesystem_usage);
-    stats->writable_layer->timestamp = (int64_t)zone->reported_at;
-    stats->writable_layer->fs_id = cri_new(pool, filesystem_identifier);
-    stats->writable_layer->fs_id->mountpoint = survey->cri->settings->state_directory;
-    stats->writable_layer->used_bytes = number(pool, used->figures->written_bytes);
-    stats->writable_layer->inodes_used = number(pool, used->figures->written_files);
     return stats;
 }
 
@@ -189,7 +204,7 @@ Runtime__V1__PodSandboxStats *survey_pod(struct pool *pool, const struct survey 
     struct container *container = NULL;
     TAILQ_FOREACH (container, &pod->containers, siblings) {
         Runtime__V1__ContainerStats *entry = survey_container(pool, survey, container);
-        if (entry->cpu)
+        if (entry->writable_layer)
             pool_append(pool, stats->linux, containers, entry);
     }
     return stats;

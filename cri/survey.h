@@ -21,6 +21,6 @@ void survey_start(struct cri *cri, struct rpc_call *call, const void *request, b
 /* NULL for a pod whose zone does not run. */
 Runtime__V1__PodSandboxStats *survey_pod(struct pool *pool, const struct survey *survey, struct pod *pod);
 
-/* Only the attributes of one that does not run, or that its zone has not reported on yet. */
+/* Only the attributes of one that does not run, and no CPU or memory until its zone has reported on it. */
 Runtime__V1__ContainerStats *survey_container(struct pool *pool, const struct survey *survey,
                                               struct container *container);

@@ -39,6 +39,7 @@ static void end_with(struct container *container, const Hedge__V1__Exit *exit, u
     connection_close(&container->call);
     timer_cancel(&container->grace);
     reach_step(container, step);
+    volumes_sweep(container->zone);
     if (ran)
         events_emit_container(container, "container.exit");
 }

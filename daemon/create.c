@@ -126,8 +126,9 @@ static int record(struct container *container, struct err *e)
         return -1;
     /* A new zone's row has to be there before its volumes', and they change it again. */
     bool failed =
-        records_save_zone(zone, e) < 0 || records_save_container(container, e) < 0 ||
-        (container->info->n_mounts && (volumes_claim(container, e) < 0 || records_save_zone(zone, e) < 0));
+        records_save_zone(zone, e) < 0 ||
+        (container->info->n_mounts && (volumes_claim(container, e) < 0 || records_save_zone(zone, e) < 0)) ||
+        records_save_container(container, e) < 0;
     return db_end(zone->zoned->db, failed ? -1 : 0, e);
 }
 

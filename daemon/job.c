@@ -5,6 +5,8 @@
 
 #include "daemon/disk/scratch.h"
 #include "daemon/network/network.h"
+#include "daemon/volume/server.h"
+#include "daemon/volume/volumes.h"
 #include "daemon/warden-process.h"
 #include "daemon/warden/log.h"
 #include "lib/file.h"
@@ -123,7 +125,7 @@ int job_create_disks(const struct zone *zone, struct job *job, struct err *e)
     return addons ? insert_image(zone, SLOT_KERNEL_ADDONS, addons, job, e) : 0;
 }
 
-static char *scratch_path(const struct zone *zone, uint32_t slot)
+char *zone_scratch_path(const struct zone *zone, uint32_t slot)
 {
     return xasprintf("%s/scratch/%u", zone->directory, slot);
 }
@@ -132,7 +134,7 @@ int job_place_container(const struct zone *zone, struct job *job, struct err *e)
 {
     const struct container *container = job->container;
     scoped_free char *directory = xasprintf("%s/scratch", zone->directory);
-    scoped_free char *path = scratch_path(zone, container->slot);
+    scoped_free char *path = zone_scratch_path(zone, container->slot);
     if (dir_make(directory, 0700, e) < 0)
         return -1;
     scoped_fd int scratch = scratch_create(zone->zoned->scratch, path, e);
@@ -142,9 +144,14 @@ int job_place_container(const struct zone *zone, struct job *job, struct err *e)
     return disk_insert(zone->info->id, DISK_WRITES, container->slot, scratch, &job->extents[DISK_WRITES], e);
 }
 
+int job_place_image_volume(const struct zone *zone, struct job *job, struct err *e)
+{
+    return insert_image(zone, job->volume->slot, job->volume->image_path, job, e);
+}
+
 int job_clear_container(const struct zone *zone, struct job *job, struct err *e)
 {
-    scoped_free char *path = scratch_path(zone, job->container->slot);
+    scoped_free char *path = zone_scratch_path(zone, job->container->slot);
     return tree_remove(path, e) | disks_clear_slot(zone->info->id, job->container->slot, e);
 }
 
@@ -156,6 +163,7 @@ int job_tear_down(const struct zone *zone, struct job *job, struct err *e)
     /* In this order the kernel takes the disks apart while Xen frees the memory. */
     result |= disks_remove(zone->info->id, e);
     result |= xen_destroy_domain(zone->zoned->xen, &zone->uuid, e);
+    result |= servers_end(zone, e);
     result |= disks_wait_removed(zone->info->id, e);
     result |= tree_remove(scratch, e);
     return result | tree_remove(zone->socket_path, e);

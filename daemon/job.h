@@ -13,7 +13,9 @@ struct job {
     /* Results. */
     struct xen_built_domain built;
     struct extent extents[DISK_COUNT];
-    pid_t warden_pid;
+    pid_t pid;
+    int socket;
+    dev_t device;
 };
 
 typedef int job_work(const struct zone *zone, struct job *job, struct err *e);
@@ -26,6 +28,7 @@ void job_start_for_volume(struct zone *zone, struct volume *volume, job_work *wo
 job_work job_build_domain;
 job_work job_create_disks;
 job_work job_place_container;
+job_work job_place_image_volume;
 job_work job_clear_container;
 
 /* Frees all that the zone holds but its logs and network. It can be repeated, and goes on past a failed step.
@@ -33,6 +36,9 @@ job_work job_clear_container;
 job_work job_tear_down;
 job_work job_release_network;
 job_work job_delete_files;
+
+/* The file that takes the writes of the container in this slot. */
+never_null char *zone_scratch_path(const struct zone *zone, uint32_t slot);
 
 /* Opens the zone's log directory, making it first if it is new. */
 int zone_open_directory(struct zone *zone, struct err *e);

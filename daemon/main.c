@@ -6,6 +6,8 @@
 #include "daemon/liveness.h"
 #include "daemon/reconcile.h"
 #include "daemon/records.h"
+#include "daemon/volume/server.h"
+#include "daemon/volume/volumes.h"
 #include "daemon/warden/launch.h"
 #include "lib/file.h"
 #include "lib/service.h"
@@ -27,6 +29,8 @@ static const char *user_of_image(const char *id, void *context)
     const struct container *container = NULL;
     TAILQ_FOREACH (zone, &zoned->zones, siblings) {
         if (text_equal(zone->info->kernel_id, id) && zone->info->state != ZONE_STATE(STOPPED))
+            return zone->info->name;
+        if (volumes_hold_image(zone, id))
             return zone->info->name;
         TAILQ_FOREACH (container, &zone->containers, siblings)
             if (text_equal(container->info->image_id, id))
@@ -76,6 +80,7 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
     TAILQ_INIT(&zoned->zones);
     zoned->events = events_new();
     zoned->warden_path = installed_path("libexec/hedge/" WARDEN_PROGRAM);
+    zoned->server_path = installed_path("libexec/hedge/" SERVER_PROGRAM);
     scoped_free char *initrd_path = installed_path("libexec/hedge/zone-init.cpio");
     if (!(zoned->mailbox = mailbox_new(loop, e)) || !(zoned->xen = xen_open(e)) ||
         claim_directories(&zoned->settings, e) < 0 ||

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <limits.h>
 
+#include "daemon/volume/volumes.h"
 #include "lib/text.h"
 #include "lib/uuid.h"
 
@@ -88,6 +89,22 @@ int request_check_confinement(const Hedge__V1__Confinement *confinement, struct 
     return request_check_cpu_weight(confinement->cpu_weight, e);
 }
 
+static int check_access(const Hedge__V1__Mount *mount, struct err *e)
+{
+    const Hedge__V1__Volume *volume = mount->volume;
+    if (!volume_is_shared(volume))
+        return volume->access || volume->follows_mounts || volume->create_missing || *volume->own_directory
+                   ? err_set(e, EINVAL, "its options are only for SHARED and DEVICE volumes")
+                   : 0;
+    if (!protobuf_c_enum_descriptor_get_value(&hedge__v1__volume__access__descriptor, (int)volume->access))
+        return err_set(e, EINVAL, "%d is not a kind of access", (int)volume->access);
+    if (mount->read_only == (volume->access == VOLUME_ACCESS(WRITE)))
+        return err_set(e, EINVAL, "read_only and the volume's access disagree");
+    if (volume->follows_mounts && volume->access == VOLUME_ACCESS(READ))
+        return err_set(e, EINVAL, "mounts that come later cannot be made read-only");
+    return *volume->own_directory ? check_absolute(volume->own_directory, "own directory", e) : 0;
+}
+
 static int check_mount(const Hedge__V1__Mount *mount, struct err *e)
 {
     const Hedge__V1__Volume *volume = mount->volume;
@@ -97,10 +114,14 @@ static int check_mount(const Hedge__V1__Mount *mount, struct err *e)
         return err_set(e, EINVAL, "it names no volume");
     if (!protobuf_c_enum_descriptor_get_value(&hedge__v1__volume__kind__descriptor, (int)volume->kind))
         return err_set(e, EINVAL, "%d is not a kind of volume", (int)volume->kind);
-    if (volume->size_bytes && volume->kind != HEDGE__V1__VOLUME__KIND__MEMORY)
+    if (volume->size_bytes && volume->kind != VOLUME_KIND(MEMORY))
         return err_set(e, EINVAL, "only a MEMORY volume has a size");
     if (*mount->sub_path == '/' || climbs(mount->sub_path) || strlen(mount->sub_path) >= PATH_MAX)
         return err_set(e, EINVAL, "the sub-path \"%.200s\" is not a path within the volume", mount->sub_path);
+    if (check_access(mount, e) < 0)
+        return -1;
+    if (volume->kind == VOLUME_KIND(IMAGE))
+        return mount->read_only ? 0 : err_set(e, EINVAL, "an image can only be mounted read-only");
     return check_absolute(volume->source, "source", e);
 }
 

@@ -5,6 +5,7 @@
 #include "daemon/events.h"
 #include "daemon/life.h"
 #include "daemon/liveness.h"
+#include "daemon/resident.h"
 #include "daemon/warden-process.h"
 #include "daemon/warden/launch.h"
 #include "lib/log.h"
@@ -128,23 +129,13 @@ int warden_adopt(struct zone *zone, struct err *e)
     return take_control(zone, e) == 0 ? 0 : warden_prepare(zone, e);
 }
 
-static int on_exit_of_warden(sd_event_source *source, const siginfo_t *info, void *userdata)
-{
-    (void)userdata;
-    if (info->si_code != CLD_EXITED && info->si_status != SIGKILL)
-        log_error("warden %d was ended by SIG%s", info->si_pid, sigabbrev_np(info->si_status));
-    sd_event_source_unref(source);
-    return 0;
-}
-
 static void on_started(struct job *job, const struct err *failure)
 {
     struct zone *zone = job->zone;
     fd_close(&zone->warden.listener);
     zone->warden.started_at = monotonic_ns();
-    sd_event_source *reaper = NULL;
     if (!failure)
-        sd_event_add_child(zone->zoned->loop, &reaper, job->warden_pid, WEXITED, on_exit_of_warden, NULL);
+        resident_reap(zone->zoned->loop, job->pid, "warden");
     else if (zone->info->state == ZONE_STATE(STARTING))
         zone_fail(zone, failure);
     else

@@ -26,7 +26,7 @@ struct zoned {
     struct images *images;
     struct events *events;
     struct scratch_template *scratch;
-    char *warden_path;
+    char *warden_path, *server_path;
     char *initrd; /* zone-init's archive, read once so that an upgrade cannot change it under us */
     size_t initrd_size;
 

@@ -50,14 +50,19 @@ struct connection *connection_open(sd_event *loop, const char *path, const Proto
                                    struct err *e)
 {
     int fd = socket_connect(path, e);
-    if (fd < 0)
-        return NULL;
+    return fd < 0 ? NULL : connection_adopt(loop, fd, type, limit, observer, owner, e);
+}
+
+struct connection *connection_adopt(sd_event *loop, int fd, const ProtobufCMessageDescriptor *type,
+                                    size_t limit, const struct connection_observer *observer, void *owner,
+                                    struct err *e)
+{
     struct connection *connection = xcalloc(1, sizeof *connection);
     *connection = (struct connection){
         .framed = framed_make(fd, limit), .type = type, .observer = observer, .owner = owner};
     int result = sd_event_add_io(loop, &connection->source, fd, EPOLLIN, on_ready, connection);
     if (result < 0) {
-        err_record_errno(e, -result, "watch %s", path);
+        err_record_errno(e, -result, "watch a socket");
         connection_close(&connection);
     }
     return connection;

@@ -17,6 +17,10 @@ struct connection_observer {
 struct connection *connection_open(sd_event *loop, const char *path, const ProtobufCMessageDescriptor *type,
                                    size_t limit, const struct connection_observer *observer, void *owner,
                                    struct err *e);
+/* Takes over a connected, non-blocking socket. */
+struct connection *connection_adopt(sd_event *loop, int fd, const ProtobufCMessageDescriptor *type,
+                                    size_t limit, const struct connection_observer *observer, void *owner,
+                                    struct err *e);
 void connection_close(struct connection **connection);
 
 /* A failure shows as `lost`, after whatever the peer had sent. */

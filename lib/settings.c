@@ -71,6 +71,14 @@ static const struct config_key image_keys[] = {
     {0},
 };
 
+static const struct config_key volume_keys[] = {
+    {"allowed_paths", CONFIG_TEXT_LIST, AT(volumes.allowed_paths), .check = check_path},
+    {"readable_paths", CONFIG_TEXT_LIST, AT(volumes.readable_paths), .check = check_path},
+    {"only_paths", CONFIG_TEXT_LIST, AT(volumes.only_paths), .check = check_path},
+    {"protected_paths", CONFIG_TEXT_LIST, AT(volumes.protected_paths), .check = check_path},
+    {0},
+};
+
 static const struct config_key network_keys[] = {
     {"cni_config_directory", CONFIG_TEXT, AT(network.cni_config_directory), .initial = "/etc/cni/net.d",
      .check = check_path},
@@ -107,6 +115,7 @@ static const struct config_key keys[] = {
     {"zones", CONFIG_SECTION, .keys = zone_keys},
     {"heartbeat", CONFIG_SECTION, .keys = heartbeat_keys, .check = check_heartbeat},
     {"images", CONFIG_SECTION, .keys = image_keys},
+    {"volumes", CONFIG_SECTION, .keys = volume_keys},
     {"network", CONFIG_SECTION, .keys = network_keys},
     {"kubernetes", CONFIG_SECTION, .keys = kubernetes_keys},
     {"registries", CONFIG_MAP, AT(registries), .keys = registry_keys, .check = check_host,

@@ -36,6 +36,9 @@ struct settings {
         uint64_t max_files; /* 2,000,000 */
     } images;
     struct {
+        char **allowed_paths, **readable_paths, **only_paths, **protected_paths;
+    } volumes;
+    struct {
         char *cni_config_directory;    /* /etc/cni/net.d */
         char **cni_plugin_directories; /* empty stands for /opt/cni/bin and /usr/lib/cni */
         uint64_t cni_timeout;          /* 60 s for each plugin */

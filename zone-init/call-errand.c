@@ -67,10 +67,23 @@ static void begin_update(struct call *call)
         call_fail(call, &(struct err){ESRCH, "the container is not running"});
 }
 
-static void begin_put(struct call *call)
+static void put_share(struct call *call, const Volume *wanted)
 {
     struct err e;
-    int taken = volumes_take(call->request->put_volumes, &e);
+    const Hedge__Share__Pages *pages = volume_put_share(wanted, &e);
+    if (pages)
+        call_end_with(call, from_zone(SHARED, .shared = (Hedge__Share__Pages *)pages));
+    else
+        call_fail(call, &e);
+}
+
+static void begin_put(struct call *call)
+{
+    const PutVolumes *request = call->request->put_volumes;
+    if (request->n_volumes == 1 && request->volumes[0]->share)
+        return put_share(call, request->volumes[0]);
+    struct err e;
+    int taken = volumes_take(request, &e);
     if (taken < 0)
         call_fail(call, &e);
     else if (taken)
@@ -85,7 +98,7 @@ static void begin_drop(struct call *call)
         return;
     if (volume_is_disk(id))
         begin_errand(call, 0);
-    else if (volume_drop_tmpfs(id, &e) < 0)
+    else if (volume_drop(id, &e) < 0)
         call_fail(call, &e);
     else
         call_succeed(call);
@@ -95,8 +108,9 @@ static void begin_drop(struct call *call)
 static int send_file_end(struct call *call, struct err *e)
 {
     const Hedge__Idm__ReadFile *request = call->request->read_file;
-    if (volume_is_disk(request->volume))
-        return err_set(e, EINVAL, "volume %u is a disk, whose files cannot be read back", request->volume);
+    if (!volume_is_tmpfs(request->volume))
+        return err_set(e, EINVAL, "volume %u is not a tmpfs, so its files cannot be read back",
+                       request->volume);
     size_t size = MIN(request->last_bytes, IDM_OUTPUT_MAX);
     scoped_free uint8_t *data = xcalloc(size + 1, 1);
     scoped_fd int root = volume_open(request->volume, e);

@@ -11,7 +11,7 @@ void call_send(struct call *call, const FromZone *message)
         idm_send(call->stream, message, &e);
 }
 
-static void answer(struct call *call, const FromZone *message)
+void call_end_with(struct call *call, const FromZone *message)
 {
     call_send(call, message);
     if (call->stream)
@@ -20,7 +20,7 @@ static void answer(struct call *call, const FromZone *message)
 
 void call_succeed(struct call *call)
 {
-    answer(call, from_zone(DONE, .done = &empty_message));
+    call_end_with(call, from_zone(DONE, .done = &empty_message));
 }
 
 void call_fail_as(struct call *call, struct failure failure)
@@ -28,7 +28,7 @@ void call_fail_as(struct call *call, struct failure failure)
     Hedge__Idm__Failure message = HEDGE__IDM__FAILURE__INIT;
     message.kind = failure.kind;
     message.text = text_make_printable(failure.err.text);
-    answer(call, from_zone(FAILURE, .failure = &message));
+    call_end_with(call, from_zone(FAILURE, .failure = &message));
 }
 
 void call_fail(struct call *call, const struct err *e)

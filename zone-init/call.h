@@ -20,6 +20,7 @@ extern Hedge__Idm__Empty empty_message;
 void call_send(struct call *call, const FromZone *message);
 
 /* These end it. */
+void call_end_with(struct call *call, const FromZone *message);
 void call_succeed(struct call *call);
 void call_fail(struct call *call, const struct err *e);
 void call_fail_as(struct call *call, struct failure failure);

@@ -20,7 +20,7 @@
 #define EXT4_SHUTDOWN_WITHOUT_FLUSH 2
 
 /* Scratch space does not outlive the zone, so nothing is done for the sake of surviving a crash. */
-#define SCRATCH_OPTIONS "noinit_itable,no_prefetch_block_bitmaps,nobarrier,noauto_da_alloc"
+#define SCRATCH_OPTIONS "noinit_itable,no_prefetch_block_bitmaps,nobarrier,noauto_da_alloc,discard"
 
 /* redirect_dir lets the image's directories be renamed, xino gives all files one st_dev, and volatile drops
  * every sync. */

@@ -8,13 +8,18 @@
 #include "zone-init/contents.h"
 #include "zone-init/disk.h"
 #include "zone-init/mounts.h"
+#include "zone-init/share.h"
+#include "zone-init/volume-device.h"
 
 #define DISK_OPTIONS "noinit_itable,no_prefetch_block_bitmaps,discard"
+#define SINGLE_FILE "file"
 
 /* Whether it is mounted is asked of the kernel, since a child may fail or be killed at any point. */
 struct volume {
     uint32_t id;
-    struct partition *partition; /* NULL for a tmpfs */
+    struct partition *partition; /* of a disk or an image */
+    struct share *share;
+    Hedge__Share__Pages pages;
     bool taken;
     LIST_ENTRY(volume) next;
 };
@@ -55,14 +60,24 @@ bool volume_is_disk(uint32_t id)
     return volume && volume->partition;
 }
 
+bool volume_is_tmpfs(uint32_t id)
+{
+    const struct volume *volume = find(id);
+    return !volume || (!volume->partition && !volume->share);
+}
+
 static int add(const Volume *wanted, struct err *e)
 {
     if (wanted->volume == 0)
         return err_set(e, EINVAL, "volumes are numbered from 1");
     if (volume_count == VOLUMES_MAX)
         return err_set(e, ENOSPC, "a zone holds at most %d volumes", VOLUMES_MAX);
+    if (!has_mount_points && mount_virtual("tmpfs", ZONE_VOLUMES, MS_INERT, "mode=700", e) < 0)
+        return -1;
+    has_mount_points = true;
     struct partition *partition = NULL;
-    if (wanted->disk && !(partition = partition_claim(DISK_WRITES, wanted->disk, e)))
+    const Extent *extent = wanted->disk ?: wanted->image;
+    if (extent && !(partition = partition_claim(wanted->disk ? DISK_WRITES : DISK_IMAGES, extent, e)))
         return err_wrap(e, "volume %u", wanted->volume);
     struct volume *volume = xcalloc(1, sizeof *volume);
     volume->id = wanted->volume;
@@ -80,9 +95,6 @@ static void set_taken(const PutVolumes *request, bool taken)
 
 int volumes_take(const PutVolumes *request, struct err *e)
 {
-    if (!has_mount_points && mount_virtual("tmpfs", ZONE_VOLUMES, MS_INERT, "mode=700", e) < 0)
-        return -1;
-    has_mount_points = true;
     for (size_t i = 0; i < request->n_volumes; i++) {
         const struct volume *volume = find(request->volumes[i]->volume);
         if (volume && volume->taken)
@@ -99,12 +111,35 @@ void volumes_give_back(const PutVolumes *request)
     set_taken(request, false);
 }
 
+const Hedge__Share__Pages *volume_put_share(const Volume *wanted, struct err *e)
+{
+    if (!find(wanted->volume) && add(wanted, e) < 0)
+        return NULL;
+    struct volume *volume = find(wanted->volume);
+    if (volume->share)
+        return &volume->pages;
+    bool is_file = wanted->share->is_file;
+    scoped_free char *path = mount_point(wanted->volume), *file = xasprintf("%s/" SINGLE_FILE, path);
+    if ((mkdir(path, 0700) < 0 && errno != EEXIST) ||
+        (is_file && mknod(file, S_IFREG, 0) < 0 && errno != EEXIST)) {
+        err_record_errno(e, errno, "make %s", path);
+        return NULL;
+    }
+    hedge__share__pages__init(&volume->pages);
+    volume->share = share_create(&volume->pages.header_grant, &volume->pages.port, e);
+    if (volume->share && share_mount(volume->share, is_file ? file : path, is_file, e) < 0)
+        share_destroy(pointer_take(volume->share));
+    return volume->share ? &volume->pages : NULL;
+}
+
 int volume_open(uint32_t id, struct err *e)
 {
     scoped_free char *path = mount_point(id);
-    if (!is_mounted(path))
+    const struct volume *volume = find(id);
+    bool is_shared = volume && volume->share;
+    if (!is_shared && !is_mounted(path))
         return err_set(e, ENOENT, "the zone has no volume %u", id);
-    int root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int root = open(path, (is_shared ? O_PATH : O_RDONLY) | O_DIRECTORY | O_CLOEXEC);
     return root < 0 ? err_sys(e, "open volume %u", id) : root;
 }
 
@@ -126,10 +161,12 @@ static int ensure_mounted(const Volume *wanted, struct err *e)
     if (mkdir(path, 0700) < 0 && errno != EEXIST)
         return err_sys(e, "make %s", path);
     const struct partition *partition = find(wanted->volume)->partition;
+    if (wanted->image)
+        return partition_mount(partition, path, "squashfs", MS_RDONLY | MS_NODEV, NULL, e);
     scoped_free char *options =
         wanted->size ? xasprintf("mode=755,size=%" PRIu64, wanted->size) : xstrdup("mode=755");
     if ((partition ? partition_mount(partition, path, "ext4", MS_NODEV, DISK_OPTIONS, e)
-                   : mount_virtual("tmpfs", path, MS_NODEV, options, e)) < 0)
+                   : mount_virtual("tmpfs", path, wanted->device ? MS_NOSUID : MS_NODEV, options, e)) < 0)
         return -1;
     int result = prepare_root(wanted, e);
     if (result < 0)
@@ -140,7 +177,12 @@ static int ensure_mounted(const Volume *wanted, struct err *e)
 static int put(const Volume *wanted, struct err *e)
 {
     scoped_fd int root = ensure_mounted(wanted, e) < 0 ? -1 : volume_open(wanted->volume, e);
-    return root < 0 ? -1 : contents_put(root, wanted, e);
+    if (root < 0 || wanted->image)
+        return root < 0 ? -1 : 0;
+    if (!wanted->device)
+        return contents_put(root, wanted, e);
+    scoped_free char *node = xasprintf(ZONE_VOLUMES "/%u/" SINGLE_FILE, wanted->volume);
+    return volume_device_make(wanted->device, node, e);
 }
 
 int volumes_put(const PutVolumes *request, struct err *e)
@@ -163,14 +205,21 @@ int volume_drop_disk(uint32_t id, struct err *e)
     return 0;
 }
 
-int volume_drop_tmpfs(uint32_t id, struct err *e)
+int volume_drop(uint32_t id, struct err *e)
 {
     struct volume *volume = find(id);
     if (!volume)
         return 0;
     scoped_free char *path = mount_point(id);
-    if (is_mounted(path) && umount2(path, MNT_DETACH) < 0)
-        return err_sys(e, "unmount volume %u", id);
+    scoped_free char *file = xasprintf("%s/" SINGLE_FILE, path);
+    /* First, so that nothing below waits for its server. */
+    share_destroy(pointer_take(volume->share));
+    if (umount2(path, MNT_DETACH) < 0) {
+        if (errno != EINVAL && errno != ENOENT)
+            return err_sys(e, "unmount volume %u", id);
+        umount2(file, MNT_DETACH);
+        unlink(file);
+    }
     rmdir(path);
     LIST_REMOVE(volume, next);
     volume_count--;

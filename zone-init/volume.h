@@ -14,12 +14,16 @@ void volumes_give_back(const PutVolumes *request);
 /* In a child. */
 int volumes_put(const PutVolumes *request, struct err *e);
 
+/* In PID 1, instead of all the above. */
+const Hedge__Share__Pages *volume_put_share(const Volume *wanted, struct err *e);
+
 bool volume_is_taken(uint32_t id);
-bool volume_is_disk(uint32_t id);
+bool volume_is_disk(uint32_t id); /* or an image */
+bool volume_is_tmpfs(uint32_t id);
 
 /* For one that is not taken. Containers keep what they have mounted of it, so a disk's extent stays claimed.
- * A disk is written out first, in a child. */
-int volume_drop_tmpfs(uint32_t id, struct err *e);
+ * The second is for a disk, which is written out first, in a child. */
+int volume_drop(uint32_t id, struct err *e);
 int volume_drop_disk(uint32_t id, struct err *e);
 
 /* Returns its top directory. */

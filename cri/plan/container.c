@@ -125,14 +125,16 @@ static Hedge__V1__Process *process_for(struct pool *pool, const Runtime__V1__Con
 static int fill_run(struct pool *pool, const struct plan_site *site,
                     const Runtime__V1__ContainerConfig *config, Hedge__V1__RunRequest *run, struct err *e)
 {
-    if (config->n_devices || config->n_cdi_devices)
-        return plan_refuse(e, "devices of the node, such as raw block volumes", "they are not supported yet");
+    if (config->n_cdi_devices)
+        return plan_refuse(e, "CDI devices", "they are the node's, and so are their drivers");
     run->zone = (char *)site->zone_id;
     run->detach = run->keep_unread_output = true;
     run->replace_entrypoint = config->n_command > 0;
     run->process = process_for(pool, config);
-    for (size_t i = 0; i < config->n_mounts; i++) {
-        Hedge__V1__Mount *mount = plan_mount(pool, site, config->mounts[i], e);
+    for (size_t i = 0; i < config->n_mounts + config->n_devices; i++) {
+        Hedge__V1__Mount *mount = i < config->n_mounts
+                                      ? plan_mount(pool, site, config->mounts[i], e)
+                                      : plan_device(pool, site, config->devices[i - config->n_mounts], e);
         if (!mount)
             return -1;
         pool_append(pool, run, mounts, mount);

@@ -29,3 +29,12 @@ int plan_security(struct pool *pool, const Runtime__V1__LinuxContainerSecurityCo
 
 Hedge__V1__Mount *plan_mount(struct pool *pool, const struct plan_site *site, const Runtime__V1__Mount *mount,
                              struct err *e);
+Hedge__V1__Mount *plan_device(struct pool *pool, const struct plan_site *site,
+                              const Runtime__V1__Device *device, struct err *e);
+
+/* Fills in the volume for a path that is the node's own. */
+int plan_share(struct pool *pool, const struct plan_site *site, const Runtime__V1__Mount *wanted,
+               Hedge__V1__Mount *mount, struct err *e);
+
+/* kubelet's, with a slash at the end. */
+char *plan_pod_directory(struct pool *pool, const struct plan_site *site);

@@ -18,15 +18,20 @@ static const char *const filled_volumes[] = {
     "volumes/kubernetes.io~downward-api/",
 };
 
-/* What follows the pod's own directory in `path`, or NULL. */
-static const char *within_pod(const struct plan_site *site, const char *path)
+char *plan_pod_directory(struct pool *pool, const struct plan_site *site)
 {
     const char *root = site->settings->kubernetes.kubelet_directory;
     size_t root_length = strlen(root);
     while (root_length && root[root_length - 1] == '/')
         root_length--;
-    scoped_free char *directory = xasprintf("%.*s/pods/%s/", (int)root_length, root, site->pod_uid);
-    return strstr(path, "/..") ? NULL : text_after(path, directory);
+    return pool_keep(pool, xasprintf("%.*s/pods/%s/", (int)root_length, root, site->pod_uid));
+}
+
+/* What follows the pod's own directory in `path`, or NULL. */
+static const char *within_pod(const struct plan_site *site, const char *path)
+{
+    scoped_pool pool = {0};
+    return strstr(path, "/..") ? NULL : text_after(path, plan_pod_directory(&pool, site));
 }
 
 static bool names_one_in(const char *rest, const char *directory)
@@ -85,7 +90,7 @@ static char *existing(struct pool *pool, const char *pod_directory, const char *
     return access(path, F_OK) == 0 ? path : NULL;
 }
 
-/* These return 0 for a kind of volume that a zone cannot have. `rest` is the end of `path`. */
+/* These return 0 for what is the node's own. `rest` is the end of `path`. */
 static int describe_sub_path(struct pool *pool, const char *path, const char *rest, Hedge__V1__Mount *mount,
                              struct err *e)
 {
@@ -127,19 +132,34 @@ static int describe(struct pool *pool, const struct plan_site *site, const Runti
 
 static int check_options(const Runtime__V1__Mount *wanted, struct err *e)
 {
-    if (wanted->image && *wanted->image->image)
-        return plan_refuse(e, "an image volume", "they are not supported yet");
-    if (wanted->propagation != RUNTIME__V1__MOUNT_PROPAGATION__PROPAGATION_PRIVATE)
-        return plan_refuse(e, "mountPropagation", "mounts do not pass between its kernel and the node's");
-    if (wanted->n_uidmappings || wanted->n_gidmappings)
-        return plan_refuse(e, "an id-mapped mount", "user namespaces are not supported yet");
+    bool is_private = wanted->propagation == RUNTIME__V1__MOUNT_PROPAGATION__PROPAGATION_PRIVATE;
+    if (!is_private && wanted->propagation != RUNTIME__V1__MOUNT_PROPAGATION__PROPAGATION_HOST_TO_CONTAINER)
+        return plan_refuse(e, "mountPropagation: Bidirectional", "its kernel's mounts cannot reach the node");
+    if (wanted->recursive_read_only && (!wanted->readonly || !is_private))
+        return err_set(e, EINVAL, "recursiveReadOnly needs readOnly, and no mountPropagation");
+    if (plan_is_image(wanted) ? *wanted->host_path : *wanted->image_sub_path || !*wanted->host_path)
+        return err_set(e, EINVAL, "it needs either a host path, or an image and perhaps an image sub-path");
     return 0;
 }
 
-/* Kubernetes allows a relative mountPath. */
-char *plan_destination(struct pool *pool, const Runtime__V1__Mount *mount)
+bool plan_is_image(const Runtime__V1__Mount *mount)
 {
-    return pool_keep(pool, xasprintf("/%s", mount->container_path + (mount->container_path[0] == '/')));
+    return mount->image && *mount->image->image;
+}
+
+static int describe_image(const Runtime__V1__Mount *wanted, Hedge__V1__Mount *mount)
+{
+    mount->volume->kind = KIND(IMAGE);
+    mount->volume->source = wanted->image->image;
+    mount->sub_path = wanted->image_sub_path;
+    mount->read_only = true;
+    return 1;
+}
+
+/* Kubernetes allows a relative mountPath. */
+char *plan_absolute(struct pool *pool, const char *container_path)
+{
+    return pool_keep(pool, xasprintf("/%s", container_path + (*container_path == '/')));
 }
 
 Hedge__V1__Mount *plan_mount(struct pool *pool, const struct plan_site *site,
@@ -147,14 +167,12 @@ Hedge__V1__Mount *plan_mount(struct pool *pool, const struct plan_site *site,
 {
     Hedge__V1__Mount *mount = hedge_new(pool, mount);
     mount->volume = hedge_new(pool, volume);
-    mount->destination = plan_destination(pool, wanted);
+    mount->destination = plan_absolute(pool, wanted->container_path);
     mount->read_only = wanted->readonly;
-    int described = check_options(wanted, e) < 0 ? -1 : describe(pool, site, wanted, mount, e);
-    if (described == 0) {
-        scoped_free char *feature = xasprintf("the node's %s", wanted->host_path);
-        plan_refuse(e, feature, "hostPath and persistent volumes are not supported yet");
-    }
-    if (described > 0)
+    int described = check_options(wanted, e) < 0 ? -1
+                    : plan_is_image(wanted)      ? describe_image(wanted, mount)
+                                                 : describe(pool, site, wanted, mount, e);
+    if (described > 0 || (described == 0 && plan_share(pool, site, wanted, mount, e) == 0))
         return mount;
     err_prepend(e, "mount %.200s", wanted->container_path);
     return NULL;

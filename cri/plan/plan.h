@@ -24,6 +24,9 @@ struct plan_site {
     uint64_t memory_bytes;
     uint32_t cpu_millis;
     const Runtime__V1__LinuxContainerResources *resources; /* from which its zone was sized, or NULL */
+    /* For a new container: those of all the pod's containers, oldest first, its own too. */
+    Runtime__V1__Mount **mounts;
+    size_t n_mounts;
 };
 
 /* Leaves the image to the caller, and the CRI's id in `process_target`. */
@@ -44,7 +47,8 @@ int plan_check_room(const struct plan_site *site, const Runtime__V1__LinuxContai
 /* 0 if there is no limit. */
 uint64_t plan_memory_limit(const Runtime__V1__LinuxContainerResources *resources);
 
-char *plan_destination(struct pool *pool, const Runtime__V1__Mount *mount);
+char *plan_absolute(struct pool *pool, const char *container_path);
+bool plan_is_image(const Runtime__V1__Mount *mount);
 
 /* Whether kubelet reads the termination message from it. */
 bool plan_is_message_file(const struct plan_site *site, const Runtime__V1__Mount *mount);

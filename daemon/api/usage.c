@@ -1,5 +1,8 @@
-/* Usage: Xen's figures, beside what each warden last heard from its zone. No zone is asked. */
+/* Usage: Xen's figures and the node's, beside what each warden last heard from its zone. No zone is asked. */
+#include <sys/stat.h>
+
 #include "daemon/api/api.h"
+#include "daemon/job.h"
 #include "daemon/warden-link.h"
 #include "lib/message.h"
 #include "lib/units.h"
@@ -13,6 +16,23 @@ struct survey {
     struct watch watch;
     struct timer *deadline;
 };
+
+static void add_disks(const struct zone *zone, Hedge__V1__ZoneUsage *usage)
+{
+    const struct container *container = NULL;
+    TAILQ_FOREACH (container, &zone->containers, siblings) {
+        scoped_free char *path =
+            container->step == STEP_STARTED ? zone_scratch_path(zone, container->slot) : NULL;
+        struct stat status;
+        if (!path || stat(path, &status) < 0)
+            continue;
+        Hedge__V1__DiskUsage disk = HEDGE__V1__DISK_USAGE__INIT;
+        disk.container = container->info->name;
+        disk.bytes = (uint64_t)status.st_blocks * DEV_BSIZE;
+        usage->disks = xreallocarray(usage->disks, usage->n_disks + 1, sizeof(void *));
+        usage->disks[usage->n_disks++] = message_copy(&disk);
+    }
+}
 
 static Hedge__V1__ZoneUsage *describe(struct zone *zone, const struct xen_domain *domain)
 {
@@ -44,7 +64,9 @@ static Hedge__V1__ZoneUsage *describe(struct zone *zone, const struct xen_domain
         row->processes = reported->processes;
         row->figures = reported->figures;
     }
-    return message_copy(&usage);
+    Hedge__V1__ZoneUsage *whole = message_copy(&usage);
+    add_disks(zone, whole);
+    return whole;
 }
 
 static void answer(void *owner)

@@ -64,11 +64,8 @@ static void refresh_end(struct refresh *refresh, const struct err *failure)
                     refresh->source, failure->text);
     if (failure && volume->info->kind == VOLUME_KIND(MIRROR))
         repeat_in(volume, POLL_MS);
-    free(volume->failure);
-    volume->failure = failure ? xmemdup(failure, sizeof *failure) : NULL;
-    volume->served = refresh->serving;
+    volume_served(volume, refresh->serving, failure);
     refresh_free(pointer_take(volume->refresh));
-    zone_changed(volume->zone);
 }
 
 static void send_next(struct refresh *refresh);
@@ -124,7 +121,8 @@ static void send_next(struct refresh *refresh)
     Hedge__Idm__Extent disk = extent_for_zone(volume->extent);
     Hedge__Idm__Volume base = HEDGE__IDM__VOLUME__INIT;
     base.volume = volume->number;
-    base.disk = disk.size ? &disk : NULL;
+    base.disk = volume->info->kind == VOLUME_KIND(DISK) ? &disk : NULL;
+    base.image = volume->info->kind == VOLUME_KIND(IMAGE) ? &disk : NULL;
     if (volume->info->kind == VOLUME_KIND(MEMORY))
         base.size = volume->info->size_bytes ?: volume->zone->info->memory_bytes;
     scoped_message Hedge__Idm__Volume *parcel = parcels_next(&refresh->parcels, &base);
@@ -153,17 +151,19 @@ static void on_disk_placed(struct job *job, const struct err *failure)
         refresh_end(volume->refresh, failure);
         return;
     }
-    volume->extent = job->extents[DISK_WRITES];
+    volume->extent = job->extents[volume->image_path ? DISK_IMAGES : DISK_WRITES];
     records_note_volume(volume);
     send_all(volume->refresh);
 }
 
 void refresh_advance(struct refresh *refresh)
 {
-    if (refresh->stage != REFRESH_NEEDS_DISK || refresh->volume->zone->working)
+    struct volume *volume = refresh->volume;
+    if (refresh->stage != REFRESH_NEEDS_DISK || volume->zone->working)
         return;
     refresh->stage = REFRESH_PLACING;
-    job_start_for_volume(refresh->volume->zone, refresh->volume, place_disk, on_disk_placed);
+    job_start_for_volume(volume->zone, volume, volume->image_path ? job_place_image_volume : place_disk,
+                         on_disk_placed);
 }
 
 static int read_source(void *argument, struct err *e)
@@ -238,7 +238,12 @@ void refresh_start(struct volume *volume)
     timer_cancel(&volume->delay);
     if (info->kind == VOLUME_KIND(MIRROR))
         watch_or_poll(volume);
-    mailbox_run(zoned->mailbox, read_source, on_source_read, refresh);
+    if (info->kind != VOLUME_KIND(IMAGE)) {
+        mailbox_run(zoned->mailbox, read_source, on_source_read, refresh);
+        return;
+    }
+    refresh->snapshot.digest = DIGEST_UNREAD;
+    take_snapshot(refresh);
 }
 
 void refresh_abandon(struct volume *volume)

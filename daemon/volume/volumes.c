@@ -1,15 +1,9 @@
 #include "daemon/volume/volumes.h"
 
-#include "daemon/job.h"
 #include "daemon/records.h"
-#include "daemon/volume/refresh.h"
-#include "daemon/warden-link.h"
-#include "lib/log.h"
+#include "daemon/volume/sharing.h"
 #include "lib/message.h"
 #include "lib/text.h"
-
-/* Each takes one of the zone's calls, and may hold a snapshot. */
-enum { BUSY_VOLUMES_MAX = 4 };
 
 struct volume *volume_new(struct zone *zone, Hedge__V1__Volume *info, uint32_t number)
 {
@@ -19,31 +13,55 @@ struct volume *volume_new(struct zone *zone, Hedge__V1__Volume *info, uint32_t n
     return volume;
 }
 
-static void volume_delete(struct volume *volume)
+void volume_served(struct volume *volume, unsigned serving, const struct err *failure)
 {
-    struct err e;
-    if (records_delete_volume(volume, &e) < 0)
-        log_error("zone %s: %s", volume->zone->info->name, e.text);
-    TAILQ_REMOVE(&volume->zone->volumes, volume, siblings);
-    zone_changed(volume->zone);
-    refresh_abandon(volume);
-    connection_close(&volume->drop_call);
-    message_free(volume->info);
     free(volume->failure);
-    free(volume);
+    volume->failure = failure ? xmemdup(failure, sizeof *failure) : NULL;
+    volume->served = serving;
+    zone_changed(volume->zone);
+}
+
+bool volume_is_shared(const Hedge__V1__Volume *info)
+{
+    return info->kind == VOLUME_KIND(SHARED) || info->kind == VOLUME_KIND(DEVICE);
 }
 
 static bool is_same(const Hedge__V1__Volume *a, const Hedge__V1__Volume *b)
 {
-    return a->kind == b->kind && text_equal(a->source, b->source);
+    return (a->kind == b->kind || (volume_is_shared(a) && volume_is_shared(b))) &&
+           text_equal(a->source, b->source) && a->follows_mounts == b->follows_mounts;
+}
+
+/* A mount in the zone can take away the right to write to files, but only from all of them. */
+static bool gives_access(const struct volume *volume, const Hedge__V1__Volume *wanted)
+{
+    if (volume->info->kind == VOLUME_KIND(DEVICE) || wanted->kind == VOLUME_KIND(DEVICE))
+        return volume->info->kind == VOLUME_KIND(DEVICE) && volume->info->access == wanted->access;
+    return volume->info->access == wanted->access || wanted->access == VOLUME_ACCESS(READ) ||
+           (wanted->access == VOLUME_ACCESS(READ_TOP) && volume->is_one_mount);
 }
 
 static struct volume *find(struct zone *zone, const Hedge__V1__Volume *wanted)
 {
     struct volume *volume = NULL;
     TAILQ_FOREACH_REVERSE(volume, &zone->volumes, volumes, siblings)
-    if (volume->stage == VOLUME_IN_USE && is_same(volume->info, wanted))
+    if (volume->stage == VOLUME_IN_USE && is_same(volume->info, wanted) && gives_access(volume, wanted))
         break;
+    return volume;
+}
+
+/* So that a reader and a later writer have one filesystem. */
+static struct volume *make_writable(struct zone *zone, const Hedge__V1__Volume *wanted)
+{
+    struct volume *volume = NULL;
+    TAILQ_FOREACH (volume, &zone->volumes, siblings)
+        if (volume->stage == VOLUME_IN_USE && wanted->kind == VOLUME_KIND(SHARED) &&
+            wanted->access == VOLUME_ACCESS(WRITE) && is_same(volume->info, wanted) && volume->digest &&
+            volume->is_one_mount && volume->can_be_written) {
+            volume->info->access = VOLUME_ACCESS(WRITE);
+            volume->is_to_be_written = true;
+            break;
+        }
     return volume;
 }
 
@@ -64,6 +82,7 @@ static bool is_named(const struct volume *volume)
     return false;
 }
 
+/* `newcomer` may be NULL. */
 static bool is_used_beside(const struct volume *volume, const struct container *newcomer)
 {
     const struct container *container = NULL;
@@ -82,12 +101,13 @@ static struct volume *add(struct zone *zone, const Hedge__V1__Volume *info, stru
         count++;
         taken[volume->slot % SLOT_COUNT] = true;
     }
-    uint32_t slot = info->kind == VOLUME_KIND(DISK) ? SLOT_FIRST_VOLUME : 0;
+    uint32_t slot =
+        info->kind == VOLUME_KIND(DISK) || info->kind == VOLUME_KIND(IMAGE) ? SLOT_FIRST_VOLUME : 0;
     while (slot && slot < SLOT_COUNT && taken[slot])
         slot++;
     if (count >= VOLUMES_MAX || slot == SLOT_COUNT) {
-        err_record(e, ENOSPC, "zone %s can have at most %d volumes, and %d that are disks", zone->info->name,
-                   VOLUMES_MAX, ZONE_DISK_VOLUMES_MAX);
+        err_record(e, ENOSPC, "zone %s can have at most %d volumes, and %d that are disks or images",
+                   zone->info->name, VOLUMES_MAX, ZONE_DISK_VOLUMES_MAX);
         return NULL;
     }
     volume = volume_new(zone, message_copy(info), ++zone->last_volume);
@@ -97,14 +117,23 @@ static struct volume *add(struct zone *zone, const Hedge__V1__Volume *info, stru
 
 int volumes_claim(struct container *container, struct err *e)
 {
+    struct zone *zone = container->zone;
     for (size_t i = 0; i < container->info->n_mounts; i++) {
-        const Hedge__V1__Volume *wanted = container->info->mounts[i]->volume;
-        struct volume *volume = find(container->zone, wanted) ?: add(container->zone, wanted, e);
+        Hedge__V1__Volume *wanted = container->info->mounts[i]->volume;
+        scoped(image_free) struct image image = {0};
+        if (wanted->kind == VOLUME_KIND(IMAGE) &&
+            images_find(zone->zoned->images, wanted->source, &image, e) < 0)
+            return err_wrap(e, "the mount at %.200s", container->info->mounts[i]->destination);
+        if (image.id)
+            message_set_text(&wanted->source, image.id);
+        struct volume *volume = find(zone, wanted) ?: make_writable(zone, wanted) ?: add(zone, wanted, e);
         if (!volume)
             return -1;
+        if (!volume->image_path)
+            volume->image_path = pointer_take(image.disk_path);
         if (wanted->kind == VOLUME_KIND(COPY) && !is_used_beside(volume, container))
             volume->digest = 0;
-        if (wanted->kind == VOLUME_KIND(MIRROR) || !volume->digest) {
+        if (wanted->kind == VOLUME_KIND(MIRROR) || !volume->digest || volume->is_to_be_written) {
             volume->asked++;
             volume->due = true;
         }
@@ -112,27 +141,33 @@ int volumes_claim(struct container *container, struct err *e)
     return 0;
 }
 
-/* A slot that the zone may have been shown is not used for another disk. */
-static bool lasts_with_zone(const struct volume *volume)
+/* A slot that the zone may have been shown is not used for another disk, and no device is taken back. */
+static bool is_wanted(const struct volume *volume)
 {
-    return volume->extent.size || (volume->slot && volume->refresh) ||
-           (volume->info->kind == VOLUME_KIND(MEMORY) && volume->digest);
-}
-
-static void give_up(struct volume *volume)
-{
-    if (volume->stage != VOLUME_IN_USE)
-        return;
-    volume->stage = VOLUME_UNWANTED;
-    timer_cancel(&volume->delay);
+    Hedge__V1__Volume__Kind kind = volume->info->kind;
+    if (volume->extent.size || (volume->slot && volume->refresh) ||
+        ((kind == VOLUME_KIND(MEMORY) || kind == VOLUME_KIND(DEVICE)) && volume->digest))
+        return true;
+    if (volume_is_shared(volume->info))
+        return is_used_beside(volume, NULL);
+    return is_named(volume) && find(volume->zone, volume->info) == volume;
 }
 
 void volumes_sweep(struct zone *zone)
 {
     struct volume *volume = NULL;
     TAILQ_FOREACH (volume, &zone->volumes, siblings)
-        if (!lasts_with_zone(volume) && (!is_named(volume) || find(zone, volume->info) != volume))
-            give_up(volume);
+        if (!is_wanted(volume))
+            volume_give_up(volume);
+}
+
+bool volumes_hold_image(const struct zone *zone, const char *id)
+{
+    const struct volume *volume = NULL;
+    TAILQ_FOREACH (volume, &zone->volumes, siblings)
+        if (volume->info->kind == VOLUME_KIND(IMAGE) && text_equal(volume->info->source, id))
+            return true;
+    return false;
 }
 
 void volumes_adopt(struct zone *zone)
@@ -141,96 +176,9 @@ void volumes_adopt(struct zone *zone)
     TAILQ_FOREACH (volume, &zone->volumes, siblings)
         volume->due = volume->info->kind == VOLUME_KIND(MIRROR);
     volumes_sweep(zone);
-}
-
-static void on_retry(void *owner)
-{
-    zone_changed(owner);
-}
-
-static void on_drop_lost(void *owner)
-{
-    struct volume *volume = owner;
-    connection_close(&volume->drop_call);
-    timer_set(&volume->delay, volume->zone->zoned->loop, CALL_RETRY_MS, on_retry, volume->zone);
-}
-
-/* A zone that cannot unmount it harms only itself. */
-static void on_dropped(void *owner, const void *message)
-{
-    struct volume *volume = owner;
-    const Hedge__Idm__FromZone *answer = warden_answer(message);
-    if (answer->kind_case == FROM_ZONE(FAILURE))
-        log_warning("zone %s: unmount volume %s: %s", volume->zone->info->name, volume->info->source,
-                    answer->failure->text);
-    connection_close(&volume->drop_call);
-    volume->stage = VOLUME_UNMOUNTED;
-    zone_changed(volume->zone);
-}
-
-static void ask_drop(struct volume *volume)
-{
-    static const struct connection_observer observer = {.received = on_dropped, .lost = on_drop_lost};
-    Hedge__Idm__DropVolume drop = HEDGE__IDM__DROP_VOLUME__INIT;
-    drop.volume = volume->number;
-    struct err ignored;
-    volume->drop_call =
-        warden_call(volume->zone, to_zone(DROP_VOLUME, .drop_volume = &drop), &observer, volume, &ignored);
-    if (!volume->drop_call)
-        on_drop_lost(volume);
-}
-
-static int clear_slot(const struct zone *zone, struct job *job, struct err *e)
-{
-    return disks_clear_slot(zone->info->id, job->volume->slot, e);
-}
-
-static void on_slot_cleared(struct job *job, const struct err *failure)
-{
-    if (failure)
-        log_error("zone %s: %s", job->zone->info->name, failure->text);
-    volume_delete(job->volume);
-}
-
-static bool is_busy(const struct volume *volume)
-{
-    return volume->refresh || volume->drop_call;
-}
-
-/* Returns true if it has become busy. */
-static bool advance(struct volume *volume, bool may_begin)
-{
-    struct zone *zone = volume->zone;
-    if (volume->refresh) {
-        refresh_advance(volume->refresh);
-    } else if (volume->stage == VOLUME_IN_USE && volume->due && may_begin) {
-        refresh_start(volume);
-        return true;
-    } else if (volume->stage == VOLUME_UNWANTED && !volume->drop_call && !volume->delay && may_begin) {
-        refresh_abandon(volume);
-        ask_drop(volume);
-        return true;
-    } else if (volume->stage == VOLUME_UNMOUNTED && !volume->slot) {
-        volume_delete(volume);
-    } else if (volume->stage == VOLUME_UNMOUNTED && !zone->working) {
-        job_start_for_volume(zone, volume, clear_slot, on_slot_cleared);
-    }
-    return false;
-}
-
-void volumes_advance(struct zone *zone)
-{
-    if (!zone_takes_calls(zone))
-        return;
-    size_t busy = 0;
-    struct volume *volume = NULL, *previous = NULL;
     TAILQ_FOREACH (volume, &zone->volumes, siblings)
-        busy += is_busy(volume);
-    /* Newest first: those are what a starting container waits for. */
-    for (volume = TAILQ_LAST(&zone->volumes, volumes); volume; volume = previous) {
-        previous = TAILQ_PREV(volume, volumes, siblings);
-        busy += advance(volume, busy < BUSY_VOLUMES_MAX);
-    }
+        if (volume->stage == VOLUME_IN_USE && volume->info->kind == VOLUME_KIND(SHARED) && volume->digest)
+            sharing_watch_server(volume);
 }
 
 static int is_ready(const struct volume *volume, const Hedge__V1__Mount *mount, struct err *e)
@@ -264,28 +212,10 @@ Hedge__Idm__Mount *volumes_mount_for_zone(struct zone *zone, const Hedge__V1__Mo
     converted.volume = volume ? volume->number : 0;
     converted.sub_path = volume && volume->is_file ? SNAPSHOT_FILE_NAME : mount->sub_path;
     converted.destination = mount->destination;
-    converted.read_only = mount->read_only;
+    /* The zone sees one filesystem, so which of its parts can be written is left to the server. */
+    bool has_writable_parts =
+        volume && !volume->is_one_mount && volume->info->access == VOLUME_ACCESS(READ_TOP);
+    converted.read_only =
+        mount->read_only && !(has_writable_parts && mount->volume->access == VOLUME_ACCESS(READ_TOP));
     return message_copy(&converted);
-}
-
-bool volumes_close_disks(struct zone *zone)
-{
-    bool any_open = false;
-    struct volume *volume = NULL;
-    TAILQ_FOREACH (volume, &zone->volumes, siblings)
-        if (volume->extent.size && volume->stage != VOLUME_UNMOUNTED) {
-            give_up(volume);
-            any_open = true;
-        }
-    if (any_open)
-        volumes_advance(zone);
-    return any_open;
-}
-
-void volumes_end(struct zone *zone)
-{
-    for (struct volume *volume = TAILQ_FIRST(&zone->volumes), *next; volume; volume = next) {
-        next = TAILQ_NEXT(volume, siblings);
-        volume_delete(volume);
-    }
 }

@@ -5,8 +5,10 @@
 #include "daemon/zone.h"
 
 #define VOLUME_KIND(name) HEDGE__V1__VOLUME__KIND__##name
+#define VOLUME_ACCESS(name) HEDGE__V1__VOLUME__ACCESS__##name
 
 enum { VOLUMES_MAX = 1024 }; /* in one zone */
+enum { DIGEST_UNREAD = 1 };  /* for a volume that the zone has, and that zoned does not read */
 
 struct volume {
     TAILQ_ENTRY(volume) siblings;
@@ -14,7 +16,7 @@ struct volume {
 
     /* Stored. */
     Hedge__V1__Volume *info;
-    uint32_t number, slot; /* only a DISK has a slot */
+    uint32_t number, slot; /* only a DISK or an IMAGE has a slot */
     struct extent extent;  /* empty until its disk is in the slot */
     bool is_file;
     uint64_t digest; /* of the snapshot that the zone has; 0 if that is unknown */
@@ -27,6 +29,12 @@ struct volume {
     struct watcher watcher;
     bool is_polled;
     struct timer *delay;
+    char *image_path;
+
+    /* If it is shared. What an earlier zoned had found out is lost, which only costs a second server. */
+    struct sharing *sharing;
+    sd_event_source *server_watch;
+    bool is_one_mount, can_be_written, is_to_be_written;
 
     enum { VOLUME_IN_USE, VOLUME_UNWANTED, VOLUME_UNMOUNTED } stage;
     struct connection *drop_call;
@@ -35,21 +43,30 @@ struct volume {
 /* Takes over `info`, and lists the volume. */
 struct volume *volume_new(struct zone *zone, Hedge__V1__Volume *info, uint32_t number);
 
+bool volume_is_shared(const Hedge__V1__Volume *info); /* SHARED or DEVICE */
+
+/* Ends a refresh, or the sharing, that began when `asked` was `serving`. */
+void volume_served(struct volume *volume, unsigned serving, const struct err *failure);
+
 /* For a new container: records the volumes that the zone lacks, and has them all brought up to date. Also
  * after a failure, volumes_sweep lets go of them once the container is unlisted. */
 int volumes_claim(struct container *container, struct err *e);
 void volumes_sweep(struct zone *zone);
 
+bool volumes_hold_image(const struct zone *zone, const char *id);
+
 /* For a zone that an earlier zoned ran. */
 void volumes_adopt(struct zone *zone);
-
-void volumes_advance(struct zone *zone);
 
 /* Returns 1 when the zone has all of the container's volumes, 0 until then, or -1. */
 int volumes_are_ready(const struct container *container, struct err *e);
 
 /* Once they are ready. The caller frees the result. */
 never_null Hedge__Idm__Mount *volumes_mount_for_zone(struct zone *zone, const Hedge__V1__Mount *mount);
+
+/* The rest is in volume-life.c. */
+void volumes_advance(struct zone *zone);
+void volume_give_up(struct volume *volume);
 
 /* For a zone with nothing left to run: has it unmount its disks, and returns true until it has. */
 bool volumes_close_disks(struct zone *zone);

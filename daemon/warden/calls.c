@@ -39,6 +39,8 @@ static bool is_expected(const struct connection *c, const Hedge__Idm__FromZone *
         return true;
     case HEDGE__IDM__FROM_ZONE__KIND_DONE:
         return dial || read ? c->stage == CALL_OUTPUT_ENDED : !exec;
+    case HEDGE__IDM__FROM_ZONE__KIND_SHARED:
+        return c->request == HEDGE__IDM__TO_ZONE__KIND_PUT_VOLUMES;
     case HEDGE__IDM__FROM_ZONE__KIND_EXEC_STARTED:
         return exec && c->stage == CALL_ASKED;
     case HEDGE__IDM__FROM_ZONE__KIND_CONNECTED:
@@ -63,6 +65,7 @@ static void forward(struct connection *c, const Hedge__Idm__FromZone *message)
     Hedge__Idm__Empty empty = HEDGE__IDM__EMPTY__INIT;
     Hedge__Idm__Failure failure = HEDGE__IDM__FAILURE__INIT;
     Hedge__Idm__Exit ending = HEDGE__IDM__EXIT__INIT;
+    Hedge__Share__Pages pages = HEDGE__SHARE__PAGES__INIT;
     bool is_last = false;
     answer.kind_case = message->kind_case;
     switch (message->kind_case) {
@@ -97,6 +100,12 @@ static void forward(struct connection *c, const Hedge__Idm__FromZone *message)
         ending.oom_killed = message->exit->oom_killed;
         ending.timed_out = message->exit->timed_out;
         answer.exit = &ending;
+        is_last = true;
+        break;
+    case HEDGE__IDM__FROM_ZONE__KIND_SHARED:
+        pages.header_grant = message->shared->header_grant;
+        pages.port = message->shared->port;
+        answer.shared = &pages;
         is_last = true;
         break;
     default:

@@ -6,12 +6,13 @@
 
 #define ID "01234567-89ab-4def-8123-456789abcdef"
 #define KIND(name) HEDGE__V1__VOLUME__KIND__##name
+#define ACCESS(name) HEDGE__V1__VOLUME__ACCESS__##name
 #define MODE(name) RUNTIME__V1__NAMESPACE_MODE__##name
 
 static struct err e;
 static struct pool pool;
 static struct settings settings;
-static struct plan_site site = {&settings, ID, "uid", 256 * MIB, 2000, NULL};
+static struct plan_site site = {&settings, ID, "uid", 256 * MIB, 2000, .resources = NULL};
 static Runtime__V1__PodSandboxConfig *pod;
 static Runtime__V1__ContainerConfig *config;
 static Runtime__V1__LinuxContainerSecurityContext *security;
@@ -166,8 +167,8 @@ static void what_a_zone_lacks_is_refused_by_name(void **state)
     assert_refused(run(), "appArmorProfile");
     config->linux->resources->cpuset_cpus = "0-1";
     assert_refused(run(), "cpuset");
-    pool_append(&pool, config, devices, cri_new(&pool, device));
-    assert_refused(run(), "devices");
+    pool_append(&pool, config, cdi_devices, cri_new(&pool, cdidevice));
+    assert_refused(run(), "CDI devices");
     /* kubelet sends a limit of 0 for each size of page. */
     Runtime__V1__HugepageLimit *huge = cri_new(&pool, hugepage_limit);
     pool_append(&pool, config->linux->resources, hugepage_limits, huge);
@@ -289,7 +290,29 @@ static void a_path_tells_its_kind_of_volume(void **state)
         "pods/uid/volume-subpaths/claim/main/0",
     };
     for (size_t i = 0; i < COUNT_OF(of_the_node); i++)
-        assert_refused(mounted(of_the_node[i]), "mount data: a pod in a zone cannot have the node's /");
+        assert_int_equal(mounted(of_the_node[i])->volume->kind, KIND(SHARED));
+}
+
+static void a_shared_mount_asks_for_no_more_than_it_needs(void **state)
+{
+    (void)state;
+    const Hedge__V1__Volume *claim = mounted("pods/uid/volumes/kubernetes.io~csi/claim/mount")->volume;
+    assert_true(claim->access == ACCESS(WRITE) && !claim->create_missing && !claim->follows_mounts);
+    assert_contains(claim->own_directory, "/pods/uid/volumes");
+    assert_true(mounted("elsewhere")->volume->create_missing);
+
+    Runtime__V1__Mount *wanted = config->mounts[0];
+    wanted->recursive_read_only = true;
+    assert_null(run());
+    assert_contains(e.text, "mount data: recursiveReadOnly needs readOnly");
+    wanted->readonly = true;
+    assert_int_equal(run()->mounts[0]->volume->access, ACCESS(READ));
+    wanted->recursive_read_only = false;
+    wanted->propagation = RUNTIME__V1__MOUNT_PROPAGATION__PROPAGATION_HOST_TO_CONTAINER;
+    assert_int_equal(run()->mounts[0]->volume->access, ACCESS(READ_TOP));
+    assert_true(run()->mounts[0]->volume->follows_mounts);
+    wanted->propagation = RUNTIME__V1__MOUNT_PROPAGATION__PROPAGATION_BIDIRECTIONAL;
+    assert_refused(run(), "mountPropagation: Bidirectional");
 }
 
 int main(void)
@@ -304,6 +327,7 @@ int main(void)
         cmocka_unit_test_setup(a_seccomp_profile_applies_unless_privileged, start_afresh),
         cmocka_unit_test_setup(every_stop_signal_has_a_number, start_afresh),
         cmocka_unit_test_setup(a_path_tells_its_kind_of_volume, start_afresh),
+        cmocka_unit_test_setup(a_shared_mount_asks_for_no_more_than_it_needs, start_afresh),
     };
     return cmocka_run_group_tests_name("cri-plan", tests, set_up, scratch_leave);
 }

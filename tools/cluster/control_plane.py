@@ -78,6 +78,7 @@ class ControlPlane:
             "client-ca-file": "ca.crt", "anonymous-auth": "false", "authorization-mode": "Node,RBAC",
             "enable-admission-plugins": "NodeRestriction",
             "disable-admission-plugins": "TaintNodesByCondition",
+            "feature-gates": "ImageVolume=true",
             "allow-privileged": "true", "enable-priority-and-fairness": "false", "profiling": "false",
             "etcd-servers": etcd_url, "etcd-cafile": "etcd-ca.crt",
             "etcd-certfile": "etcd-client.crt", "etcd-keyfile": "etcd-client.key",

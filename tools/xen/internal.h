@@ -38,6 +38,8 @@ struct store_device {
 void store_enter_front(struct store_writer *writer, const struct store_device *device);
 void store_enter_back(struct store_writer *writer, const struct store_device *device);
 
+bool store_has_device(struct xs_handle *store, const struct store_device *device);
+
 /* Applies all that `fill` writes at once. */
 int store_transact(struct xs_handle *store, void (*fill)(struct store_writer *writer, const void *context),
                    const void *context, struct err *e);

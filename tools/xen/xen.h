@@ -76,6 +76,9 @@ struct xen_disk {
 /* Offers the disk without waiting for the domain to connect to it. */
 int xen_attach_disk(struct xen *xen, uint32_t domain, const struct xen_disk *disk, struct err *e);
 
+/* Likewise, at the first free index from `disk.index` on. Says which device that is in the domain. */
+int xen_add_disk(struct xen *xen, uint32_t domain, struct xen_disk disk, dev_t *inside, struct err *e);
+
 /* Slow. Offers the domain its network card, and waits for this domain's back end to take the offer up. The
  * domain is to choose its own MAC address. */
 int xen_attach_interface(struct xen *xen, uint32_t domain, struct err *e);

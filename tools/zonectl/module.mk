@@ -10,3 +10,4 @@ $(eval $(call unit_test,cli-options,$(call zonectl_parts,options process termina
 $(eval $(call unit_test,cli-format,$(call zonectl_parts,format table json log-lines output terminal),\
 	-lprotobuf-c -ljansson))
 $(eval $(call unit_test,cli-credentials,$(call zonectl_parts,credentials credential-helper),-ljansson -lresolv))
+$(eval $(call unit_test,cli-mounts,$(call zonectl_parts,mounts),-lprotobuf-c))

@@ -1,6 +1,7 @@
 #include "lib/text.h"
 #include "tools/zonectl/image-pull.h"
 #include "tools/zonectl/interrupts.h"
+#include "tools/zonectl/mounts.h"
 #include "tools/zonectl/ports.h"
 #include "tools/zonectl/process.h"
 #include "tools/zonectl/relay.h"
@@ -45,6 +46,8 @@ static const struct option_spec options[] = {
     {0, "net", "KIND", option_text, &given.network, NULL},
     {'p', "publish", "[IP:]PORT:PORT[/udp]", option_publish, &network,
      "lead a port of the node to one of the zone"},
+    {'v', "volume", "PATH:PATH[:ro]", option_volume, &request,
+     "share a file or directory of the node with it"},
     FLAG_OPTION(0, "privileged", &given.privileged, "give it full power over its zone (never over the node)"),
     {0, "zone", "ZONE", option_text, &request.zone,
      "join a running zone; --memory and --cpus are then limits in it"},
@@ -149,7 +152,7 @@ const struct verb run_verb = {
         "zonectl failed, 126 if the command could not be run, and 127 if it was not found.",
     .syntax = {.options = options,
                .docker_only =
-                   "-P --publish-all --expose -v --volume --volumes-from --mount --tmpfs "
+                   "-P --publish-all --expose --volumes-from --mount --tmpfs "
                    "--dns --add-host --ip --link --hostname -l --label --restart "
                    "--cap-add --cap-drop --security-opt --read-only --device --gpus --init --pid --ipc "
                    "--uts --userns --group-add --sysctl --ulimit --shm-size --memory-swap -c --cpu-shares "

@@ -5,6 +5,7 @@ cgroupDriver: cgroupfs
 featureGates:
   # Without it, kubelet looks for a pod's usage in the root zone's cgroups, where a zone has none.
   PodAndContainerStatsFromCRI: true
+  ImageVolume: true
 
 address: 10.250.0.1
 healthzPort: 0

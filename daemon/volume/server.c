@@ -1,0 +1,137 @@
+#include "daemon/volume/server.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/socket.h>
+
+#include "daemon/resident.h"
+#include "daemon/share/view.h"
+#include "daemon/volume/volumes.h"
+#include "lib/message.h"
+
+/* The system, what it runs as root, and the state of the other runtimes. docs/volumes.md lists them. */
+static char *const system_paths[] = {
+    "/etc",
+    "/proc",
+    "/sys",
+    "/dev",
+    "/run",
+    "/boot",
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib64",
+    "/root",
+    "/opt/cni",
+    "/var/lib/cni",
+    "/var/lib/containerd",
+    "/var/lib/docker",
+    "/var/lib/dpkg",
+    "/var/lib/etcd",
+    "/var/log/pods",
+    "/var/spool/cron",
+};
+
+static size_t list_length(char *const *list)
+{
+    size_t count = 0;
+    while (list[count])
+        count++;
+    return count;
+}
+
+Hedge__Share__Order *server_order(const struct volume *volume)
+{
+    const struct settings *settings = &volume->zone->zoned->settings;
+    char *const own_paths[] = {settings->state_directory, settings->runtime_directory,
+                               settings->network.cni_config_directory};
+    char *const *lists[] = {system_paths, own_paths, settings->network.cni_plugin_directories,
+                            settings->volumes.protected_paths};
+    const size_t counts[] = {COUNT_OF(system_paths), COUNT_OF(own_paths), list_length(lists[2]),
+                             list_length(lists[3])};
+    scoped_free char **protected_paths = NULL;
+    Hedge__Share__Policy policy = HEDGE__SHARE__POLICY__INIT;
+    for (size_t list = 0; list < COUNT_OF(lists); list++) {
+        protected_paths =
+            xreallocarray(protected_paths, policy.n_protected_paths + counts[list], sizeof(char *));
+        for (size_t i = 0; i < counts[list]; i++)
+            protected_paths[policy.n_protected_paths++] = lists[list][i];
+    }
+    policy.protected_paths = protected_paths;
+    policy.n_allowed_paths = list_length(policy.allowed_paths = settings->volumes.allowed_paths);
+    policy.n_readable_paths = list_length(policy.readable_paths = settings->volumes.readable_paths);
+    policy.n_only_paths = list_length(policy.only_paths = settings->volumes.only_paths);
+    policy.managed_directory = settings->kubernetes.kubelet_directory;
+    policy.own_directory = volume->info->own_directory;
+
+    Hedge__Share__Order order = HEDGE__SHARE__ORDER__INIT;
+    order.domain = volume->zone->info->domain;
+    order.source = volume->info->source;
+    order.policy = &policy;
+    order.read_only = volume->info->access != VOLUME_ACCESS(WRITE);
+    order.only_top_read_only = volume->info->access == VOLUME_ACCESS(READ_TOP);
+    order.follows_mounts = volume->info->follows_mounts;
+    order.create_missing = volume->info->create_missing;
+    order.only_device = volume->info->kind == VOLUME_KIND(DEVICE);
+    return message_copy(&order);
+}
+
+static char *group_of_zone(const struct zone *zone)
+{
+    return xasprintf("%s-volumes", zone->info->id);
+}
+
+static char *group_of(const struct volume *volume)
+{
+    scoped_free char *parent = group_of_zone(volume->zone);
+    return xasprintf("%s/%u", parent, volume->number);
+}
+
+int server_find(const struct volume *volume, struct err *e)
+{
+    scoped_free char *group = group_of(volume);
+    return resident_find(group, e);
+}
+
+int server_start(const struct zone *zone, struct job *job, struct err *e)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
+        return err_sys(e, "make a socket");
+    scoped_fd int ours = ends[0], theirs = ends[1];
+    scoped_free char *group = group_of(job->volume);
+    struct resident server = {group, zone->zoned->server_path, (char *[]){SERVER_PROGRAM, NULL}, &theirs, 1};
+    if (resident_start(&server, &job->pid, e) < 0)
+        return -1;
+    job->socket = fd_take(&ours);
+    return 0;
+}
+
+/* A job's thread ends with it, so it need not come back from that namespace. */
+int server_make_writable(const struct zone *zone, struct job *job, struct err *e)
+{
+    (void)zone;
+    scoped_fd int server = server_find(job->volume, e);
+    struct mount_attr change = {.attr_clr = MOUNT_ATTR_RDONLY};
+    if (server < 0)
+        return err_wrap(e, "its file server");
+    if (unshare(CLONE_FS) < 0 || setns(server, CLONE_NEWNS) < 0 ||
+        mount_setattr(AT_FDCWD, VIEW_PATH, 0, &change, sizeof change) < 0)
+        return err_sys(e, "make it writable");
+    return 0;
+}
+
+int server_end(const struct zone *zone, struct job *job, struct err *e)
+{
+    (void)zone;
+    scoped_free char *group = group_of(job->volume);
+    return residents_end(group, e);
+}
+
+int servers_end(const struct zone *zone, struct err *e)
+{
+    scoped_free char *group = group_of_zone(zone);
+    return residents_end(group, e);
+}

@@ -1,0 +1,20 @@
+/* The process of a shared volume's file server, zone-share. All but the first two block. */
+#pragma once
+
+#include "daemon/job.h"
+#include "proto/share.pb-c.h"
+
+#define SERVER_PROGRAM "zone-share"
+
+/* The caller frees it. */
+never_null Hedge__Share__Order *server_order(const struct volume *volume);
+
+/* Returns a pidfd. */
+int server_find(const struct volume *volume, struct err *e);
+
+/* These are for job->volume. The first leaves job->pid and job->socket. */
+job_work server_start;
+job_work server_make_writable;
+job_work server_end;
+
+int servers_end(const struct zone *zone, struct err *e);

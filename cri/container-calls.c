@@ -37,7 +37,7 @@ static void on_started(void *owner, void *answer, const struct err *failure)
     } else if (failure) {
         fail_start(container, errand->call, failure);
     } else if (output->kind_case == HEDGE__V1__OUTPUT__KIND_STARTED) {
-        follow_started(container, output->time ?: realtime_ns());
+        follow_started(container, output->started->identity, output->time ?: realtime_ns());
         rpc_reply_empty(errand->call);
     } else {
         bool has_exit = output->kind_case == HEDGE__V1__OUTPUT__KIND_EXIT;
@@ -74,13 +74,16 @@ void container_start(struct rpc_call *call, const void *request, struct containe
     /* Its limits may have been changed since. */
     scoped_pool pool = {0};
     struct plan_site site = pod_site(container->pod);
-    if (plan_add_limits(&pool, &site, container_resources(container), run, &e) < 0) {
+    Hedge__V1__RunRequest current = *run;
+    Hedge__V1__Confinement confinement = *run->confinement;
+    current.confinement = &confinement;
+    if (plan_add_limits(&pool, &site, container_resources(container), &current, &e) < 0) {
         fail_start(container, call, &e);
         return;
     }
     Hedge__V1__Input first = HEDGE__V1__INPUT__INIT;
     first.kind_case = HEDGE__V1__INPUT__KIND_RUN;
-    first.run = run;
+    first.run = &current;
     container->is_being_started = true;
     container->is_in_doubt = false;
     rpc_ask(NULL, on_zones(container->pod->cri, "Run"), &first, on_started,
@@ -155,6 +158,12 @@ static void record_resources(struct container *container, const Runtime__V1__Lin
     resources->cpu_quota = changed->cpu_quota ?: resources->cpu_quota;
     resources->cpu_shares = changed->cpu_shares ?: resources->cpu_shares;
     resources->memory_limit_in_bytes = changed->memory_limit_in_bytes ?: resources->memory_limit_in_bytes;
+    if (changed->n_unified) {
+        scoped_message Runtime__V1__LinuxContainerResources *spare = message_copy(changed);
+        Runtime__V1__LinuxContainerResources before = *resources;
+        share(resources, spare, unified);
+        share(spare, &before, unified);
+    }
     store_note_container(container);
 }
 

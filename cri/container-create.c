@@ -27,9 +27,20 @@ static void on_image_elsewhere(void *owner, const struct provided_image *image, 
     forward(errand->cri, errand->call, request);
 }
 
+/* Status offers it for the whole node, and an older containerd would pass over it in silence. */
+static bool lacks_group_policy(const struct cri *cri, const Runtime__V1__CreateContainerRequest *request)
+{
+    const Runtime__V1__LinuxContainerConfig *linux = request->config ? request->config->linux : NULL;
+    const Runtime__V1__RuntimeFeatures *theirs = cri->runc_status ? cri->runc_status->features : NULL;
+    return linux && linux->security_context && linux->security_context->supplemental_groups_policy &&
+           !(theirs && theirs->supplemental_groups_policy);
+}
+
 void container_create_elsewhere(struct rpc_call *call, const void *request, void *service)
 {
-    if (*image_of(request))
+    if (lacks_group_policy(service, request))
+        rpc_refuse(call, ENOTSUP, "supplementalGroupsPolicy: Strict needs a zone, or containerd 2");
+    else if (*image_of(request))
         image_provide(service, image_of(request), STORE_CONTAINERD, on_image_elsewhere,
                       errand_new(service, call, "", request));
     else

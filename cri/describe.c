@@ -70,6 +70,17 @@ Runtime__V1__Container *describe_container(struct pool *pool, const struct conta
     return entry;
 }
 
+static Runtime__V1__ContainerUser *describe_user(struct pool *pool, const Hedge__V1__Identity *identity)
+{
+    Runtime__V1__ContainerUser *user = cri_new(pool, container_user);
+    user->linux = cri_new(pool, linux_container_user);
+    user->linux->uid = identity->uid;
+    user->linux->gid = identity->gid;
+    for (size_t i = 0; i < identity->n_groups; i++)
+        pool_append(pool, user->linux, supplemental_groups, identity->groups[i]);
+    return user;
+}
+
 Runtime__V1__ContainerStatus *describe_container_status(struct pool *pool, const struct container *container)
 {
     const Hedge__Cri__Container *record = container->record;
@@ -88,6 +99,7 @@ Runtime__V1__ContainerStatus *describe_container_status(struct pool *pool, const
     status->image_id = record->image_id;
     share(status, record->config, mounts);
     status->log_path = record->log_path;
+    status->user = record->identity ? describe_user(pool, record->identity) : NULL;
     status->stop_signal = record->config->stop_signal;
     if (record->config->linux && record->config->linux->resources) {
         status->resources = cri_new(pool, container_resources);

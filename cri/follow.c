@@ -162,13 +162,14 @@ void follow_resume(struct container *container)
              container);
 }
 
-void follow_started(struct container *container, uint64_t time)
+void follow_started(struct container *container, const Hedge__V1__Identity *identity, uint64_t time)
 {
     scoped_free char *request_path = container_request_path(container);
     unlink(request_path);
     container->is_being_started = false;
     container->record->stage = CONTAINER_STAGE(RUNNING);
     container->record->started_at = (int64_t)time;
+    container->record->identity = identity ? message_copy(identity) : NULL;
     store_note_container(container);
     events_emit(container->pod, container->record->id, EVENT(STARTED));
     follow_resume(container);

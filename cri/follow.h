@@ -8,7 +8,7 @@
 int follow_prepare(struct container *container, struct err *e);
 
 /* zoned has started it. */
-void follow_started(struct container *container, uint64_t time);
+void follow_started(struct container *container, const Hedge__V1__Identity *identity, uint64_t time);
 
 /* Takes up a running container, unless it is being followed. */
 void follow_resume(struct container *container);

@@ -198,13 +198,15 @@ const Runtime__V1__LinuxContainerResources *container_resources(const struct con
 struct plan_site pod_site(const struct pod *pod)
 {
     const Hedge__Cri__Pod *record = pod->record;
+    const Runtime__V1__LinuxPodSandboxConfig *linux = record->config->linux;
+    const Runtime__V1__LinuxSandboxSecurityContext *security = linux ? linux->security_context : NULL;
     return (struct plan_site){pod->cri->settings,
                               record->id,
                               record->config->metadata->uid,
                               record->memory_bytes,
                               record->cpu_millis,
-                              record->config->linux ? record->config->linux->resources : NULL,
-                              .n_mounts = 0};
+                              linux ? linux->resources : NULL,
+                              .namespaces = security ? security->namespace_options : NULL};
 }
 
 struct target container_target(const struct container *container)

@@ -72,34 +72,31 @@ static Runtime__V1__RuntimeStatus *describe_conditions(struct pool *pool, struct
     return status;
 }
 
-static void add_handler(struct pool *pool, Runtime__V1__StatusResponse *response, char *name)
+static void add_handler(struct pool *pool, Runtime__V1__StatusResponse *response, char *name, bool has_zones)
 {
     Runtime__V1__RuntimeHandler *handler = cri_new(pool, runtime_handler);
     handler->name = name;
     handler->features = cri_new(pool, runtime_handler_features);
-    handler->features->recursive_read_only_mounts = true; /* no volume of a zone has mounts below it */
+    handler->features->recursive_read_only_mounts = handler->features->user_namespaces = has_zones;
     pool_append(pool, response, runtime_handlers, handler);
 }
 
 static void describe_features(struct pool *pool, const struct cri *cri, Runtime__V1__StatusResponse *response)
 {
     const Runtime__V1__StatusResponse *theirs = cri->runc_status;
-    if (!cri->containerd) {
-        response->features = cri_new(pool, runtime_features);
-        response->features->supplemental_groups_policy = true;
-        add_handler(pool, response, "");
-    } else if (theirs) {
-        /* These hold for the whole node. */
-        response->features = theirs->features;
+    response->features = cri_new(pool, runtime_features);
+    if (theirs && theirs->features)
+        *response->features = *theirs->features;
+    response->features->supplemental_groups_policy = true;
+    if (theirs)
         share(response, theirs, info);
-        for (size_t i = 0; i < theirs->n_runtime_handlers; i++)
-            pool_append(pool, response, runtime_handlers, theirs->runtime_handlers[i]);
-    }
-    /* kubelet takes a list for complete, so there is none unless containerd has given its part. */
-    if (response->n_runtime_handlers) {
-        add_handler(pool, response, "hedge");
-        add_handler(pool, response, "edera");
-    }
+    for (size_t i = 0; theirs && i < theirs->n_runtime_handlers; i++)
+        pool_append(pool, response, runtime_handlers, theirs->runtime_handlers[i]);
+    /* A containerd that lists no handlers has none of their features. */
+    if (!response->n_runtime_handlers)
+        add_handler(pool, response, "", !cri->containerd);
+    add_handler(pool, response, "hedge", true);
+    add_handler(pool, response, "edera", true);
 }
 
 static void reply_if_complete(struct inquiry *inquiry)

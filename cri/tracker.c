@@ -55,7 +55,7 @@ static void settle_start(struct container *container, const Hedge__V1__Zone *zon
 {
     const Hedge__V1__Container *found = container_in(zone, container->record->name);
     if (found && found->started_at)
-        follow_started(container, found->started_at);
+        follow_started(container, found->identity, found->started_at);
     else if (found)
         tracker_retry(container->pod->cri);
     else

@@ -172,6 +172,8 @@ static void on_answer(void *owner, const void *message)
     }
     connection_close(&container->call);
     zone_changed(container->zone);
+    if (answer->kind_case == FROM_ZONE(IDENTITY) && !container->info->identity)
+        container->info->identity = message_copy(answer->identity);
     if (failed)
         fail_start(container, exit_code_for_failure(answer->failure), answer->failure->text, STEP_ENDED);
     else if (container->step == STEP_PLACED)

@@ -105,6 +105,7 @@ struct zone *create_zone(struct zoned *zoned, const Hedge__V1__CreateRequest *re
     info.kernel = *request->kernel ? request->kernel : settings->zones.kernel;
     info.network = request->network;
     info.sysctls = request->sysctls, info.n_sysctls = request->n_sysctls;
+    info.user_namespace = request->user_namespace;
     info.created_at = realtime_ns();
 
     const struct zone *namesake = lookup_by_name(zoned, info.name);

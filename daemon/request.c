@@ -11,6 +11,8 @@ enum {
     OWNER_SIZE_MAX = 256,
     SYSCTLS_MAX = 128,
     SYSCTL_SIZE_MAX = 4096, /* name and value together */
+    CGROUP_SETTINGS_MAX = 64,
+    CGROUP_SETTING_SIZE_MAX = 256, /* name and value, each */
     OOM_SCORE_MOST = 1000,
     CPU_WEIGHT_MOST = 10000,
     MOUNTS_MAX = 256,
@@ -33,6 +35,15 @@ static int check_sysctl(const Hedge__V1__Sysctl *sysctl, struct err *e)
     return 0;
 }
 
+static int check_id_range(uint32_t first, uint32_t count, const char *kind, struct err *e)
+{
+    if (count == 0 || count > UINT32_MAX - first)
+        return err_set(e, EINVAL,
+                       "a user namespace needs at least one %s, and all below %u, not %u from %u on", kind,
+                       UINT32_MAX, count, first);
+    return 0;
+}
+
 int request_check_identity(const Hedge__V1__CreateRequest *request, struct err *e)
 {
     struct uuid uuid;
@@ -43,6 +54,10 @@ int request_check_identity(const Hedge__V1__CreateRequest *request, struct err *
     if (!text_is_word(request->hostname, HOST_NAME_MAX, ""))
         return err_set(e, EINVAL, "the hostname \"%.300s\" is not up to %d ASCII characters without spaces",
                        request->hostname, HOST_NAME_MAX);
+    const Hedge__V1__UserNamespace *ids = request->user_namespace;
+    if (ids && (check_id_range(ids->first_uid, ids->uid_count, "uid", e) < 0 ||
+                check_id_range(ids->first_gid, ids->gid_count, "gid", e) < 0))
+        return -1;
     if (request->n_sysctls > SYSCTLS_MAX)
         return err_set(e, E2BIG, "a zone can have at most %d sysctls", SYSCTLS_MAX);
     for (size_t i = 0; i < request->n_sysctls; i++)
@@ -66,6 +81,23 @@ int request_check_cpu_weight(uint32_t weight, struct err *e)
     return 0;
 }
 
+int request_check_cgroup_settings(Hedge__V1__CgroupSetting *const *settings, size_t count, struct err *e)
+{
+    if (count > CGROUP_SETTINGS_MAX)
+        return err_set(e, E2BIG, "a container can have at most %d cgroup settings", CGROUP_SETTINGS_MAX);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = settings[i]->name;
+        if (!text_is_word(name, CGROUP_SETTING_SIZE_MAX, "/") ||
+            !(text_after(name, "cpu.") || text_after(name, "memory.") || text_after(name, "pids.")))
+            return err_set(e, EINVAL, "the cgroup setting \"%.200s\" is no file of cpu, memory or pids",
+                           name);
+        if (strlen(settings[i]->value) > CGROUP_SETTING_SIZE_MAX)
+            return err_set(e, E2BIG, "the cgroup setting %s is over the limit of %d bytes", name,
+                           CGROUP_SETTING_SIZE_MAX);
+    }
+    return 0;
+}
+
 int request_check_confinement(const Hedge__V1__Confinement *confinement, struct err *e)
 {
     for (size_t i = 0; i < confinement->n_masked_paths; i++)
@@ -86,6 +118,8 @@ int request_check_confinement(const Hedge__V1__Confinement *confinement, struct 
     if (confinement->oom_score_adj < -OOM_SCORE_MOST || confinement->oom_score_adj > OOM_SCORE_MOST)
         return err_set(e, EINVAL, "oom_score_adj can be from %d to %d, not %d", -OOM_SCORE_MOST,
                        OOM_SCORE_MOST, confinement->oom_score_adj);
+    if (request_check_cgroup_settings(confinement->cgroup_settings, confinement->n_cgroup_settings, e) < 0)
+        return -1;
     return request_check_cpu_weight(confinement->cpu_weight, e);
 }
 

@@ -70,6 +70,7 @@ static void configure(struct zone *zone)
     request.resolver = message_bytes(resolver);
     request.hosts = message_bytes(hosts);
     request.sysctls = zone->info->sysctls, request.n_sysctls = zone->info->n_sysctls;
+    request.user_namespace = zone->info->user_namespace;
     request.entropy = (ProtobufCBinaryData){sizeof entropy, entropy};
     request.realtime_ns = realtime_ns();
     request.heartbeat_ms = zone->heartbeat_ms;

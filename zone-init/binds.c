@@ -7,6 +7,7 @@
 #include "zone-init/contents.h"
 #include "zone-init/mounts.h"
 #include "zone-init/path.h"
+#include "zone-init/userns.h"
 #include "zone-init/volume.h"
 
 struct bind {
@@ -57,6 +58,8 @@ int binds_collect(struct binds *binds, const StartContainer *container, struct e
         if (copy < 0)
             return err_wrap(e, "mount %.256s", mount->destination);
         add(binds, copy, mount->destination, mount->read_only);
+        if (userns_map_mount(copy, e) < 0)
+            return err_wrap(e, "mount %.256s", mount->destination);
     }
     return 0;
 }

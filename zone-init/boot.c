@@ -11,18 +11,21 @@
 #include "zone-init/modules.h"
 #include "zone-init/mounts.h"
 
-/* A container that mounts its own cgroup, as any can in a user namespace, must not lift its limits there. */
-#define CGROUP_OPTIONS "nsdelegate"
-
-/* The kernel sizes the last two by the memory it boots with, which would leave a small zone's containers far
- * less than a node gives. Their cgroup bounds what they use. Overcommit is as kubelet sets it: a mapping
- * larger than the zone is no error. */
 static const struct {
     const char *path, *value;
 } sysctls[] = {
+    /* As kubelet sets it: a mapping larger than the zone is no error. */
     {"/proc/sys/vm/overcommit_memory", "1"},
+    /* The kernel sizes these by the memory it boots with, which would leave a small zone's containers far
+     * less than a node gives. Their cgroup bounds what they use. */
     {"/proc/sys/kernel/threads-max", "32768"},
     {"/proc/sys/fs/file-max", "4194304"},
+    /* As on a node with Debian's defaults. */
+    {"/proc/sys/kernel/pid_max", "4194304"},
+    {"/proc/sys/kernel/dmesg_restrict", "1"},
+    {"/proc/sys/fs/protected_fifos", "1"},
+    {"/proc/sys/fs/protected_regular", "2"},
+    {"/proc/sys/vm/mmap_min_addr", "65536"},
 };
 
 /* Every container inherits them. */
@@ -30,6 +33,7 @@ static const struct {
     int resource;
     rlim_t value;
 } limits[] = {
+    {RLIMIT_CORE, RLIM_INFINITY},
     {RLIMIT_NOFILE, 1048576},
     {RLIMIT_NPROC, RLIM_INFINITY},
     {RLIMIT_SIGPENDING, 32768},
@@ -62,7 +66,7 @@ int boot_early(struct err *e)
     return modules_boot(e);
 }
 
-static int raise_loopback(struct err *e)
+int boot_raise_loopback(struct err *e)
 {
     scoped_fd int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK};
@@ -90,8 +94,8 @@ int boot_late(struct err *e)
     if (mount_set_flags("/", MS_RDONLY, e) < 0 || mount_virtual("proc", "/proc", MS_INERT, NULL, e) < 0 ||
         mount_virtual("sysfs", "/sys", MS_INERT, NULL, e) < 0 ||
         mount_virtual("cgroup2", ZONE_CGROUPS, MS_INERT, CGROUP_OPTIONS, e) < 0 ||
-        mount_virtual("tmpfs", ZONE_SHM, MS_INERT, "mode=1777,size=65536k", e) < 0 || raise_loopback(e) < 0 ||
-        set_limits(e) < 0)
+        mount_virtual("tmpfs", ZONE_SHM, MS_INERT, "mode=1777,size=65536k", e) < 0 ||
+        boot_raise_loopback(e) < 0 || set_limits(e) < 0)
         return -1;
     return cgroups_open(e);
 }

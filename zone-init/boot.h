@@ -8,3 +8,6 @@ int boot_early(struct err *e);
 
 /* What containers need. */
 int boot_late(struct err *e);
+
+/* Part of that, and needed again in a new network namespace. */
+int boot_raise_loopback(struct err *e);

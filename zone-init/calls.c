@@ -5,6 +5,7 @@
 #include "lib/message.h"
 #include "zone-init/call.h"
 #include "zone-init/configure.h"
+#include "zone-init/link.h"
 #include "zone-init/loop.h"
 #include "zone-init/report.h"
 
@@ -20,13 +21,22 @@ static void advance_configure(struct call *call)
         call_succeed(call);
 }
 
+static void answer_start(struct call *call, struct identity *known)
+{
+    Hedge__V1__Identity identity = HEDGE__V1__IDENTITY__INIT;
+    identity.uid = known->uid;
+    identity.gid = known->gid;
+    identity.groups = known->groups, identity.n_groups = known->group_count;
+    call_end_with(call, from_zone(IDENTITY, .identity = &identity));
+}
+
 static void advance_start(struct call *call)
 {
-    const struct container *container = call_require_container(call, call->request->start->container);
+    struct container *container = call_require_container(call, call->request->start->container);
     if (!container || process_is_starting(&container->main))
         return;
     if (process_has_run(&container->main))
-        call_succeed(call);
+        answer_start(call, &container->main.child.identity);
     else
         call_fail_as(call, container->main.child.failure);
 }
@@ -112,6 +122,9 @@ static int apply_request(const ToZone *request, struct err *e)
     case TO_ZONE(CONFIGURE):
         report_set_interval(request->configure->heartbeat_ms);
         return configure_apply(request->configure, e);
+    case TO_ZONE(LINK):
+        link_remember(request->link);
+        return 0;
     case TO_ZONE(START):
         return container_start(request->start, e);
     case TO_ZONE(REMOVE):

@@ -53,28 +53,46 @@ int cgroups_limit_parent(struct err *e)
     return write_number(AT_FDCWD, PARENT "/memory.max", limit, e);
 }
 
+static int set_cpu_limit(int directory, uint32_t millis, struct err *e)
+{
+    uint64_t quota = MAX((uint64_t)millis * CPU_PERIOD_US / 1000, CPU_QUOTA_MIN_US);
+    scoped_free char *text = xasprintf("%" PRIu64 " %d", quota, CPU_PERIOD_US);
+    return file_write_text(directory, "cpu.max", text, e);
+}
+
+static int apply_setting(int directory, const Hedge__V1__CgroupSetting *setting, struct err *e)
+{
+    if (file_write_text(directory, setting->name, setting->value, e) == 0)
+        return 0;
+    if (e->code == ENOENT)
+        return err_set(e, ENOENT, "the zone's kernel has no cgroup setting %.256s", setting->name);
+    return err_code(e, e->code, "set the cgroup's %.256s to \"%.256s\"", setting->name, setting->value);
+}
+
 int cgroup_set_limits(int directory, const UpdateContainer *limits, struct err *e)
 {
     if (limits->cpu_weight > CPU_WEIGHT_MAX)
         return err_set(e, EINVAL, "a CPU weight is from 1 to %d, not %u", CPU_WEIGHT_MAX, limits->cpu_weight);
     if ((limits->memory_limit && write_number(directory, "memory.max", limits->memory_limit, e) < 0) ||
-        (limits->cpu_weight && write_number(directory, "cpu.weight", limits->cpu_weight, e) < 0))
+        (limits->cpu_weight && write_number(directory, "cpu.weight", limits->cpu_weight, e) < 0) ||
+        (limits->cpu_limit_millis && set_cpu_limit(directory, limits->cpu_limit_millis, e) < 0))
         return -1;
-    if (!limits->cpu_limit_millis)
-        return 0;
-    uint64_t quota = MAX((uint64_t)limits->cpu_limit_millis * CPU_PERIOD_US / 1000, CPU_QUOTA_MIN_US);
-    scoped_free char *text = xasprintf("%" PRIu64 " %d", quota, CPU_PERIOD_US);
-    return file_write_text(directory, "cpu.max", text, e);
+    for (size_t i = 0; i < limits->n_cgroup_settings; i++)
+        if (apply_setting(directory, limits->cgroup_settings[i], e) < 0)
+            return -1;
+    return 0;
 }
 
 static int set_limits(int directory, const StartContainer *container, struct err *e)
 {
     const Confinement *confinement = container->confinement;
-    if (confinement && confinement->oom_kills_all && write_number(directory, "memory.oom.group", 1, e) < 0)
-        return -1;
     UpdateContainer limits = {.memory_limit = container->memory_limit,
-                              .cpu_limit_millis = container->cpu_limit_millis,
-                              .cpu_weight = confinement ? confinement->cpu_weight : 0};
+                              .cpu_limit_millis = container->cpu_limit_millis};
+    if (confinement) {
+        limits.cpu_weight = confinement->cpu_weight;
+        limits.cgroup_settings = confinement->cgroup_settings;
+        limits.n_cgroup_settings = confinement->n_cgroup_settings;
+    }
     return cgroup_set_limits(directory, &limits, e);
 }
 

@@ -34,9 +34,13 @@ static void settle(struct child *child)
 static void read_report(struct child *child)
 {
     while (!child->settled) {
-        struct failure failure;
+        union {
+            struct failure failure;
+            struct identity identity;
+        } parcel;
+        _Static_assert(sizeof parcel.failure != sizeof parcel.identity, "their sizes tell them apart");
         int fds[PARCEL_FDS_MAX];
-        ssize_t size = parcel_receive(child->report, &failure, sizeof failure, fds);
+        ssize_t size = parcel_receive(child->report, &parcel, sizeof parcel, fds);
         if (size < 0 && errno == EAGAIN) {
             loop_clear(child->report);
             return;
@@ -45,8 +49,12 @@ static void read_report(struct child *child)
             child->terminal = fds[0];
             continue;
         }
-        if (size == sizeof failure)
-            child->failure = failure;
+        if (size == sizeof parcel.identity) {
+            child->identity = parcel.identity;
+            continue;
+        }
+        if (size == sizeof parcel.failure)
+            child->failure = parcel.failure;
         settle(child);
     }
 }
@@ -154,4 +162,10 @@ int child_result(const struct child *child, struct err *e)
 int child_send_terminal(int master, struct err *e)
 {
     return parcel_send(own_report, "", 1, &master, 1) < 0 ? err_sys(e, "hand over the terminal") : 0;
+}
+
+int child_send_identity(const struct identity *identity, struct err *e)
+{
+    return parcel_send(own_report, identity, sizeof *identity, NULL, 0) < 0 ? err_sys(e, "report the user")
+                                                                            : 0;
 }

@@ -5,8 +5,13 @@
 #include <sys/queue.h>
 #include <sys/types.h>
 
+#include "idm/idm.h"
 #include "lib/base.h"
 #include "zone-init/failure.h"
+
+struct identity {
+    uint32_t uid, gid, group_count, groups[IDM_GROUPS_MAX];
+};
 
 struct child {
     bool alive;   /* spawned and not yet reaped: `pid` is valid, and this structure must stay */
@@ -14,7 +19,8 @@ struct child {
     pid_t pid;
     int wait_status;
     int report;
-    int terminal; /* what it sent with child_send_terminal, for the owner to take, or -1 */
+    int terminal;             /* what it sent with child_send_terminal, for the owner to take, or -1 */
+    struct identity identity; /* what it sent with child_send_identity */
     struct failure failure;
     LIST_ENTRY(child) next;
 };
@@ -43,3 +49,4 @@ int child_result(const struct child *child, struct err *e);
 
 /* In the child. */
 int child_send_terminal(int master, struct err *e);
+int child_send_identity(const struct identity *identity, struct err *e);

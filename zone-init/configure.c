@@ -6,12 +6,16 @@
 #include <sys/ioctl.h>
 #include <time.h>
 
+#include "lib/netlink.h"
 #include "lib/units.h"
+#include "zone-init/boot.h"
 #include "zone-init/child.h"
 #include "zone-init/disk.h"
+#include "zone-init/link.h"
 #include "zone-init/modules.h"
 #include "zone-init/mounts.h"
 #include "zone-init/sysctl.h"
+#include "zone-init/userns.h"
 
 #define ENTROPY_MAX 4096
 
@@ -23,6 +27,8 @@ static struct {
     struct child mounter;
     struct err failure;
 } addons;
+static struct child furnisher; /* of the namespaces that the user namespace owns */
+static struct err furnishing_failure;
 
 static int add_entropy(const ProtobufCBinaryData *entropy, struct err *e)
 {
@@ -65,6 +71,32 @@ static int set_sysctls(const Configure *request, struct err *e)
     return 0;
 }
 
+struct furnishing {
+    const Configure *request;
+    int left_behind;
+};
+
+/* Some sysctls take ids, and some only the namespace's own root may set. */
+static int run_furnisher(const void *context, struct failure *failure)
+{
+    const struct furnishing *furnishing = context;
+    struct err *e = &failure->err;
+    if (boot_raise_loopback(e) < 0 || link_take_along(furnishing->left_behind, e) < 0 ||
+        userns_enter(0, e) < 0)
+        return -1;
+    return set_sysctls(furnishing->request, e);
+}
+
+static int begin_user_namespace(const Configure *request, struct err *e)
+{
+    scoped_fd int left_behind = netlink_open(e);
+    if (left_behind < 0 || userns_make(request->user_namespace, e) < 0)
+        return -1;
+    struct child_plan plan = {
+        .run = run_furnisher, .context = &(struct furnishing){request, left_behind}, .keep = left_behind};
+    return child_spawn(&furnisher, &plan, e);
+}
+
 static int run_mounter(const void *context, struct failure *failure)
 {
     struct err *e = &failure->err;
@@ -92,11 +124,13 @@ int configure_apply(const Configure *request, struct err *e)
 {
     if (request->realtime_ns && set_clock(request->realtime_ns, e) < 0)
         return -1;
+    if (request->user_namespace && !configured && !userns_exists() && begin_user_namespace(request, e) < 0)
+        return err_wrap(e, "make the user namespace");
     if (*request->hostname && sethostname(request->hostname, strlen(request->hostname)) < 0)
         return err_sys(e, "set the host name \"%.100s\"", request->hostname);
     if (request->entropy.len && add_entropy(&request->entropy, e) < 0)
         return -1;
-    if (set_sysctls(request, e) < 0)
+    if (!userns_exists() && set_sysctls(request, e) < 0)
         return -1;
     keep_text(&resolver, &request->resolver);
     keep_text(&hosts, &request->hosts);
@@ -121,11 +155,13 @@ void configure_advance(void)
 
 bool configure_is_settled(void)
 {
-    return configured && addons.state != ADDONS_MOUNTING;
+    return configured && addons.state != ADDONS_MOUNTING && !furnisher.alive;
 }
 
 const struct err *configure_failure(void)
 {
+    if (child_result(&furnisher, &furnishing_failure) < 0)
+        return &furnishing_failure;
     return addons.failure.code ? &addons.failure : NULL;
 }
 

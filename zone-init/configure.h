@@ -1,5 +1,5 @@
-/* What makes an anonymous zone a particular one: name, entropy, clock, resolver, sysctls and kernel modules.
- */
+/* What makes an anonymous zone a particular one: name, entropy, clock, resolver, user namespace, sysctls and
+ * kernel modules. */
 #pragma once
 
 #include "lib/base.h"
@@ -9,10 +9,10 @@
 int configure_apply(const Configure *request, struct err *e);
 void configure_advance(void);
 
-/* The zone has been configured, and no mount is under way: containers may start. */
+/* The zone has been configured, and no child is at work on that: containers may start. */
 bool configure_is_settled(void);
 
-/* Once it is settled: why the addons could not be mounted, or NULL. */
+/* Once it is settled: what such a child could not do, or NULL. */
 const struct err *configure_failure(void);
 bool configure_has_modules(void);
 

@@ -99,7 +99,7 @@ static int mask(const char *path, struct err *e)
     struct stat status;
     if (stat(path, &status) < 0)
         return is_absent(errno) ? 0 : err_sys(e, "mask %.256s", path);
-    return S_ISDIR(status.st_mode) ? mount_virtual("tmpfs", path, MS_RDONLY | MS_INERT, NULL, e)
+    return S_ISDIR(status.st_mode) ? mount_virtual("tmpfs", path, MS_RDONLY, NULL, e)
                                    : mount_bind("/dev/null", path, e);
 }
 

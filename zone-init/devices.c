@@ -6,8 +6,10 @@
 #include "lib/text.h"
 #include "zone-init/directory.h"
 #include "zone-init/mounts.h"
+#include "zone-init/userns.h"
 
 #define DEVICE_DEPTH_MAX 8
+#define TERMINAL_GROUP 5
 
 static const struct {
     const char *path;
@@ -49,6 +51,15 @@ static int allow_only_standard_nodes(struct err *e)
     return mount_set_flags("/dev", MS_NOSUID | MS_NODEV, e);
 }
 
+/* With its owner, so that the root of a user namespace gets no hold on the zone's disks. Fails with errno
+ * set. */
+static int copy_node(const char *path, const struct stat *original)
+{
+    if (mknod(path, original->st_mode, original->st_rdev) < 0)
+        return errno == EEXIST ? 0 : -1;
+    return userns_exists() ? chown(path, original->st_uid, original->st_gid) : 0;
+}
+
 /* Copies the nodes in `name` under `parent` to `target`, but for those that are there already. */
 static int copy_nodes(int parent, const char *name, const char *target, unsigned depth, struct err *e)
 {
@@ -63,7 +74,7 @@ static int copy_nodes(int parent, const char *name, const char *target, unsigned
             continue;
         scoped_free char *path = xasprintf("%s/%s", target, entry->d_name);
         if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)) {
-            if (mknod(path, status.st_mode, status.st_rdev) < 0 && errno != EEXIST)
+            if (copy_node(path, &status) < 0)
                 return err_sys(e, "make %s", path);
         } else if (S_ISDIR(status.st_mode) && depth < DEVICE_DEPTH_MAX && mkdir(path, 0755) == 0) {
             if (copy_nodes(source, entry->d_name, path, depth + 1, e) < 0)
@@ -75,10 +86,12 @@ static int copy_nodes(int parent, const char *name, const char *target, unsigned
 
 int devices_mount(int shm, int zone_devices, struct err *e)
 {
-    if (mount_virtual("tmpfs", "/dev", MS_NOSUID, "mode=755,size=65536k", e) < 0 ||
+    scoped_free char *terminals =
+        xasprintf("ptmxmode=0666,mode=0620,gid=%u", userns_outer_gid(TERMINAL_GROUP));
+    if (mount_virtual("tmpfs", "/dev", MS_NOSUID | MS_STRICTATIME, "mode=755,size=65536k", e) < 0 ||
         make_standard_entries(e) < 0 ||
         (zone_devices < 0 ? allow_only_standard_nodes(e) : copy_nodes(zone_devices, ".", "/dev", 0, e)) < 0 ||
-        mount_virtual("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC, "ptmxmode=0666,mode=0620,gid=5", e) < 0 ||
+        mount_virtual("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC, terminals, e) < 0 ||
         mount_virtual("mqueue", "/dev/mqueue", MS_INERT, NULL, e) < 0)
         return -1;
     return mount_attach(shm, "/dev/shm", e);

@@ -6,6 +6,7 @@
 
 #include "zone-init/confine.h"
 #include "zone-init/launch.h"
+#include "zone-init/userns.h"
 
 #define NAMESPACES (CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
 
@@ -30,12 +31,25 @@ struct entry {
     int fd; /* the anchor for the main process, a pidfd of it for an exec */
 };
 
+/* Those that containers share are the zone's own. */
+static int own_namespaces(const Confinement *confinement)
+{
+    int shared = 0;
+    if (confinement && confinement->share_ipc)
+        shared |= CLONE_NEWIPC | CLONE_NEWUTS;
+    if (confinement && confinement->share_cgroups)
+        shared |= CLONE_NEWCGROUP;
+    return NAMESPACES & ~shared;
+}
+
 static int run_main(const void *context, struct failure *failure)
 {
     const struct entry *entry = context;
     const StartContainer *request = entry->container->request;
     if (confine_oom_score(request->confinement, &failure->err) < 0 ||
-        rootfs_enter(&entry->container->rootfs, request, entry->fd, &failure->err) < 0)
+        rootfs_enter(&entry->container->rootfs, request, entry->fd, &failure->err) < 0 ||
+        userns_enter(own_namespaces(request->confinement) & (CLONE_NEWNS | CLONE_NEWCGROUP), &failure->err) <
+            0)
         return -1;
     close(entry->fd);
     return launch(request, NULL, failure);
@@ -61,10 +75,7 @@ static int spawn_main(struct container *container, uint64_t namespaces, struct e
 
 int enter_main(struct container *container, int pid_namespace, struct err *e)
 {
-    /* The IPC and UTS namespaces that containers share are the zone's own. */
-    const Confinement *confinement = container->request->confinement;
-    uint64_t namespaces =
-        NAMESPACES & ~(confinement && confinement->share_ipc ? CLONE_NEWIPC | CLONE_NEWUTS : 0);
+    uint64_t namespaces = (unsigned)own_namespaces(container->request->confinement);
     if (pid_namespace < 0)
         return spawn_main(container, namespaces, e);
     if (setns(pid_namespace, CLONE_NEWPID) < 0)
@@ -83,6 +94,8 @@ static int run_exec(const void *context, struct failure *failure)
         return errno == ESRCH ? err_set(&failure->err, ESRCH, "the container is not running")
                               : err_sys(&failure->err, "join the container");
     close(entry->fd);
+    if (userns_enter(0, &failure->err) < 0)
+        return -1;
     return launch(entry->container->request, entry->exec, failure);
 }
 

@@ -1,9 +1,12 @@
 #include "zone-init/launch.h"
 
 #include <fcntl.h>
+#include <linux/keyctl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/utsname.h>
 
 #include "zone-init/child.h"
@@ -12,7 +15,7 @@
 #include "zone-init/mounts.h"
 #include "zone-init/path.h"
 #include "zone-init/program.h"
-#include "zone-init/user.h"
+#include "zone-init/userns.h"
 
 static int open_terminal(const TerminalSize *size, struct err *e)
 {
@@ -58,6 +61,25 @@ static int enter_directory(const char *directory, bool may_create, struct err *e
     return fd < 0 || fchdir(fd) < 0 ? err_sys(e, "enter the working directory %.256s", directory) : 0;
 }
 
+static int report_user(const struct user *user, struct err *e)
+{
+    struct identity identity = {user->uid, user->gid, (uint32_t)MIN(user->group_count, IDM_GROUPS_MAX), {0}};
+    memcpy(identity.groups, user->groups, identity.group_count * sizeof *identity.groups);
+    return child_send_identity(&identity, e);
+}
+
+/* By name, so that an exec finds the main process's. A kernel may have no keyrings. */
+static int join_keyring(uint32_t container, bool is_first, struct err *e)
+{
+    enum { ALL_TO_POSSESSOR = 0x3f000000, VIEW_READ_SEARCH_LINK_TO_OWNER = 0x1b0000 };
+    scoped_free char *name = xasprintf("_ses.%u", container);
+    if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, name) < 0 ||
+        (is_first && syscall(SYS_keyctl, KEYCTL_SETPERM, KEY_SPEC_SESSION_KEYRING,
+                             ALL_TO_POSSESSOR | VIEW_READ_SEARCH_LINK_TO_OWNER) < 0))
+        return errno == ENOSYS ? 0 : err_sys(e, "make the session keyring");
+    return 0;
+}
+
 /* PID 1 catches and ignores no signal, so only the mask is left to reset. */
 static int start_session(struct err *e)
 {
@@ -78,11 +100,15 @@ int launch(const StartContainer *container, const ProcessSpec *exec, struct fail
                                         confinement->only_extra_groups, e) < 0))
         return -1;
 
+    if (userns_check_user(&user, e) < 0 || (!exec && report_user(&user, e) < 0))
+        return -1;
+
     struct utsname names;
     uname(&names);
     struct environment_defaults defaults = {names.nodename, user.home, spec->terminal};
     scoped(environment_free) struct environment environment = {0};
-    if (environment_build(&environment, &defaults, first, exec, e) < 0 || start_session(e) < 0)
+    if (environment_build(&environment, &defaults, first, exec, e) < 0 || start_session(e) < 0 ||
+        join_keyring(container->container, !exec, e) < 0)
         return -1;
 
     if (spec->terminal &&

@@ -17,6 +17,8 @@ struct copy {
     struct netlink_list wanted; /* adapted */
 };
 
+static Hedge__Net__Link *remembered;
+
 static bool is_whole(ProtobufCBinaryData item)
 {
     return item.len >= NLMSG_SPACE(sizeof(struct ifinfomsg)) && netlink_message(item)->nlmsg_len == item.len;
@@ -182,6 +184,27 @@ int link_apply(const Hedge__Net__Link *link, struct err *e)
         if (compare(&copy, types[i], e) < 0)
             return -1;
     return 0;
+}
+
+void link_remember(const Hedge__Net__Link *link)
+{
+    message_free(remembered);
+    remembered = message_copy(link);
+}
+
+int link_take_along(int left_behind, struct err *e)
+{
+    if (!remembered)
+        return 0;
+    scoped_free struct nlmsghdr *interface = netlink_get_link(left_behind, INTERFACE, e);
+    if (!interface)
+        return -1;
+    struct netlink_request request;
+    netlink_begin_link(&request, netlink_link_index(interface), 0);
+    netlink_put_u32(&request, IFLA_NET_NS_PID, (uint32_t)getpid());
+    if (netlink_change(left_behind, &request.header, 0, e) < 0)
+        return err_wrap(e, "move " INTERFACE);
+    return link_apply(remembered, e);
 }
 
 bool link_read_traffic(Hedge__V1__Traffic *traffic)

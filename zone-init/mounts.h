@@ -17,6 +17,10 @@
 #define STAGE_SCRATCH "/run/scratch"
 #define STAGE_ROOT "/run/root"
 
+/* A container that mounts its own cgroup, as any can in a user namespace, must not lift its limits there.
+ * Each mount in the zone's own cgroup namespace sets the options anew. */
+#define CGROUP_OPTIONS "nsdelegate"
+
 #define MS_INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 
 /* A filesystem that needs no device. `options` may be NULL. */

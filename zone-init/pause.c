@@ -7,6 +7,7 @@
 #include "lib/file.h"
 #include "zone-init/child.h"
 #include "zone-init/mounts.h"
+#include "zone-init/userns.h"
 
 #define PAUSE_USER 65535
 
@@ -28,9 +29,9 @@ static int run_pause(const void *context, struct failure *failure)
     if (mount_virtual("tmpfs", STAGE_ROOT, MS_RDONLY | MS_INERT, "mode=555", e) < 0 ||
         mount_change_root(e) < 0)
         return -1;
-    if (setgid(PAUSE_USER) < 0 || setuid(PAUSE_USER) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-        close_range(STDIN_FILENO, STDERR_FILENO, 0) < 0 || setsid() < 0 ||
-        signal(SIGCHLD, SIG_IGN) == SIG_ERR)
+    if (setgid(userns_outer_gid(PAUSE_USER)) < 0 || setuid(userns_outer_uid(PAUSE_USER)) < 0 ||
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || close_range(STDIN_FILENO, STDERR_FILENO, 0) < 0 ||
+        setsid() < 0 || signal(SIGCHLD, SIG_IGN) == SIG_ERR)
         return err_sys(e, "shed its privileges");
     fexecve(program, (char *[]){"/" PAUSE_NAME, NULL}, (char *[]){NULL});
     return err_sys(e, "run it");

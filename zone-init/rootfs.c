@@ -14,6 +14,7 @@
 #include "zone-init/devices.h"
 #include "zone-init/mounts.h"
 #include "zone-init/parcel.h"
+#include "zone-init/userns.h"
 
 /* Linux 6.1 has no header for these. */
 #define EXT4_SHUTDOWN _IOR('X', 125, uint32_t)
@@ -62,9 +63,17 @@ static int make_layers(struct err *e)
     return 0;
 }
 
+/* The written layer needs no mapping: it only ever holds what the namespace's users made. */
+static int map_image(struct err *e)
+{
+    scoped_fd int copy = mount_copy(STAGE_IMAGE, e);
+    return copy < 0 || userns_map_mount(copy, e) < 0 ? -1 : mount_attach(copy, STAGE_IMAGE, e);
+}
+
 static int mount_root(const struct rootfs *rootfs, bool privileged, int anchor, struct err *e)
 {
-    if (partition_mount(rootfs->image, STAGE_IMAGE, "squashfs", MS_RDONLY, NULL, e) < 0)
+    if (partition_mount(rootfs->image, STAGE_IMAGE, "squashfs", MS_RDONLY, NULL, e) < 0 ||
+        (userns_exists() && map_image(e) < 0))
         return err_wrap(e, "open the image");
     if (partition_mount(rootfs->scratch, STAGE_SCRATCH, "ext4", 0, SCRATCH_OPTIONS, e) < 0)
         return err_wrap(e, "open the scratch space");
@@ -119,7 +128,7 @@ static int mount_kernel_views(bool privileged, struct err *e)
 {
     unsigned long flags = MS_INERT | (privileged ? 0 : MS_RDONLY);
     if (mount_virtual("sysfs", "/sys", flags, NULL, e) < 0 ||
-        mount_virtual("cgroup2", "/sys/fs/cgroup", flags, NULL, e) < 0)
+        mount_virtual("cgroup2", "/sys/fs/cgroup", flags, CGROUP_OPTIONS, e) < 0)
         return -1;
     return mount_virtual("proc", "/proc", MS_INERT, NULL, e);
 }
@@ -130,7 +139,7 @@ int rootfs_enter(const struct rootfs *rootfs, const StartContainer *container, i
     bool privileged = container->privileged;
     scoped(binds_free) struct binds binds = {0};
     if (mount_root(rootfs, privileged, anchor, e) < 0 || cgroups_limit_parent(e) < 0 ||
-        binds_collect(&binds, container, e) < 0)
+        binds_collect(&binds, container, e) < 0 || userns_lend_files(e) < 0)
         return -1;
 
     scoped_fd int shm = mount_copy(ZONE_SHM, e), modules = -1, zone_devices = -1;

@@ -2,7 +2,7 @@
 
 #include "cri/plan/internal.h"
 
-enum { NAME_PART_MAX = 54, DEFAULT_PERIOD_US = 100000 };
+enum { NAME_PART_MAX = 54 };
 
 int plan_refuse(struct err *e, const char *feature, const char *why)
 {
@@ -29,8 +29,19 @@ int plan_check_namespaces(const Runtime__V1__NamespaceOption *namespaces, struct
         return plan_refuse(e, "hostPID", why);
     if (namespaces->ipc == RUNTIME__V1__NAMESPACE_MODE__NODE)
         return plan_refuse(e, "hostIPC", why);
-    if (namespaces->userns_options && namespaces->userns_options->mode != RUNTIME__V1__NAMESPACE_MODE__NODE)
-        return plan_refuse(e, "hostUsers: false", "user namespaces are not supported yet");
+    if (namespaces->network != RUNTIME__V1__NAMESPACE_MODE__POD)
+        return plan_refuse(e, "a network for each container", "its containers share one");
+    if ((unsigned)namespaces->pid > RUNTIME__V1__NAMESPACE_MODE__TARGET ||
+        (unsigned)namespaces->ipc > RUNTIME__V1__NAMESPACE_MODE__TARGET)
+        return err_set(e, EINVAL, "the mode of the pid or ipc namespace is unknown");
+    return 0;
+}
+
+int plan_check_not_windows(const ProtobufCMessage *config, uint32_t number, struct err *e)
+{
+    for (size_t i = 0; i < config->n_unknown_fields; i++)
+        if (config->unknown_fields[i].tag == number)
+            return plan_refuse(e, "settings for Windows", "it runs Linux");
     return 0;
 }
 
@@ -39,17 +50,4 @@ int plan_check_selinux(const Runtime__V1__SELinuxOption *options, struct err *e)
     if (options && (*options->user || *options->role || *options->type || *options->level))
         return plan_refuse(e, "seLinuxOptions", "the node's policy does not reach into its kernel");
     return 0;
-}
-
-uint64_t plan_memory_limit(const Runtime__V1__LinuxContainerResources *resources)
-{
-    return resources ? (uint64_t)MAX(resources->memory_limit_in_bytes, 0) : 0;
-}
-
-uint64_t plan_cpu_millis(const Runtime__V1__LinuxContainerResources *resources)
-{
-    if (!resources || resources->cpu_quota <= 0)
-        return 0;
-    uint64_t period = resources->cpu_period > 0 ? (uint64_t)resources->cpu_period : DEFAULT_PERIOD_US;
-    return howmany(MIN((uint64_t)resources->cpu_quota, UINT32_MAX) * 1000, period);
 }

@@ -1,88 +1,10 @@
-/* A container's process and limits. */
+/* A container's process, and what the other files plan for it. */
 #include "cri/plan/internal.h"
 #include "lib/message.h"
 #include "lib/signals.h"
 #include "lib/text.h"
-#include "lib/units.h"
-#include "lib/zone-limits.h"
 
-enum { SHARES_LEAST = 2, SHARES_MOST = 262144, WEIGHT_MOST = 10000 };
-
-static int check_unified(const char *key, struct err *e)
-{
-    /* A zone has no swap, so it is within any limit on that. */
-    if (text_equal(key, "memory.oom.group") || text_equal(key, "memory.swap.max"))
-        return 0;
-    scoped_free char *feature = xasprintf("the cgroup setting %s", key);
-    return plan_refuse(e, feature, "it is not supported yet");
-}
-
-static int check_resources(const Runtime__V1__LinuxContainerResources *resources, struct err *e)
-{
-    for (size_t i = 0; i < resources->n_hugepage_limits; i++)
-        if (resources->hugepage_limits[i]->limit)
-            return plan_refuse(e, "huge pages", "paravirtual machines have none");
-    if (*resources->cpuset_cpus || *resources->cpuset_mems)
-        return plan_refuse(e, "a cpuset, as kubelet's static CPU and memory managers give it",
-                           "it names the root zone's CPUs");
-    for (size_t i = 0; i < resources->n_unified; i++)
-        if (check_unified(resources->unified[i]->key, e) < 0)
-            return -1;
-    return 0;
-}
-
-/* runc's conversion from cgroup v1. */
-static uint32_t weight_of(int64_t shares)
-{
-    if (shares <= 0)
-        return 0;
-    int64_t above_least = MIN(MAX(shares, SHARES_LEAST), SHARES_MOST) - SHARES_LEAST;
-    return (uint32_t)(1 + above_least * (WEIGHT_MOST - 1) / (SHARES_MOST - SHARES_LEAST));
-}
-
-Hedge__V1__UpdateRequest *plan_limits(struct pool *pool, const struct plan_site *site,
-                                      const Runtime__V1__LinuxContainerResources *resources, struct err *e)
-{
-    Hedge__V1__UpdateRequest *limits = hedge_new(pool, update_request);
-    if (!resources)
-        return limits;
-    uint64_t millis = plan_cpu_millis(resources);
-    limits->memory_bytes = MIN(plan_memory_limit(resources), site->memory_bytes);
-    limits->cpu_millis = millis ? (uint32_t)MIN(MAX(millis, CPU_MILLIS_LEAST), site->cpu_millis) : 0;
-    limits->cpu_weight = weight_of(resources->cpu_shares);
-    return check_resources(resources, e) < 0 ? NULL : limits;
-}
-
-int plan_add_limits(struct pool *pool, const struct plan_site *site,
-                    const Runtime__V1__LinuxContainerResources *resources, Hedge__V1__RunRequest *run,
-                    struct err *e)
-{
-    const Hedge__V1__UpdateRequest *limits = plan_limits(pool, site, resources, e);
-    if (!limits || !resources)
-        return limits ? 0 : -1;
-    run->memory_bytes = limits->memory_bytes;
-    run->cpu_millis = limits->cpu_millis;
-    run->confinement->cpu_weight = limits->cpu_weight;
-    run->confinement->oom_score_adj = (int32_t)MIN(MAX(resources->oom_score_adj, INT32_MIN), INT32_MAX);
-    for (size_t i = 0; i < resources->n_unified; i++)
-        if (text_equal(resources->unified[i]->key, "memory.oom.group"))
-            run->confinement->oom_kills_all = text_equal(resources->unified[i]->value, "1");
-    return 0;
-}
-
-int plan_check_room(const struct plan_site *site, const Runtime__V1__LinuxContainerResources *wanted,
-                    uint64_t memory_taken, struct err *e)
-{
-    uint64_t room = plan_memory_limit(site->resources) ?: site->memory_bytes;
-    if (plan_memory_limit(wanted) > room - MIN(memory_taken, room))
-        return err_set(e, ENOTSUP,
-                       "a running zone cannot grow yet, and this one was made for limits of %s in all",
-                       size_format(room).text);
-    if (plan_cpu_millis(wanted) > MAX(plan_cpu_millis(site->resources), site->cpu_millis))
-        return err_set(e, ENOTSUP, "a running zone cannot grow yet, and this one has %u CPUs",
-                       site->cpu_millis / 1000);
-    return 0;
-}
+enum { WINDOWS_FIELD = 16 };
 
 /* The CRI numbers signals in the order of their names, and spells RTMIN+1 as RTMINPLUS1. */
 static int choose_stop_signal(Runtime__V1__Signal wanted, Hedge__V1__RunRequest *run, struct err *e)
@@ -125,8 +47,10 @@ static Hedge__V1__Process *process_for(struct pool *pool, const Runtime__V1__Con
 static int fill_run(struct pool *pool, const struct plan_site *site,
                     const Runtime__V1__ContainerConfig *config, Hedge__V1__RunRequest *run, struct err *e)
 {
+    if (plan_check_not_windows(&config->base, WINDOWS_FIELD, e) < 0 || plan_check_users(site, config, e) < 0)
+        return -1;
     if (config->n_cdi_devices)
-        return plan_refuse(e, "CDI devices", "they are the node's, and so are their drivers");
+        return plan_refuse(e, "CDI devices", "their drivers are in the node's kernel");
     run->zone = (char *)site->zone_id;
     run->detach = run->keep_unread_output = true;
     run->replace_entrypoint = config->n_command > 0;

@@ -12,6 +12,15 @@ char *plan_name(struct pool *pool, const char *text, const char *id);
 /* These arguments may be NULL. */
 int plan_check_namespaces(const Runtime__V1__NamespaceOption *namespaces, struct err *e);
 int plan_check_selinux(const Runtime__V1__SELinuxOption *options, struct err *e);
+int plan_check_resources(const Runtime__V1__LinuxContainerResources *resources, struct err *e);
+int plan_user_namespace(struct pool *pool, const Runtime__V1__NamespaceOption *namespaces,
+                        Hedge__V1__CreateRequest *zone, struct err *e);
+
+/* That the container and its mounts ask for the user namespace of their pod. */
+int plan_check_users(const struct plan_site *site, const Runtime__V1__ContainerConfig *config, struct err *e);
+
+/* Our schema leaves out the field `windows`, which has this number in `config`. */
+int plan_check_not_windows(const ProtobufCMessage *config, uint32_t number, struct err *e);
 
 /* 0 if there is no limit. */
 uint64_t plan_cpu_millis(const Runtime__V1__LinuxContainerResources *resources);

@@ -24,6 +24,7 @@ struct plan_site {
     uint64_t memory_bytes;
     uint32_t cpu_millis;
     const Runtime__V1__LinuxContainerResources *resources; /* from which its zone was sized, or NULL */
+    const Runtime__V1__NamespaceOption *namespaces;        /* or NULL */
     /* For a new container: those of all the pod's containers, oldest first, its own too. */
     Runtime__V1__Mount **mounts;
     size_t n_mounts;

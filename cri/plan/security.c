@@ -122,6 +122,8 @@ static int choose_user(struct pool *pool, const Runtime__V1__LinuxContainerSecur
             return -1;
         pool_append(pool, run->confinement, extra_groups, (uint32_t)security->supplemental_groups[i]);
     }
+    if ((unsigned)security->supplemental_groups_policy > RUNTIME__V1__SUPPLEMENTAL_GROUPS_POLICY__Strict)
+        return err_set(e, EINVAL, "the supplemental_groups_policy is unknown");
     run->confinement->only_extra_groups =
         security->supplemental_groups_policy == RUNTIME__V1__SUPPLEMENTAL_GROUPS_POLICY__Strict;
     return 0;
@@ -176,8 +178,6 @@ static int choose_namespaces(const Runtime__V1__NamespaceOption *namespaces,
 {
     if (plan_check_namespaces(namespaces, e) < 0)
         return -1;
-    if (namespaces->network != RUNTIME__V1__NAMESPACE_MODE__POD)
-        return plan_refuse(e, "a network for each container", "its containers share one");
     confinement->share_ipc = namespaces->ipc != RUNTIME__V1__NAMESPACE_MODE__CONTAINER;
     if (namespaces->pid == RUNTIME__V1__NAMESPACE_MODE__POD) {
         confinement->processes = HEDGE__V1__CONFINEMENT__PROCESSES__SHARED;
@@ -193,7 +193,7 @@ int plan_security(struct pool *pool, const Runtime__V1__LinuxContainerSecurityCo
 {
     security = security ?: cri_new(pool, linux_container_security_context);
     Hedge__V1__Confinement *confinement = run->confinement = hedge_new(pool, confinement);
-    run->privileged = security->privileged;
+    run->privileged = confinement->share_cgroups = security->privileged;
     confinement->no_new_privileges = security->no_new_privs;
     confinement->read_only_root = security->readonly_rootfs;
     share(confinement, security, masked_paths);

@@ -4,7 +4,7 @@
 #include "lib/text.h"
 #include "lib/zone-limits.h"
 
-enum { SHARES_PER_CPU = 1024, KERNEL_SHARE = 16 };
+enum { SHARES_PER_CPU = 1024, KERNEL_SHARE = 16, WINDOWS_FIELD = 9 };
 
 /* Far past what zoned takes, and short of an overflow. */
 #define MEMORY_MOST (GIB * GIB)
@@ -102,10 +102,14 @@ static int fill_zone(struct pool *pool, const struct settings *settings, uint32_
         return err_set(e, EINVAL, "pods need a zones.log_size of at least 16 MiB in hedge.yaml");
     const Runtime__V1__LinuxPodSandboxConfig *linux = pod->linux ?: cri_new(pool, linux_pod_sandbox_config);
     /* The rest of its security context is for a pause container, which a zone does not have. */
-    const Runtime__V1__LinuxSandboxSecurityContext *security = linux->security_context;
+    const Runtime__V1__LinuxSandboxSecurityContext *security =
+        linux->security_context ?: cri_new(pool, linux_sandbox_security_context);
     struct choices choices;
-    if ((security && (plan_check_namespaces(security->namespace_options, e) < 0 ||
-                      plan_check_selinux(security->selinux_options, e) < 0)) ||
+    if (plan_check_not_windows(&pod->base, WINDOWS_FIELD, e) < 0 ||
+        plan_check_namespaces(security->namespace_options, e) < 0 ||
+        plan_user_namespace(pool, security->namespace_options, zone, e) < 0 ||
+        plan_check_selinux(security->selinux_options, e) < 0 ||
+        plan_check_resources(linux->resources, e) < 0 || plan_check_resources(linux->overhead, e) < 0 ||
         plan_read_annotations(pool, settings, pod, &choices, e) < 0)
         return -1;
 

@@ -10,12 +10,16 @@
 
 #define INPUT_DATA_MAX (64 * KIB)
 
-void api_send_started(struct rpc_call *call, const struct zone *zone, const char *container, uint64_t time)
+void api_send_started(struct rpc_call *call, const struct zone *zone, const struct container *container,
+                      uint64_t time)
 {
     Hedge__V1__Started started = HEDGE__V1__STARTED__INIT;
     started.zone_id = zone->info->id;
     started.zone_name = zone->info->name;
-    started.container = (char *)container;
+    if (container) {
+        started.container = container->info->name;
+        started.identity = container->info->identity;
+    }
     rpc_send(call, output_of(STARTED, .started = &started, .time = time));
 }
 
@@ -85,6 +89,7 @@ static Hedge__V1__Zone *describe_briefly(const struct zone *zone)
         processes[i].n_env = 0;
         containers[i].n_mounts = 0;
         containers[i].confinement = NULL;
+        containers[i].identity = NULL;
         containers[i].process = &processes[i];
         originals[i] = &containers[i];
     }

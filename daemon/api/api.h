@@ -16,7 +16,9 @@ api_handler api_create, api_run, api_attach, api_exec, api_dial, api_logs, api_c
     (&(Hedge__V1__Output){PROTOBUF_C_MESSAGE_INIT(&hedge__v1__output__descriptor), \
                           .kind_case = HEDGE__V1__OUTPUT__KIND_##kind, __VA_ARGS__})
 
-void api_send_started(struct rpc_call *call, const struct zone *zone, const char *container, uint64_t time);
+/* `container` may be NULL. */
+void api_send_started(struct rpc_call *call, const struct zone *zone, const struct container *container,
+                      uint64_t time);
 
 /* Passes a client's input on to a call in the zone. NULL is the end of the client's messages. */
 int api_relay_input(struct connection *to_zone, const Hedge__V1__Input *input, bool is_exec, struct err *e);

@@ -159,8 +159,7 @@ static void advance(void *owner)
     }
     if (!attachment->announced) {
         attachment->announced = true;
-        api_send_started(attachment->call, container->zone, container->info->name,
-                         container->info->started_at);
+        api_send_started(attachment->call, container->zone, container, container->info->started_at);
         if (attachment->detach) {
             attachment_end(attachment, NULL);
             return;

@@ -21,7 +21,7 @@ static bool on_answer(struct relay *dial, const Hedge__Idm__FromZone *answer)
     switch (answer->kind_case) {
     case FROM_ZONE(CONNECTED):
         timer_cancel(&dial->deadline);
-        api_send_started(dial->call, dial->zone, "", 0);
+        api_send_started(dial->call, dial->zone, NULL, 0);
         return true;
     case FROM_ZONE(OUTPUT):
         rpc_send(dial->call, output_of(OUTPUT, .output = answer->output));

@@ -22,7 +22,7 @@ static bool on_answer(struct relay *exec, const Hedge__Idm__FromZone *answer)
 {
     switch (answer->kind_case) {
     case FROM_ZONE(EXEC_STARTED):
-        api_send_started(exec->call, exec->zone, exec->container->info->name, 0);
+        api_send_started(exec->call, exec->zone, exec->container, 0);
         return true;
     case FROM_ZONE(OUTPUT):
         rpc_send(exec->call, output_of(OUTPUT, .output = answer->output));

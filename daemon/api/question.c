@@ -119,7 +119,8 @@ void api_update(struct rpc_call *call, const void *message, void *service)
     struct container *container = lookup_container(service, request->target, &e);
     if (!container || container_check_running(container, &e) < 0 ||
         create_check_limits(container->zone, request->memory_bytes, request->cpu_millis, &e) < 0 ||
-        request_check_cpu_weight(request->cpu_weight, &e) < 0) {
+        request_check_cpu_weight(request->cpu_weight, &e) < 0 ||
+        request_check_cgroup_settings(request->cgroup_settings, request->n_cgroup_settings, &e) < 0) {
         rpc_finish(call, &e);
         return;
     }
@@ -128,8 +129,10 @@ void api_update(struct rpc_call *call, const void *message, void *service)
     update.memory_limit = request->memory_bytes;
     update.cpu_limit_millis = request->cpu_millis;
     update.cpu_weight = request->cpu_weight;
-    ask((struct question){call, container, "update", on_updated, .update = update},
-        to_zone(UPDATE, .update = &update));
+    struct question question = {call, container, "update", on_updated, .update = update};
+    /* These do not outlast the request. */
+    update.cgroup_settings = request->cgroup_settings, update.n_cgroup_settings = request->n_cgroup_settings;
+    ask(question, to_zone(UPDATE, .update = &update));
 }
 
 static void on_file_read(struct question *question, const Hedge__Idm__FromZone *answer)

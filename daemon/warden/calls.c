@@ -41,6 +41,8 @@ static bool is_expected(const struct connection *c, const Hedge__Idm__FromZone *
         return dial || read ? c->stage == CALL_OUTPUT_ENDED : !exec;
     case HEDGE__IDM__FROM_ZONE__KIND_SHARED:
         return c->request == HEDGE__IDM__TO_ZONE__KIND_PUT_VOLUMES;
+    case HEDGE__IDM__FROM_ZONE__KIND_IDENTITY:
+        return c->request == HEDGE__IDM__TO_ZONE__KIND_START && message->identity->n_groups <= IDM_GROUPS_MAX;
     case HEDGE__IDM__FROM_ZONE__KIND_EXEC_STARTED:
         return exec && c->stage == CALL_ASKED;
     case HEDGE__IDM__FROM_ZONE__KIND_CONNECTED:
@@ -66,6 +68,7 @@ static void forward(struct connection *c, const Hedge__Idm__FromZone *message)
     Hedge__Idm__Failure failure = HEDGE__IDM__FAILURE__INIT;
     Hedge__Idm__Exit ending = HEDGE__IDM__EXIT__INIT;
     Hedge__Share__Pages pages = HEDGE__SHARE__PAGES__INIT;
+    Hedge__V1__Identity identity = HEDGE__V1__IDENTITY__INIT;
     bool is_last = false;
     answer.kind_case = message->kind_case;
     switch (message->kind_case) {
@@ -106,6 +109,13 @@ static void forward(struct connection *c, const Hedge__Idm__FromZone *message)
         pages.header_grant = message->shared->header_grant;
         pages.port = message->shared->port;
         answer.shared = &pages;
+        is_last = true;
+        break;
+    case HEDGE__IDM__FROM_ZONE__KIND_IDENTITY:
+        identity.uid = message->identity->uid;
+        identity.gid = message->identity->gid;
+        identity.groups = message->identity->groups, identity.n_groups = message->identity->n_groups;
+        answer.identity = &identity;
         is_last = true;
         break;
     default:

@@ -12,7 +12,9 @@ from support.cluster import KUBELET_SETTINGS, Cluster
 from support.holdings import assert_holdings, holdings, install_holdings
 from support.node import Node, temporary_node, wait_for
 from support.pod_zone import SOURCES
+from support.runtime import LOGS, Runtime
 from support.zone_api import ZoneApi
+from tools.cluster.cluster import LocalCluster
 
 SOAKING = bool(os.environ.get("HEDGE_SOAK"))
 
@@ -125,6 +127,28 @@ def zone(node):
         node.zonectl("run", "-d", "--name", name, *options, image, *command)
         return name
     return start
+
+
+@pytest.fixture(scope="module")
+def root_zone(node, assert_nothing_held):
+    """With containerd, and without kubelet."""
+    made = LocalCluster(node.env).root_zone
+    made.set_up()
+    node.sh(f"mkdir -p {LOGS}")
+    yield made
+    node.sh(f"rm -r {LOGS}")
+    made.tear_down(keep_programs=True)
+
+
+@pytest.fixture
+def cri(root_zone):
+    with Runtime(root_zone.cri_socket) as runtime:
+        runtime.wait_ready()
+        yield runtime
+        root_zone.sh("systemctl start zoned containerd")
+        runtime.wait_ready()
+        for pod in runtime.pods():
+            runtime.call("RemovePodSandbox", {"pod_sandbox_id": pod})
 
 
 @pytest.fixture

@@ -24,3 +24,8 @@ E2E_INPUTS += $(BUILD)/tests/share-probe
 $(BUILD)/tests/share-probe: tests/e2e/share-probe.c
 	@mkdir -p $(@D)
 	@$(CC) $(C_DIALECT) $(C_WARNINGS) $(CFLAGS) -static -s -o $@ $<
+
+E2E_INPUTS += $(BUILD)/tests/view-probe
+$(BUILD)/tests/view-probe: tests/e2e/view-probe.c
+	@mkdir -p $(@D)
+	@$(CC) $(C_DIALECT) $(C_WARNINGS) $(CFLAGS) -static -s -o $@ $<

@@ -53,7 +53,8 @@ def start_app(pod):
         "capabilities": KILL | NET_BIND_SERVICE | UNKNOWN_CAPABILITY, "ambient_capabilities": KILL,
         "no_new_privileges": True, "read_only_root": True, "extra_groups": [7],
         "masked_paths": ["/proc/uptime", "/proc/bus", "/missing"], "read_only_paths": ["/frozen", "/missing"],
-        "oom_score_adj": -500, "oom_kills_all": True, "cpu_weight": 40, **IN_POD,
+        "oom_score_adj": -500, "cpu_weight": 40, **IN_POD,
+        "cgroup_settings": [{"name": "memory.oom.group", "value": "1"}],
     }, process=shell(f"({STATUS}) >/dev/shm/new; mv /dev/shm/new /dev/shm/app; exec sleep 4242",
                      user="app:5", directory="/new/directory"))
 

@@ -1,101 +1,13 @@
 """zone-cri, called directly: what kubelet relies on, but would not show to be wrong."""
 
-import base64
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from support.node import wait_for
-from tools.cluster.cluster import LocalCluster
-from tools.cluster.cri import Cri, CriFailure
+from support.runtime import LOGS, PODS, refusal
 
-LOGS = "/var/log/cri-test"
-PODS = "/var/lib/kubelet/pods"
 ODD_TEXT = "'; DROP TABLE pods; -- %s \u00e9\n"
 RESTART = "systemctl kill --signal=KILL zone-cri; systemctl restart zone-cri"
-
-
-class Runtime(Cri):
-    def __init__(self, socket):
-        super().__init__(socket)
-        self.configs = {}
-
-    def run_pod(self, name, handler="hedge", namespace="default", **fields):
-        config = {"metadata": {"name": name, "namespace": namespace, "uid": name}, "hostname": name,
-                  "log_directory": LOGS, "annotations": {"hedge/memory": "96"}, **fields}
-        made = self.call("RunPodSandbox", {"config": config, "runtime_handler": handler})["pod_sandbox_id"]
-        self.configs[made] = config
-        return made
-
-    def create(self, pod, name, script="exec sleep infinity", **fields):
-        config = {"metadata": {"name": name}, "image": {"image": "busybox"}, "log_path": f"{name}.log",
-                  "command": ["sh", "-c", script],
-                  "linux": {"security_context": {"namespace_options": {"pid": "CONTAINER"}}}, **fields}
-        request = {"pod_sandbox_id": pod, "config": config, "sandbox_config": self.configs[pod]}
-        return self.call("CreateContainer", request)["container_id"]
-
-    def start(self, *args, **fields):
-        made = self.create(*args, **fields)
-        self.call("StartContainer", {"container_id": made})
-        return made
-
-    def status(self, container):
-        return self.call("ContainerStatus", {"container_id": container})["status"]
-
-    def pod_status(self, pod):
-        return self.call("PodSandboxStatus", {"pod_sandbox_id": pod})["status"]
-
-    def wait_exited(self, container):
-        wait_for(lambda: self.status(container)["state"] == "CONTAINER_EXITED", "a container to exit")
-        return self.status(container)
-
-    def pods(self, **filter):
-        return {pod["id"] for pod in self.call("ListPodSandbox", {"filter": filter})["items"]}
-
-    def containers(self, **filter):
-        return {one["id"] for one in self.call("ListContainers", {"filter": filter})["containers"]}
-
-    def sh(self, container, script, timeout=0):
-        answer = self.call("ExecSync",
-                           {"container_id": container, "cmd": ["sh", "-c", script], "timeout": timeout})
-        return answer["exit_code"], base64.b64decode(answer["stdout"]).decode()
-
-    def conditions(self):
-        try:
-            return {one["type"]: one["status"] for one in self.call("Status")["status"]["conditions"]}
-        except CriFailure:
-            return {}
-
-    def wait_ready(self):
-        wait_for(lambda: set(self.conditions().values()) == {True}, "the runtime to be ready")
-
-
-@pytest.fixture(scope="module")
-def root_zone(node, assert_nothing_held):
-    made = LocalCluster(node.env).root_zone
-    made.set_up()
-    node.sh(f"mkdir -p {LOGS}")
-    yield made
-    node.sh(f"rm -r {LOGS}")
-    made.tear_down(keep_programs=True)
-
-
-@pytest.fixture
-def cri(root_zone):
-    with Runtime(root_zone.cri_socket) as runtime:
-        runtime.wait_ready()
-        yield runtime
-        root_zone.sh("systemctl start zoned containerd")
-        runtime.wait_ready()
-        for pod in runtime.pods():
-            runtime.call("RemovePodSandbox", {"pod_sandbox_id": pod})
-
-
-def refusal(action, *args, **fields):
-    with pytest.raises(CriFailure) as caught:
-        action(*args, **fields)
-    return f"{caught.value.code}: {caught.value.text}"
 
 
 def zones(node):

@@ -158,8 +158,6 @@ static void what_a_zone_lacks_is_refused_by_name(void **state)
     assert_refused(zone(), "hostPID");
     pod_namespaces()->ipc = MODE(NODE);
     assert_refused(zone(), "hostIPC");
-    pod_namespaces()->userns_options = cri_new(&pool, user_namespace);
-    assert_refused(zone(), "hostUsers");
     pod->metadata = NULL;
     assert_refused(zone(), "needs metadata");
 
@@ -175,6 +173,52 @@ static void what_a_zone_lacks_is_refused_by_name(void **state)
     assert_non_null(run());
     huge->limit = 2 * MIB;
     assert_refused(run(), "huge pages");
+}
+
+static Runtime__V1__IDMapping *mapping(uint32_t container_id, uint32_t host_id)
+{
+    Runtime__V1__IDMapping *made = cri_new(&pool, idmapping);
+    made->container_id = container_id;
+    made->host_id = host_id;
+    made->length = 65536;
+    return made;
+}
+
+static Runtime__V1__UserNamespace *pod_users(void)
+{
+    Runtime__V1__UserNamespace *users = pod_namespaces()->userns_options = cri_new(&pool, user_namespace);
+    pool_append(&pool, users, uids, mapping(0, 100000));
+    pool_append(&pool, users, gids, mapping(0, 200000));
+    return users;
+}
+
+static void a_user_namespace_is_one_range_for_all_of_a_pod(void **state)
+{
+    (void)state;
+    assert_null(zone()->user_namespace);
+    pod_namespaces()->userns_options = cri_new(&pool, user_namespace);
+    assert_refused(zone(), "uids must have one mapping, not 0");
+    pod_users()->mode = MODE(NODE);
+    assert_refused(zone(), "cannot have mappings with the mode NODE");
+    pod_users()->mode = MODE(CONTAINER);
+    assert_refused(zone(), "must have the mode POD or NODE");
+    pod_users()->gids[0]->container_id = 2;
+    assert_refused(zone(), "gids must map the container's id 0");
+    Runtime__V1__UserNamespace *users = pod_users();
+    pool_append(&pool, users, uids, mapping(65536, 300000));
+    assert_refused(zone(), "uids must have one mapping, not 2");
+
+    pod_users();
+    assert_int_equal(zone()->user_namespace->first_uid, 100000);
+    assert_int_equal(zone()->user_namespace->first_gid, 200000);
+    site.namespaces = pod->linux->security_context->namespace_options;
+    assert_null(run());
+    assert_contains(e.text, "userns_options must be those of its pod");
+    security->namespace_options = pod->linux->security_context->namespace_options;
+    assert_non_null(run());
+    pool_append(&pool, config, mounts, cri_new(&pool, mount));
+    assert_refused(run(), "uidMappings and gidMappings must be those of its pod");
+    site.namespaces = NULL;
 }
 
 static void limits_stay_within_the_zone(void **state)
@@ -322,6 +366,7 @@ int main(void)
         cmocka_unit_test_setup(a_zone_is_sized_from_its_pod, start_afresh),
         cmocka_unit_test_setup(annotations_choose_within_bounds, start_afresh),
         cmocka_unit_test_setup(what_a_zone_lacks_is_refused_by_name, start_afresh),
+        cmocka_unit_test_setup(a_user_namespace_is_one_range_for_all_of_a_pod, start_afresh),
         cmocka_unit_test_setup(limits_stay_within_the_zone, start_afresh),
         cmocka_unit_test_setup(users_and_capabilities_are_read_as_containerd_does, start_afresh),
         cmocka_unit_test_setup(a_seccomp_profile_applies_unless_privileged, start_afresh),

@@ -39,12 +39,12 @@ enum { SHARE_BODY_PAGES = sizeof(struct share_body) / SHARE_PAGE_SIZE };
 /* An end sets its `waits` and looks once more before it sleeps. The other publishes, and then rings if it
  * can clear that flag. All four steps are sequentially consistent, so one of them sees the other. */
 struct share_header {
+    /* The zone's */
     uint32_t version;
+    _Atomic uint32_t asked, late_taken, zone_waits;
     uint32_t grants[SHARE_BODY_PAGES];
-    _Alignas(64) _Atomic uint32_t asked;
-    _Atomic uint32_t late_taken, zone_waits;
-    _Alignas(64) _Atomic uint32_t answered;
-    _Atomic uint32_t late_given, server_waits;
+    /* The server's */
+    _Atomic uint32_t answered, late_given, server_waits;
     struct share_answer answers[SHARE_SLOTS];
 };
 

@@ -3,6 +3,7 @@
 #include <sys/file.h>
 
 #include "daemon/share/late.h"
+#include "daemon/share/ranges.h"
 #include "lib/units.h"
 
 enum { RETRY_MS = 20 };
@@ -13,6 +14,7 @@ struct lock_owner {
     uint64_t id;
     int fd;
     struct handle *handle; /* through which it first locked; `fd` may be on loan from it */
+    struct ranges held;
     LIST_ENTRY(lock_owner) in_node;
 };
 
@@ -24,7 +26,7 @@ struct waiter {
     TAILQ_ENTRY(waiter) in_turn;
 };
 
-static size_t owner_count;
+static size_t owner_count, range_count;
 static TAILQ_HEAD(, waiter) waiters = TAILQ_HEAD_INITIALIZER(waiters);
 static uint64_t next_try_ns; /* 0 once the zone has let go of a lock itself */
 
@@ -72,6 +74,8 @@ static void drop_owner(struct lock_owner *owner)
     }
     LIST_REMOVE(owner, in_node);
     owner_count--;
+    range_count -= owner->held.count;
+    free(owner->held.locks);
     free(owner);
     next_try_ns = 0;
 }
@@ -109,7 +113,15 @@ static int set_record_lock(struct handle *handle, const struct fuse_lk_in *wante
     if (!owner && !(owner = add_owner(handle, wanted->owner)))
         return -ENOLCK;
     struct flock range = range_of(&wanted->lk);
-    return or_errno(fcntl(owner->fd, F_OFD_SETLK, &range));
+    struct ranges after = ranges_after(owner->held, wanted->lk);
+    size_t total = range_count - owner->held.count + after.count;
+    int result = total > LOCK_RANGES_MAX ? -ENOLCK : or_errno(fcntl(owner->fd, F_OFD_SETLK, &range));
+    free(result < 0 ? after.locks : owner->held.locks);
+    if (result == 0) {
+        owner->held = after;
+        range_count = total;
+    }
+    return result;
 }
 
 /* Whoever gets a lock must see what its last holder wrote. */

@@ -3,7 +3,7 @@
 
 #include "daemon/share/files.h"
 
-enum { LOCK_OWNERS_MAX = 4096 };
+enum { LOCK_OWNERS_MAX = 4096, LOCK_RANGES_MAX = 8192 };
 
 /* Ends all that was taken or is awaited through it. */
 void locks_release(struct handle *handle);

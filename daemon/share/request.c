@@ -122,7 +122,7 @@ static bool take_text(struct request *r, enum text kind, char copy[PATH_MAX], co
 
 static int check_text(enum text kind, const char *text)
 {
-    if (kind != FILE_NAME)
+    if (kind != FILE_NAME || !text)
         return 0;
     if (!*text || strchr(text, '/') || strcmp(text, ".") == 0 || strcmp(text, "..") == 0)
         return -EINVAL;

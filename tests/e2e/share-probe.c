@@ -1,5 +1,5 @@
 /* Checks, as root in an empty working directory, what programs expect of a filesystem. It passes on the
- * node's own, so a shared volume is held to that. */
+ * node's own, so a shared volume is held to that. With arguments, it contends with copies of itself. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -234,8 +234,46 @@ static void many_at_once(void)
     check(status_of("log").st_size == WRITERS * LINES * 5);
 }
 
-int main(void)
+/* Prints "busy" if it has to wait for the lock, and its process id once it has it. */
+static void hold(const char *name)
 {
+    int fd = open(name, O_RDWR | O_CREAT, 0600);
+    if (flock(fd, LOCK_EX | LOCK_NB) < 0) {
+        dprintf(STDOUT_FILENO, "busy\n");
+        check(flock(fd, LOCK_EX) == 0);
+    }
+    dprintf(STDOUT_FILENO, "%d\n", getpid());
+    pause();
+}
+
+/* Once all its peers are there, counts in one file under a lock, and appends to another under none. */
+static void count(long peers, long rounds)
+{
+    int gate = open("gate", O_RDWR | O_CREAT | O_APPEND, 0600), fd = open("counter", O_RDWR | O_CREAT, 0600);
+    int reader = open("counter", O_RDONLY), log = open("appended", O_WRONLY | O_CREAT | O_APPEND, 0600);
+    check(write(gate, "x", 1) == 1);
+    while (pread(gate, &(char){0}, 1, peers - 1) == 0)
+        usleep(20000);
+    char line[100];
+    memset(line, 'x', sizeof line);
+    line[sizeof line - 1] = '\n';
+    while (rounds--) {
+        char number[24] = "";
+        check(lock(fd, F_SETLKW, F_WRLCK, 0) == 0 && pread(reader, number, 8, 0) >= 0);
+        snprintf(number, sizeof number, "%08ld", strtol(number, NULL, 10) + 1);
+        check(pwrite(fd, number, 8, 0) == 8 && lock(fd, F_SETLK, F_UNLCK, 0) == 0);
+        check(write(log, line, sizeof line) == sizeof line);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 3 && strcmp(argv[1], "hold") == 0)
+        hold(argv[2]);
+    if (argc == 4 && strcmp(argv[1], "count") == 0) {
+        count(strtol(argv[2], NULL, 10), strtol(argv[3], NULL, 10));
+        return 0;
+    }
     data();
     mappings();
     names();

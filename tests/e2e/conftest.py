@@ -58,6 +58,8 @@ def node():
 
 @pytest.fixture(scope="session")
 def assert_nothing_held(node):
+    # An interrupted run may have left some on a borrowed node.
+    node.remove_zones()
     install_holdings(node)
     at_rest = holdings(node)
     return lambda: assert_holdings(node, at_rest)

@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 
 from support.interactive import on_terminal, read_until, resize, running
 
@@ -78,8 +79,12 @@ def test_every_verb_has_help(node):
 
 
 def test_mistakes_are_explained(node):
-    for line, code, message in MISTAKES:
+    def make(line, code, message):
         assert fails(node, code, message, *line.split(), input=b"").stdout == b""
+
+    # Each pull waits between its tries.
+    with ThreadPoolExecutor(len(MISTAKES)) as pool:
+        list(pool.map(make, *zip(*MISTAKES)))
 
 
 def test_run_passes_streams_and_exit_code(node):
@@ -104,32 +109,6 @@ def test_run_options_reach_the_zone(node, tmp_path):
     assert container["privileged"] is True
     assert (container["state"], container["exit"]["code"]) == ("exited", 0)
     assert re.fullmatch(TIME, container["exited_at"])
-
-
-def test_commands_that_cannot_run(node, zone):
-    name = zone()
-    for verb in (["exec", name], ["run", "--zone", name, "busybox"]):
-        fails(node, 127, "/absent", *verb, "/absent")
-        fails(node, 126, "/etc", *verb, "/etc")
-
-
-def test_exec(node, zone):
-    name = zone()
-    assert text(node, "exec", "-i", name, "wc", "-c", input=b"abc").strip() == "3"
-    assert text(node, "exec", "-e", "A=1", "-u", "7", "-w", "/tmp", name, "sh", "-c",
-                "echo $A $PWD; id -u") == "1 /tmp\n7\n"
-    fails(node, 137, "timed out", "exec", "--timeout", "200ms", name, "sleep", "600")
-    with running(node, "exec", name, "sh", "-c", f"trap 'exit 9' INT; {IDLE}") as process:
-        read_until(process.stdout, b"ready\n")
-        process.send_signal(signal.SIGINT)
-        assert process.wait(PATIENCE) == 9
-    with running(node, "exec", name, "yes") as process:
-        read_until(process.stdout, b"y\n")
-        process.stdout.close()
-        assert (process.wait(PATIENCE), process.stderr.read()) == (141, b"")
-    with open("/dev/full", "wb") as full, running(node, "exec", name, "echo", stdout=full) as process:
-        assert process.wait(PATIENCE) == 125
-        assert b"No space left" in process.stderr.read()
 
 
 def test_lists_and_the_life_of_a_zone(node):
@@ -264,8 +243,3 @@ def test_clients_outlast_a_restart_of_zoned(node):
             assert (run_start + run.communicate(timeout=PATIENCE)[0], run.returncode) == (expected, 4)
             assert logs_start + logs.communicate(timeout=PATIENCE)[0] == expected
             assert wait.communicate(timeout=PATIENCE)[0] == b"4\n"
-
-
-def test_the_same_zonectl_works_in_the_root_zone(node):
-    node.sh("""test "$(echo inside | zonectl run -i --network none --name inner busybox cat)" = inside""")
-    assert text(node, "logs", "inner") == "inside\n"

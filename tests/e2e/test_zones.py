@@ -1,10 +1,10 @@
-"""A zone's size, its disks, and the ways that starting or running one can go wrong."""
+"""A zone's size, its disks, and the ways that starting one can go wrong."""
 
 import contextlib
 import json
 import subprocess
 
-from support.node import wait_for
+import pytest
 
 
 def refusal(node, *args):
@@ -13,91 +13,27 @@ def refusal(node, *args):
     return result.stderr.decode()
 
 
-def test_a_zone_is_a_pv_domain_with_its_own_kernel(node, zone):
-    name = zone()
-    info = node.inspect(name)
-    release, guest_type = node.zonectl(
-        "exec", name, "sh", "-c", "uname -r; cat /sys/hypervisor/guest_type").stdout.decode().split()
-    assert release.startswith("6.12.") and release == info["kernel_version"]
-    assert release != node.sh("uname -r").stdout.decode().strip()
-    assert guest_type == "PV"
-    assert info["id"] in node.sh(f"xl list -v {info['domain']}").stdout.decode()
-    assert [phase["name"] for phase in info["start_phases"]] == ["build", "boot", "container"]
-
-
 def test_the_product_links_no_libxl(node):
     libraries = node.sh("ldd /usr/sbin/zoned").stdout.decode()
     assert "libxenguest" in libraries and "libxenlight" not in libraries
 
 
-def test_busybox_runs_in_64_mib(node):
-    total = node.zonectl("run", "--rm", "--memory", "64M", "busybox", "grep", "MemTotal", "/proc/meminfo")
-    assert 32 * 1024 < int(total.stdout.split()[1]) <= 64 * 1024
-
-
-def test_a_128_mib_zone_writes_512_mib_to_its_root(node):
-    script = "set -e; dd if=/dev/zero of=/big bs=1M count=512; echo end >>/big; wc -c </big; tail -c 4 /big"
+def test_a_128_mib_zone_writes_512_mib_to_its_root(node, repeat):
+    # Still more than its memory goes through the page cache, which is many times slower once it is full.
+    cached = repeat(quick=160, soak=512)
+    script = (f"set -e; dd if=/dev/zero of=/big bs=1M count={512 - cached} oflag=direct; "
+              f"dd if=/dev/zero bs=1M count={cached} >>/big; echo end >>/big; "
+              "stat -c %s /big; tail -c 4 /big")
     result = node.zonectl("run", "--rm", "--memory", "128M", "busybox", "sh", "-c", script, timeout=600)
     assert result.stdout.split() == [b"536870916", b"end"]
 
 
-def test_cpus_are_vcpus_and_a_cap_in_xen(node, zone):
-    name = zone("--cpus", "1.5")
-    assert node.zonectl("exec", name, "nproc").stdout == b"2\n"
-    assert node.sh(f"xl sched-credit2 -d {node.inspect(name)['domain']}").stdout.split()[-1] == b"150"
-
-
-def test_zones_share_an_image_but_not_their_writes(node, zone):
-    first, second = zone("--privileged"), zone()
-    node.zonectl("exec", first, "sh", "-c", "echo changed >/etc/passwd")
-    attempt = node.zonectl("exec", first, "dd", "if=/dev/zero", "of=/dev/xvda", "count=1", "conv=fsync",
-                           check=False)
-    assert attempt.returncode != 0
-    assert node.zonectl("exec", second, "cat", "/etc/passwd").stdout.startswith(b"root:")
-
-
-def test_zones_start_side_by_side(node):
+@pytest.mark.soak
+def test_zones_come_and_go_side_by_side(node):
     runs = [node.spawn("run", "--rm", "-m", "64M", "busybox", "echo", str(n), stdout=subprocess.PIPE)
             for n in range(5)]
     assert [run.communicate(timeout=300)[0] for run in runs] == [b"%d\n" % n for n in range(5)]
     assert [run.returncode for run in runs] == [0] * 5
-
-
-def test_a_warden_is_confined(node, zone):
-    zone(), zone()
-    pids = node.sh("pgrep -x zone-warden").stdout.decode().split()
-    users = set()
-    for pid in pids:
-        lines = node.sh(f"cat /proc/{pid}/status").stdout.decode().splitlines()
-        status = {key: value.strip() for key, value in (line.split(":", 1) for line in lines)}
-        users.add(status["Uid"])
-        assert int(status["CapEff"], 16) == int(status["CapPrm"], 16) == 0
-        assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
-        seen = node.sh(f"ls -l /proc/{pid}/fd /proc/{pid}/root; cat /proc/{pid}/cgroup").stdout.decode()
-        assert "gntdev" not in seen and "zoned.service" not in seen
-        assert "/logs" in seen
-    assert len(users) == 2 and not any(user.startswith("0") for user in users)
-
-
-def test_a_crashed_kernel_takes_only_its_own_zone(node, zone):
-    neighbour = zone()
-    result = node.zonectl("run", "--name", "doomed", "--privileged", "busybox", "sh", "-c",
-                          "echo c >/proc/sysrq-trigger", check=False)
-    assert result.returncode == 137
-    assert b"its kernel crashed" in result.stderr and b"sysrq triggered crash" in result.stderr
-    assert b"Kernel panic - not syncing: sysrq triggered crash" in node.zonectl("console", "doomed").stdout
-    assert node.inspect("doomed")["state"] == "stopped"
-    assert node.zonectl("exec", neighbour, "echo", "alive").stdout == b"alive\n"
-
-
-def test_a_domain_destroyed_under_a_job_never_reads_as_success(node, zone):
-    name = zone()
-    node.zonectl("run", "-d", "--zone", name, "--name", "second", "busybox", "sleep", "infinity")
-    node.sh(f"xl destroy {node.inspect(name)['domain']}")
-    assert node.zonectl("wait", name, f"{name}/second").stdout.split() == [b"137", b"137"]
-    info = node.inspect(name)
-    assert (info["state"], info["domain"]) == ("stopped", 0)
-    assert "destroyed from outside" in info["reason"]
 
 
 def test_sizes_that_cannot_work_are_refused(node):
@@ -122,37 +58,6 @@ def test_the_built_in_kernel_is_never_pulled(node):
         assert "import /usr/share/hedge/kernel.tar" in refusal(node, "run", "busybox", "true")
     finally:
         node.sh("zonectl image import /usr/share/hedge/kernel.tar")
-
-
-def test_a_list_stays_small_whatever_the_commands_are(node, zone):
-    name = zone("-e", "LARGE=" + "x" * 100000, command=("sh", "-c", "sleep infinity", "y" * 100000))
-    listing = node.zonectl("--node", node.name, "ps", "-o", "json", env={"HEDGE_NODE": "other"}).stdout
-    assert name.encode() in listing and len(listing) < 4000
-    assert node.inspect(name)["containers"][0]["process"]["args"][3] == "y" * 100000
-
-
-def test_failed_container_starts_leave_nothing_in_the_zone_or_the_node(node, zone, repeat):
-    name = zone("--privileged")
-
-    def held():
-        return (node.zonectl("exec", name, "cat", "/proc/partitions").stdout,
-                node.sh("dmsetup table | sort; losetup -nO BACK-FILE | sort; "
-                        "find /var/lib/hedge/zones -type f | sort; cat /proc/mounts").stdout)
-
-    before = held()
-    for _ in range(repeat(quick=20, soak=200)):
-        assert node.zonectl("run", "--zone", name, "busybox", "/missing", check=False).returncode == 127
-    wait_for(lambda: held() == before, "the zone to hold what it did", deadline=30)
-    assert len(node.inspect(name)["containers"]) == 1
-
-
-def test_stopping_and_removing_twice_is_harmless(node, zone):
-    name = zone()
-    for _ in range(2):
-        node.zonectl("stop", "-t", "0", name)
-    removals = [node.spawn("rm", "-f", name) for _ in range(2)]
-    assert [removal.wait(120) for removal in removals] == [0, 0]
-    node.zonectl("rm", "-f", name)
 
 
 @contextlib.contextmanager

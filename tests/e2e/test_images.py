@@ -1,7 +1,7 @@
 """Images as zones see them. tests/images covers the store and the helper more widely, without Xen."""
+import ast
 import contextlib
 import inspect
-import json
 import os
 import subprocess
 import time
@@ -70,7 +70,7 @@ def shell(node, zone, script, *options):
     return node.zonectl("exec", *options, zone, "sh", "-ec", script).stdout.decode().split()
 
 
-def test_layers(node, zone):
+def tangled_layers():
     numbered = [tar(file(f"numbers/{number}")) for number in range(127)]
     lower = tar(file("a/x"), file("b/y"), file("c/y"), file("first", b"linked\n"), directory("run"),
                 symlink("var/run", "../run"), symlink("var/lock", "../run"),
@@ -78,23 +78,26 @@ def test_layers(node, zone):
     upper = tar(file("a/.wh.x"), file("b/z"), file("b/.wh..wh..opq"), file("c/.wh..wh..opq"), file("c/z"),
                 hardlink("second", "first"), file("var/run/app/x", b"through\n"), directory("var/lock"),
                 file("var/lock/app/x", b"over\n"))
-    image = Image(oci.busybox_layer(), lower, upper, tar(file(".wh.first")), *numbered, numbered[0],
-                  methods=["plain", "gzip", "zstd"])
-    name = zone(image=load(node, image))
+    return lower, upper, tar(file(".wh.first")), *numbered, numbered[0]
+
+
+def check_the_tangled_layers(node, name):
     assert shell(node, name, "find /a /b /c /opaque -mindepth 1") == ["/b/z", "/c/z", "/opaque/kept"]
     assert shell(node, name, "test ! -e /first; cat /second /var/run/app/x /var/lock/app/x") == [
         "linked", "through", "over"]
     assert shell(node, name, "ls /numbers | wc -l") == ["127"]
 
 
-def test_users_and_file_capabilities(node, zone):
+def layer_of_accounts():
     with open("/bin/busybox", "rb") as program:
         capable = file("capable/httpd", program.read(), 0o755, uid=7,
                        xattrs={"security.capability": oci.BIND_SERVICE_CAPABILITY})
-    accounts = tar(file("etc/passwd", b"root:x:0:0::/:/bin/sh\napp:x:1234:2345::/:/bin/sh\n"),
-                   file("etc/group", b"root:x:0:\napp:x:2345:\nextra:x:3456:app\n"),
-                   capable, hardlink("capable/grep", "capable/httpd"))
-    name = zone(image=load(node, Image(oci.busybox_layer(), accounts, run_config={"User": "app"})))
+    return tar(file("etc/passwd", b"root:x:0:0::/:/bin/sh\napp:x:1234:2345::/:/bin/sh\n"),
+               file("etc/group", b"root:x:0:\napp:x:2345:\nextra:x:3456:app\n"),
+               capable, hardlink("capable/grep", "capable/httpd"))
+
+
+def check_users_and_file_capabilities(node, name):
     for options in ([], ["-u", "1234"]):
         assert shell(node, name, "id -u; id -G", *options) == ["1234", "2345", "3456"]
     script = "grep CapEff /proc/self/status; /capable/grep CapEff /proc/self/status; /capable/httpd -p 80"
@@ -103,27 +106,29 @@ def test_users_and_file_capabilities(node, zone):
     assert unknown.returncode != 0 and b"stranger" in unknown.stderr
 
 
-def test_image_in_use_stays(node, zone):
-    name = zone(image=load(node, Image(oci.busybox_layer(), tar(file("version", b"1")))))
+def test_layers_and_users_reach_a_zone_whose_image_stays_while_in_use(node, zone):
+    name = zone(image=load(node, Image(oci.busybox_layer(), *tangled_layers(), layer_of_accounts(),
+                                       methods=["plain", "gzip", "zstd"], run_config={"User": "app"})))
     first = node.inspect(name)["containers"][0]["image_id"]
     assert f"in use by zone {name}" in complaint(node, "image", "rm", "test")
-    load(node, Image(oci.busybox_layer(), tar(file("version", b"2"))))
-    assert shell(node, name, "cat /version") == ["1"]
+    load(node, Image(tar(file("successor"))))
+    check_the_tangled_layers(node, name)
+    check_users_and_file_capabilities(node, name)
     assert first in image_ids(node)
     node.remove_zones()
     wait_for(lambda: first not in image_ids(node), "the nameless image to go with its last zone")
 
 
-def test_debian_with_python(node, registry, tmp_path):
-    layout = oci.debian_python_layout()
+def test_debian_with_python(node, registry, tmp_path, repeat):
+    layout = oci.debian_python_layout(slim=repeat(quick=True, soak=False))
     reference = registry.push(oci.read_layout(layout), "debian/python")
     with trusting(node, registry):
         node.zonectl("image", "pull", reference, env=registry.login(), timeout=600)
-    program = (f"import hashlib, json, os, stat\n{inspect.getsource(oci.describe_tree)}\n"
-               f"print(json.dumps(describe_tree('', {NOT_FROM_THE_IMAGE})))")
+    program = (f"import hashlib, os, stat\n{inspect.getsource(oci.describe_tree)}\n"
+               f"print(describe_tree('', {NOT_FROM_THE_IMAGE}))")
     seen = node.zonectl("run", "--rm", reference, "python3", "-Bc", program, timeout=600).stdout
     unpacked = oci.umoci_unpack(layout, "latest", tmp_path / "bundle")
-    assert json.loads(seen) == oci.describe_tree(unpacked, NOT_FROM_THE_IMAGE)
+    assert ast.literal_eval(seen.decode()) == oci.describe_tree(unpacked, NOT_FROM_THE_IMAGE)
 
 
 def resident_peaks(node):
@@ -136,7 +141,7 @@ def resident_peaks(node):
 
 
 def test_large_image_in_little_memory(node, registry, repeat):
-    mebibytes = repeat(128, 1024)
+    mebibytes = repeat(104, 1024)
     reference = registry.push_large("large", mebibytes)
     node.sh("echo 5 >/proc/$(pgrep -x zoned)/clear_refs")
     peaks, deadline = {}, time.monotonic() + 2400
@@ -192,6 +197,7 @@ def test_full_disk(node):
         node.sh(f"umount {STORE}/staging")
 
 
+@pytest.mark.soak
 def test_failed_pulls(node, registry):
     image = Image(tar(file("noise", os.urandom(1000))))
     reference = registry.push(image, "spoilt")

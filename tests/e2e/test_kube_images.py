@@ -41,9 +41,17 @@ def removes(cluster, images):
             return False
 
 
+@pytest.fixture(scope="session")
+def leftover_images(cluster):
+    """Removed at the very end, since they stay in use for up to a minute after their pods have gone."""
+    images = set()
+    yield images
+    wait_for(lambda: removes(cluster, images), "kubelet to remove the images' containers")
+
+
 @pytest.fixture(scope="module")
-def registry(cluster, node, tmp_path_factory):
-    """Trusted by zoned and containerd. The images that the tests add are removed with it."""
+def registry(cluster, node, tmp_path_factory, leftover_images):
+    """Trusted by zoned and containerd."""
     before = listed(cluster)
     with Registry(tmp_path_factory.mktemp("registry"), node.registry_port) as running:
         ours, theirs = (f"/etc/{name}/certs.d/{running.host}" for name in ("hedge", "containerd"))
@@ -52,7 +60,7 @@ def registry(cluster, node, tmp_path_factory):
                 input=running.certificate.read_bytes())
         yield running
     node.sh(f"rm -r {ours} {theirs}")
-    wait_for(lambda: removes(cluster, listed(cluster) - before), "kubelet to remove the images' containers")
+    leftover_images.update(listed(cluster) - before)
 
 
 @pytest.fixture(scope="module")

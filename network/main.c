@@ -1,11 +1,14 @@
-/* zone-net gives each request a process of its own, which may block and may change its namespace. */
+/* zone-net gives each request about a zone a process of its own, which may block and may change its
+ * namespace. */
 #include <signal.h>
 #include <sys/wait.h>
 
 #include "lib/file.h"
 #include "lib/log.h"
+#include "lib/message.h"
 #include "lib/service.h"
 #include "lib/socket.h"
+#include "lib/timer.h"
 #include "network/namespace.h"
 #include "network/request.h"
 #include "network/zone-net.h"
@@ -15,8 +18,21 @@ enum { WORKERS_MAX = 512, CLIENT_FD = 3 };
 static struct {
     const struct settings *settings;
     sd_event_source *listener;
-    int workers;
+    int workers; /* with the clients that may need one */
 } server;
+
+/* One whose request has not arrived yet. */
+struct client {
+    struct framed socket;
+    sd_event_source *source;
+    struct timer *deadline;
+};
+
+static void count_workers(int change)
+{
+    server.workers += change;
+    sd_event_source_set_enabled(server.listener, server.workers < WORKERS_MAX ? SD_EVENT_ON : SD_EVENT_OFF);
+}
 
 /* Returns true in the new process, which has kept only `client`, as CLIENT_FD. */
 static bool become_worker(int client)
@@ -24,8 +40,8 @@ static bool become_worker(int client)
     pid_t pid = fork();
     if (pid < 0)
         log_error("start a process: %m");
-    if (pid > 0 && ++server.workers == WORKERS_MAX)
-        sd_event_source_set_enabled(server.listener, SD_EVENT_OFF);
+    if (pid > 0)
+        count_workers(1);
     if (pid != 0)
         return false;
     sigset_t none;
@@ -36,14 +52,49 @@ static bool become_worker(int client)
     return true;
 }
 
-static int on_connection(sd_event_source *source, int listener, uint32_t events, void *unused)
+static void client_free(void *owner)
 {
-    (void)source, (void)events, (void)unused;
-    scoped_fd int client = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    if (client >= 0 && become_worker(client)) {
-        request_serve(server.settings, CLIENT_FD);
+    struct client *client = owner;
+    sd_event_source_disable_unref(client->source);
+    timer_cancel(&client->deadline);
+    framed_close(&client->socket);
+    free(client);
+    count_workers(-1);
+}
+
+static int on_request(sd_event_source *source, int fd, uint32_t events, void *owner)
+{
+    (void)source, (void)events;
+    struct client *client = owner;
+    struct err ignored; /* a client that asks for nothing needs no answer */
+    scoped_message Hedge__Net__Request *request = NULL;
+    if (framed_receive(&client->socket, &hedge__net__request__descriptor, (ProtobufCMessage **)&request,
+                       &ignored) == 0)
+        return 0;
+    if (request && request->kind_case == NET_REQUEST(STATUS)) {
+        request_serve(server.settings, request, &client->socket);
+    } else if (request && become_worker(fd)) {
+        client->socket.fd = CLIENT_FD;
+        request_serve(server.settings, request, &client->socket);
         _exit(EXIT_SUCCESS);
     }
+    client_free(client);
+    return 0;
+}
+
+static int on_connection(sd_event_source *source, int listener, uint32_t events, void *unused)
+{
+    (void)events, (void)unused;
+    int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    if (fd < 0)
+        return 0;
+    sd_event *loop = sd_event_source_get_event(source);
+    struct client *client = xcalloc(1, sizeof *client);
+    client->socket = framed_make(fd, ZONE_NET_MESSAGE_MAX);
+    count_workers(1);
+    timer_set(&client->deadline, loop, CLIENT_WAIT_MS, client_free, client);
+    if (sd_event_add_io(loop, &client->source, fd, EPOLLIN, on_request, client) < 0)
+        client_free(client);
     return 0;
 }
 
@@ -51,8 +102,7 @@ static int on_workers_ended(sd_event_source *source, const struct signalfd_sigin
 {
     (void)source, (void)signal, (void)unused;
     while (waitpid(-1, NULL, WNOHANG) > 0)
-        if (server.workers-- == WORKERS_MAX)
-            sd_event_source_set_enabled(server.listener, SD_EVENT_ON);
+        count_workers(-1);
     return 0;
 }
 

@@ -14,8 +14,6 @@
 #include "network/join.h"
 #include "network/namespace.h"
 
-enum { CLIENT_WAIT_MS = 60000 };
-
 /* Each zone has a byte of one file, so that no file has to be removed while others wait for it. */
 static int lock_zone(const struct settings *settings, const char *zone, struct err *e)
 {
@@ -53,19 +51,14 @@ static int perform(const struct settings *settings, const Hedge__Net__Request *r
     }
 }
 
-void request_serve(const struct settings *settings, int client)
+void request_serve(const struct settings *settings, const Hedge__Net__Request *request, struct framed *client)
 {
     struct err e;
-    scoped(framed_close) struct framed framed = framed_make(client, ZONE_NET_MESSAGE_MAX);
-    scoped_message Hedge__Net__Request *request =
-        framed_receive_wait(&framed, &hedge__net__request__descriptor, CLIENT_WAIT_MS, &e);
-    if (!request)
-        return;
     Hedge__Net__Answer answer = HEDGE__NET__ANSWER__INIT;
     Hedge__Net__Failure failure = HEDGE__NET__FAILURE__INIT;
     Hedge__Net__Empty done = HEDGE__NET__EMPTY__INIT;
     scoped_message Hedge__Net__Added *added = NULL;
-    if (perform(settings, request, client, &added, &e) < 0) {
+    if (perform(settings, request, client->fd, &added, &e) < 0) {
         failure.code = e.code;
         failure.text = text_make_printable(e.text);
         answer.kind_case = NET_ANSWER(FAILURE), answer.failure = &failure;
@@ -76,7 +69,7 @@ void request_serve(const struct settings *settings, int client)
     } else {
         answer.kind_case = NET_ANSWER(DONE), answer.done = &done;
     }
-    framed_send_wait(&framed, &answer, CLIENT_WAIT_MS, &e);
+    framed_send_wait(client, &answer, CLIENT_WAIT_MS, &e);
 }
 
 void request_sweep(const struct settings *settings)

@@ -1,10 +1,15 @@
 /* The work of zone-net's processes. They block, and take turns on a zone. */
 #pragma once
 
+#include "lib/framed.h"
 #include "lib/settings.h"
+#include "network/zone-net.h"
 
-/* Reads one request and answers it. */
-void request_serve(const struct settings *settings, int client);
+enum { CLIENT_WAIT_MS = 60000 };
+
+/* A status request takes no turn and waits for nobody, so it needs no process of its own. */
+void request_serve(const struct settings *settings, const Hedge__Net__Request *request,
+                   struct framed *client);
 
 /* Removes the networks that were recorded before the node last started. */
 void request_sweep(const struct settings *settings);

@@ -56,8 +56,8 @@ class Client:
         for name in map("c{}".format, range(CONTAINERS_PER_POD)):
             creating, made = self.timed(socket, "CreateContainer", {
                 "pod_sandbox_id": pod.id, "sandbox_config": config,
-                "config": {"metadata": {"name": name}, "image": {"image": "busybox"}, "log_path": f"{uid}-{name}",
-                           "command": ["sleep", "infinity"], "linux": {},
+                "config": {"metadata": {"name": name}, "image": {"image": "busybox"}, "linux": {},
+                           "command": ["sleep", "infinity"], "log_path": f"{uid}-{name}",
                            "labels": {**labels, "io.kubernetes.container.name": name}}})
             pod.containers.append(made["container_id"])
             pod.start_ms += creating + self.timed(socket, "StartContainer", made)[0]

@@ -175,7 +175,7 @@ int rpc_stream_receive(struct rpc_stream *stream, void *message_pointer, struct 
             return rpc_status_check(&stream->exchange->status, e);
         flush(client);
         if (taken < 0)
-            break_off(stream, EPROTO, e->text);
+            break_off(stream, e->code == EFBIG ? EFBIG : EPROTO, e->text);
         else if (milliseconds_until(stream->deadline_ns) == 0)
             break_off(stream, ETIMEDOUT, "no answer in time");
         else if (is_open(stream))

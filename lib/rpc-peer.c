@@ -76,7 +76,8 @@ static bool pass_message(struct rpc_request *request)
     scoped_message void *message = NULL;
     int taken = rpc_exchange_take(request->exchange, request->output_type, &message, failure);
     if (taken < 0) {
-        err_record(failure, EPROTO, "the answer of %s: %s", request->peer->name, failure->text);
+        err_record(failure, failure->code == EFBIG ? EFBIG : EPROTO, "the answer of %s: %s",
+                   request->peer->name, failure->text);
         end(request);
     } else if (taken == 0 && request->exchange->closed) {
         if (rpc_status_check(&request->exchange->status, failure) < 0 && failure->code == ENOTCONN)
@@ -112,6 +113,11 @@ static void advance(struct rpc_exchange *exchange, void *peer)
 static void on_deadline(void *owner)
 {
     struct rpc_request *request = owner;
+    /* If the loop was held up, the answer may be waiting. Reading has stirred the exchange then. */
+    while (request->exchange && rpc_wire_read(request->exchange->wire))
+        continue;
+    if (request->exchange && request->exchange->closed)
+        return;
     if (!request->failure.code)
         err_record(&request->failure, ETIMEDOUT, "%s did not answer in time", request->peer->name);
     end(request);

@@ -8,6 +8,8 @@
 
 enum {
     STREAM_WINDOW = 1024 * 1024,
+    /* nghttp2 ends the connection over a longer header. A peer that knows this ends only the call. */
+    HEADERS_MAX = 64 * 1024,
     READ_BYTES = 64 * 1024,
     WRITE_BYTES = 96 * 1024,
 };
@@ -90,13 +92,14 @@ static int on_frame_received(nghttp2_session *session, const nghttp2_frame *fram
 {
     (void)wire;
     struct rpc_exchange *exchange = exchange_of(session, frame);
-    if (exchange && ends_stream(frame)) {
-        exchange->received_all = true;
+    if (!exchange || (frame->hd.type != NGHTTP2_HEADERS && !ends_stream(frame)))
+        return 0;
+    exchange->received_all = ends_stream(frame);
+    if (exchange->wire->is_server) {
+        rpc_exchange_stir(exchange);
+    } else if (exchange->received_all) {
         supply_status(exchange, EIO, "the server's answer was not gRPC");
-        if (exchange->wire->is_server)
-            rpc_exchange_stir(exchange);
-        else
-            rpc_exchange_mark_closed(exchange);
+        rpc_exchange_mark_closed(exchange);
     }
     return 0;
 }
@@ -142,6 +145,9 @@ static nghttp2_session *session_new(struct rpc_wire *wire)
     nghttp2_option_set_no_http_messaging(options, 1);
     /* Clients have the server's own rights, and may cancel as often as they like. */
     nghttp2_option_set_stream_reset_rate_limit(options, UINT32_MAX, UINT32_MAX);
+#if NGHTTP2_VERSION_NUM >= 0x014300
+    nghttp2_option_set_glitch_rate_limit(options, UINT32_MAX, UINT32_MAX);
+#endif
     nghttp2_session *session = NULL;
     if ((wire->is_server ? nghttp2_session_server_new2 : nghttp2_session_client_new2)(&session, callbacks,
                                                                                       wire, options) < 0)
@@ -157,8 +163,9 @@ void rpc_wire_open(struct rpc_wire *wire, int fd, bool is_server)
     TAILQ_INIT(&wire->stirred);
     wire->session = session_new(wire);
     nghttp2_settings_entry settings[] = {{NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW},
+                                         {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, HEADERS_MAX},
                                          {NGHTTP2_SETTINGS_ENABLE_PUSH, 0}};
-    nghttp2_submit_settings(wire->session, NGHTTP2_FLAG_NONE, settings, is_server ? 1 : 2);
+    nghttp2_submit_settings(wire->session, NGHTTP2_FLAG_NONE, settings, COUNT_OF(settings) - is_server);
     nghttp2_session_set_local_window_size(wire->session, NGHTTP2_FLAG_NONE, 0, NGHTTP2_MAX_WINDOW_SIZE / 2);
 }
 
@@ -179,16 +186,17 @@ void rpc_wire_close(struct rpc_wire *wire)
     fd_close(&wire->fd);
 }
 
-void rpc_wire_read(struct rpc_wire *wire)
+bool rpc_wire_read(struct rpc_wire *wire)
 {
     if (!wire->session)
-        return;
+        return false;
     uint8_t bytes[READ_BYTES];
     ssize_t count = recv(wire->fd, bytes, sizeof bytes, MSG_DONTWAIT);
     if (count < 0 && errno == EAGAIN)
-        return;
+        return false;
     if (count <= 0 || nghttp2_session_mem_recv(wire->session, bytes, (size_t)count) < 0)
         rpc_wire_lose(wire);
+    return count == sizeof bytes;
 }
 
 /* Frames are gathered, so that a whole answer costs one system call. */

@@ -49,7 +49,7 @@ void rpc_wire_lose(struct rpc_wire *wire);
 void rpc_wire_close(struct rpc_wire *wire);
 
 /* Neither waits. The owner watches `fd` for input, and for output while something is `unwritten`. */
-void rpc_wire_read(struct rpc_wire *wire);
+bool rpc_wire_read(struct rpc_wire *wire); /* returns whether more may be waiting */
 void rpc_wire_write(struct rpc_wire *wire);
 
 /* Returns NULL if no exchange is stirred. */

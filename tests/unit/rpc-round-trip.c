@@ -240,6 +240,24 @@ static void a_call_is_cancelled_at_its_deadline_or_when_its_client_vanishes(void
     sem_wait(&cancelled);
 }
 
+static void an_unknown_call_is_refused_before_any_message_and_the_limit_of_headers_is_told(void **state)
+{
+    (void)state;
+    struct rpc_wire wire;
+    rpc_wire_open(&wire, socket_connect("api", &e), false);
+    struct rpc_exchange *exchange = rpc_exchange_call(&wire, ZONES, "Absent", (struct rpc_header){0}, 0);
+    for (rpc_wire_write(&wire); !exchange->closed; rpc_wire_read(&wire))
+        poll(&(struct pollfd){.fd = wire.fd, .events = POLLIN}, 1, -1);
+    assert_int_equal(rpc_status_check(&exchange->status, &e), -1);
+    assert_int_equal(e.code, ENOSYS);
+    assert_int_equal(nghttp2_session_get_remote_settings(wire.session, NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE),
+                     64 * KIB);
+    assert_int_equal(nghttp2_session_get_local_settings(wire.session, NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE),
+                     64 * KIB);
+    rpc_exchange_free(exchange);
+    rpc_wire_close(&wire);
+}
+
 static void timeouts_are_read_in_every_unit(void **state)
 {
     (void)state;
@@ -465,6 +483,7 @@ int main(void)
         cmocka_unit_test(a_message_of_another_type_is_refused),
         cmocka_unit_test(thousands_of_calls_share_a_connection_and_may_all_be_cancelled),
         cmocka_unit_test(a_call_is_cancelled_at_its_deadline_or_when_its_client_vanishes),
+        cmocka_unit_test(an_unknown_call_is_refused_before_any_message_and_the_limit_of_headers_is_told),
         cmocka_unit_test(timeouts_are_read_in_every_unit),
         cmocka_unit_test(a_client_that_speaks_no_http2_is_dropped),
         cmocka_unit_test(a_slow_reader_holds_the_server_back_and_loses_nothing),

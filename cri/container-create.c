@@ -93,6 +93,14 @@ static void list_mounts(struct pool *pool, const struct pod *pod, const Runtime_
         pool_append(pool, site, mounts, config->mounts[i]);
 }
 
+static bool has_sub_path(const Runtime__V1__ContainerConfig *config)
+{
+    for (size_t i = 0; i < config->n_mounts; i++)
+        if (strstr(config->mounts[i]->host_path, SUB_PATHS))
+            return true;
+    return false;
+}
+
 static struct container *add_container(struct pod *pod, const Runtime__V1__ContainerConfig *config,
                                        const struct provided_image *image, struct err *e)
 {
@@ -100,6 +108,10 @@ static struct container *add_container(struct pod *pod, const Runtime__V1__Conta
     struct uuid_text id = uuid_format(&uuid);
     struct plan_site site = pod_site(pod);
     scoped_pool pool = {0};
+    scoped_mount_table node_mounts = {0};
+    if (has_sub_path(config) && mount_table_read(&node_mounts, e) < 0)
+        return NULL;
+    site.node_mounts = node_mounts;
     list_mounts(&pool, pod, config, &site);
     Hedge__V1__RunRequest *run = plan_container(&pool, &site, id.text, config, e);
     if (!run || check_joining(pod, config->metadata, e) < 0 ||

@@ -21,6 +21,9 @@ static const char *const migrations[] = {
     "  number INTEGER NOT NULL, info BLOB NOT NULL, slot INTEGER NOT NULL, disk_offset INTEGER NOT NULL,"
     "  disk_size INTEGER NOT NULL, is_file INTEGER NOT NULL, digest INTEGER NOT NULL,"
     "  PRIMARY KEY (zone, number)) STRICT",
+
+    "ALTER TABLE volumes ADD has_mounts INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE volumes ADD can_be_written INTEGER NOT NULL DEFAULT 0",
     NULL,
 };
 
@@ -56,6 +59,8 @@ static int load_volume(sqlite3_stmt *row, void *context, struct err *e)
     volume->extent = (struct extent){column_number(row, 3), column_number(row, 4)};
     volume->is_file = column_number(row, 5);
     volume->digest = column_number(row, 6);
+    volume->has_mounts = column_number(row, 7);
+    volume->can_be_written = column_number(row, 8);
     return 0;
 }
 
@@ -74,8 +79,8 @@ static int load_zone(sqlite3_stmt *row, void *context, struct err *e)
     zone->removing = column_number(row, 5);
     zone->last_volume = (uint32_t)column_number(row, 7);
     if (db_query(zoned->db, load_volume, zone, e,
-                 "SELECT info, number, slot, disk_offset, disk_size, is_file, digest FROM volumes"
-                 " WHERE zone = ? ORDER BY number",
+                 "SELECT info, number, slot, disk_offset, disk_size, is_file, digest, has_mounts,"
+                 " can_be_written FROM volumes WHERE zone = ? ORDER BY number",
                  db_text(zone->info->id)) < 0)
         return -1;
     return db_query(zoned->db, load_container, zone, e,
@@ -129,10 +134,11 @@ int records_save_volume(const struct volume *volume, struct err *e)
     ProtobufCBinaryData info = message_pack(volume->info);
     scoped_free uint8_t *packed = info.data;
     return db_run(volume->zone->zoned->db, e,
-                  "INSERT OR REPLACE INTO volumes VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                  "INSERT OR REPLACE INTO volumes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                   db_text(volume->zone->info->id), db_integer(volume->number), db_blob(packed, info.len),
                   db_integer(volume->slot), db_integer(volume->extent.offset),
-                  db_integer(volume->extent.size), db_integer(volume->is_file), db_integer(volume->digest));
+                  db_integer(volume->extent.size), db_integer(volume->is_file), db_integer(volume->digest),
+                  db_integer(volume->has_mounts), db_integer(volume->can_be_written));
 }
 
 void records_note_zone(const struct zone *zone)

@@ -42,8 +42,13 @@ Hedge__V1__Mount *plan_device(struct pool *pool, const struct plan_site *site,
                               const Runtime__V1__Device *device, struct err *e);
 
 /* Fills in the volume for a path that is the node's own. */
-int plan_share(struct pool *pool, const struct plan_site *site, const Runtime__V1__Mount *wanted,
-               Hedge__V1__Mount *mount, struct err *e);
+void plan_share(struct pool *pool, const struct plan_site *site, const Runtime__V1__Mount *wanted,
+                Hedge__V1__Mount *mount);
+
+/* Where the node's `inner` lies within its `outer`, whatever their mounts call them: a relative path, or
+ * NULL. */
+char *plan_place_within(struct pool *pool, const struct plan_site *site, const char *inner,
+                        const char *outer);
 
 /* kubelet's, with a slash at the end. */
 char *plan_pod_directory(struct pool *pool, const struct plan_site *site);

@@ -1,5 +1,4 @@
 /* The CRI gives a mount as a bare path of the node. Where that is in kubelet's directory tells what it is. */
-#include <fts.h>
 #include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -62,53 +61,28 @@ static int describe_empty_dir(char *path, Hedge__V1__Volume *volume, struct err 
     return 0;
 }
 
-/* The node's side of an emptyDir holds only the directories that kubelet made there for subPaths. */
-static int find_sub_path(struct pool *pool, const char *bound, Hedge__V1__Mount *mount, struct err *e)
+/* These return 0 for what is the node's own. `rest` is the end of `path`. A volume of the same name proves
+ * nothing: a persistent volume's subPaths go by its name, not the pod's for it. */
+static int describe_sub_path(struct pool *pool, const struct plan_site *site, const char *path,
+                             const char *rest, Hedge__V1__Mount *mount, struct err *e)
 {
-    char *root = mount->volume->source;
-    struct stat wanted;
-    FTS *tree = stat(bound, &wanted) < 0
-                    ? NULL
-                    : fts_open((char *[]){root, NULL}, FTS_PHYSICAL | FTS_XDEV | FTS_NOCHDIR, NULL);
-    if (!tree)
-        return err_sys(e, "look at %s", bound);
-    const FTSENT *entry = NULL;
-    while ((entry = fts_read(tree)) &&
-           (entry->fts_info != FTS_D || entry->fts_statp->st_ino != wanted.st_ino ||
-            entry->fts_statp->st_dev != wanted.st_dev))
-        continue;
-    if (entry && entry->fts_level > 0)
-        mount->sub_path = pool_keep(pool, xstrdup(entry->fts_path + strlen(root) + 1));
-    bool found = entry != NULL;
-    fts_close(tree);
-    return found ? 0 : err_set(e, ENOENT, "%s is no directory of its emptyDir", bound);
-}
-
-static char *existing(struct pool *pool, const char *pod_directory, const char *kind, const char *name)
-{
-    char *path = pool_keep(pool, xasprintf("%s%s%s", pod_directory, kind, name));
-    return access(path, F_OK) == 0 ? path : NULL;
-}
-
-/* These return 0 for what is the node's own. `rest` is the end of `path`. */
-static int describe_sub_path(struct pool *pool, const char *path, const char *rest, Hedge__V1__Mount *mount,
-                             struct err *e)
-{
-    const char *after = text_after(rest, "volume-subpaths/");
-    if (!after)
+    const char *name = text_after(rest, SUB_PATHS), *directory = plan_pod_directory(pool, site);
+    if (!name)
         return 0;
-    scoped_free char *pod_directory = xstrndup(path, (size_t)(rest - path));
-    scoped_free char *name = xstrndup(after, strcspn(after, "/"));
-    char *empty_dir = existing(pool, pod_directory, EMPTY_DIR, name);
-    if (empty_dir)
-        return describe_empty_dir(empty_dir, mount->volume, e) < 0 || find_sub_path(pool, path, mount, e) < 0
-                   ? -1
-                   : 1;
+    int length = (int)strcspn(name, "/");
+    char *empty_dir = pool_keep(pool, xasprintf("%s" EMPTY_DIR "%.*s", directory, length, name));
+    char *within = plan_place_within(pool, site, path, empty_dir);
+    if (within) {
+        mount->sub_path = within;
+        return describe_empty_dir(empty_dir, mount->volume, e) < 0 ? -1 : 1;
+    }
     /* As under runc, a subPath of these does not follow changes. */
     mount->volume->kind = KIND(COPY);
-    for (size_t i = 0; i < COUNT_OF(filled_volumes); i++)
-        if (existing(pool, pod_directory, filled_volumes[i], name))
+    for (size_t i = 0; i < COUNT_OF(filled_volumes); i++) {
+        scoped_free char *filled = xasprintf("%s%s%.*s", directory, filled_volumes[i], length, name);
+        if (plan_place_within(pool, site, path, filled))
             return 1;
+    }
     return 0;
 }
 
@@ -127,7 +101,7 @@ static int describe(struct pool *pool, const struct plan_site *site, const Runti
             return 1;
     if (names_one_in(rest, EMPTY_DIR))
         return describe_empty_dir(wanted->host_path, mount->volume, e) < 0 ? -1 : 1;
-    return describe_sub_path(pool, wanted->host_path, rest, mount, e);
+    return describe_sub_path(pool, site, wanted->host_path, rest, mount, e);
 }
 
 static int check_options(const Runtime__V1__Mount *wanted, struct err *e)
@@ -137,8 +111,9 @@ static int check_options(const Runtime__V1__Mount *wanted, struct err *e)
         return plan_refuse(e, "mountPropagation: Bidirectional", "its kernel's mounts cannot reach the node");
     if (wanted->recursive_read_only && (!wanted->readonly || !is_private))
         return err_set(e, EINVAL, "recursiveReadOnly needs readOnly, and no mountPropagation");
-    if (plan_is_image(wanted) ? *wanted->host_path : *wanted->image_sub_path || !*wanted->host_path)
-        return err_set(e, EINVAL, "it needs either a host path, or an image and perhaps an image sub-path");
+    /* kubelet gives any subPath as image_sub_path too, which means nothing without an image. */
+    if (plan_is_image(wanted) == (*wanted->host_path != '\0'))
+        return err_set(e, EINVAL, "it needs either a host path or an image");
     return 0;
 }
 
@@ -172,7 +147,9 @@ Hedge__V1__Mount *plan_mount(struct pool *pool, const struct plan_site *site,
     int described = check_options(wanted, e) < 0 ? -1
                     : plan_is_image(wanted)      ? describe_image(wanted, mount)
                                                  : describe(pool, site, wanted, mount, e);
-    if (described > 0 || (described == 0 && plan_share(pool, site, wanted, mount, e) == 0))
+    if (described == 0)
+        plan_share(pool, site, wanted, mount);
+    if (described >= 0)
         return mount;
     err_prepend(e, "mount %.200s", wanted->container_path);
     return NULL;

@@ -3,11 +3,13 @@
 #pragma once
 
 #include "cri/pool.h"
+#include "lib/mount-table.h"
 #include "lib/settings.h"
 #include "proto/cri.pb-c.h"
 #include "proto/zones.pb-c.h"
 
 #define ZONE_OWNER "kubelet"
+#define SUB_PATHS "volume-subpaths/" /* in a pod's directory, where kubelet binds them */
 
 /* By its handler, or by the operator's policy for its namespace. */
 bool plan_wants_zone(const struct settings *settings, const char *handler,
@@ -28,6 +30,7 @@ struct plan_site {
     /* For a new container: those of all the pod's containers, oldest first, its own too. */
     Runtime__V1__Mount **mounts;
     size_t n_mounts;
+    struct mount_table node_mounts; /* if it has a subPath */
 };
 
 /* Leaves the image to the caller, and the CRI's id in `process_target`. */

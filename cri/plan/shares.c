@@ -1,7 +1,6 @@
 /* Mounts and devices that are the node's own: hostPath, and persistent volumes. Their filesystems may hang,
  * so nothing here looks at them; zoned's policy decides whether the pod may have them. */
 #include "cri/plan/internal.h"
-#include "lib/mount-table.h"
 #include "lib/text.h"
 
 #define ACCESS(name) HEDGE__V1__VOLUME__ACCESS__##name
@@ -12,17 +11,25 @@ static bool follows_mounts(const Runtime__V1__Mount *mount)
     return mount->propagation == PROPAGATION(HOST_TO_CONTAINER);
 }
 
-/* Where `inner` lies within `outer`, as "" or "/NAME...". NULL if it does not. */
-static char *place_within(struct pool *pool, const struct mount_table *table, const char *inner,
-                          const char *outer)
+/* The table has no links, and kubelet's directory may be one. */
+static const char *in_table(struct pool *pool, const struct plan_site *site, const char *path)
 {
-    const struct mount_entry *of_inner = mount_table_holder(table, inner),
-                             *of_outer = mount_table_holder(table, outer);
+    const char *directory = plan_pod_directory(pool, site), *rest = text_after(path, directory);
+    scoped_free char *real = rest ? realpath(directory, NULL) : NULL;
+    return real ? pool_keep(pool, xasprintf("%s/%s", real, rest)) : path;
+}
+
+char *plan_place_within(struct pool *pool, const struct plan_site *site, const char *inner, const char *outer)
+{
+    inner = in_table(pool, site, inner), outer = in_table(pool, site, outer);
+    const struct mount_entry *of_inner = mount_table_holder(&site->node_mounts, inner),
+                             *of_outer = mount_table_holder(&site->node_mounts, outer);
     if (!of_inner || !of_outer || of_inner->device != of_outer->device)
         return NULL;
     char *inner_path = pool_keep(pool, mount_entry_inner_path(of_inner, inner));
     scoped_free char *outer_path = mount_entry_inner_path(of_outer, outer);
-    return (char *)path_below(inner_path, outer_path);
+    char *rest = (char *)path_below(inner_path, outer_path);
+    return rest ? rest + (*rest == '/') : NULL;
 }
 
 static bool can_stand_in(const Runtime__V1__Mount *other, const Runtime__V1__Mount *wanted)
@@ -33,30 +40,26 @@ static bool can_stand_in(const Runtime__V1__Mount *other, const Runtime__V1__Mou
 
 /* kubelet binds each subPath to a path of its own. If the pod mounts that directory already, or one around
  * it, this makes them one filesystem in the zone. Else the zone gets no more than the subPath. */
-static int join_sub_path(struct pool *pool, const struct plan_site *site, const Runtime__V1__Mount *wanted,
-                         Hedge__V1__Mount *mount, struct err *e)
+static void join_sub_path(struct pool *pool, const struct plan_site *site, const Runtime__V1__Mount *wanted,
+                          Hedge__V1__Mount *mount)
 {
-    scoped_mount_table table = {0};
-    if (mount_table_read(&table, e) < 0)
-        return -1;
     const char *longest = NULL;
     for (size_t i = 0; i < site->n_mounts; i++) {
         const Runtime__V1__Mount *other = site->mounts[i];
         char *rest = can_stand_in(other, wanted)
-                         ? place_within(pool, &table, wanted->host_path, other->host_path)
+                         ? plan_place_within(pool, site, wanted->host_path, other->host_path)
                          : NULL;
         /* The kernel marks a directory that has lost its name so. */
         if (!rest || strstr(rest, "//deleted") || (longest && strlen(rest) <= strlen(longest)))
             continue;
         longest = rest;
         mount->volume->source = other->host_path;
-        mount->sub_path = rest + (*rest == '/');
+        mount->sub_path = rest;
     }
-    return 0;
 }
 
-int plan_share(struct pool *pool, const struct plan_site *site, const Runtime__V1__Mount *wanted,
-               Hedge__V1__Mount *mount, struct err *e)
+void plan_share(struct pool *pool, const struct plan_site *site, const Runtime__V1__Mount *wanted,
+                Hedge__V1__Mount *mount)
 {
     char *pod_directory = plan_pod_directory(pool, site);
     const char *rest = text_after(wanted->host_path, pod_directory);
@@ -69,7 +72,8 @@ int plan_share(struct pool *pool, const struct plan_site *site, const Runtime__V
     volume->follows_mounts = follows_mounts(wanted);
     volume->create_missing = !rest;
     volume->own_directory = pool_keep(pool, xasprintf("%svolumes", pod_directory));
-    return rest && text_after(rest, "volume-subpaths/") ? join_sub_path(pool, site, wanted, mount, e) : 0;
+    if (rest && text_after(rest, SUB_PATHS))
+        join_sub_path(pool, site, wanted, mount);
 }
 
 Hedge__V1__Mount *plan_device(struct pool *pool, const struct plan_site *site,

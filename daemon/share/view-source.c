@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
+#include "daemon/share/policy-paths.h"
 #include "daemon/share/policy.h"
 #include "lib/message.h"
 #include "lib/text.h"
@@ -21,7 +22,6 @@ static const struct {
 
 struct source {
     const Hedge__Share__Order *order;
-    Hedge__Share__Policy *policy;
     struct mount_table table;
     int fd;
     struct statx status;
@@ -30,7 +30,6 @@ struct source {
 
 static void source_free(struct source *source)
 {
-    message_free(source->policy);
     mount_table_free(&source->table);
     fd_close(&source->fd);
 }
@@ -39,39 +38,6 @@ static int open_path(int directory, const char *path, uint64_t resolve)
 {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = resolve};
     return (int)syscall(SYS_openat2, directory, path, &how, sizeof how);
-}
-
-/* A path that is not there yet is guarded where it will be. */
-static void resolve_links(char **path)
-{
-    if (**path != '/')
-        return;
-    scoped_free char *known = xstrdup(*path), *real = NULL;
-    size_t length = strlen(known);
-    while (!(real = realpath(length ? known : "/", NULL)) && length)
-        known[length = (size_t)(strrchr(known, '/') - known)] = '\0';
-    scoped_free char *resolved = path_extend(real ?: "/", *path + length);
-    for (size_t end = strlen(resolved); end > 1 && resolved[end - 1] == '/';)
-        resolved[--end] = '\0';
-    message_set_text(path, resolved);
-}
-
-static void resolve_all(char **paths, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        resolve_links(&paths[i]);
-}
-
-static Hedge__Share__Policy *without_links(const Hedge__Share__Policy *given)
-{
-    Hedge__Share__Policy *policy = message_copy(given);
-    resolve_all(policy->protected_paths, policy->n_protected_paths);
-    resolve_all(policy->allowed_paths, policy->n_allowed_paths);
-    resolve_all(policy->readable_paths, policy->n_readable_paths);
-    resolve_all(policy->only_paths, policy->n_only_paths);
-    resolve_links(&policy->managed_directory);
-    resolve_links(&policy->own_directory);
-    return policy;
 }
 
 static int locate(struct source *source, struct err *e)
@@ -96,7 +62,8 @@ static enum verdict judge(const struct source *source, const char *rest, struct 
     scoped_free char *path = path_extend(source->path, rest);
     struct place place = {path, mount_table_by_id(&source->table, source->status.stx_mnt_id),
                           text_equal(path, source->order->source)};
-    return policy_judge(source->policy, &source->table, place, e);
+    scoped_message Hedge__Share__Policy *policy = policy_without_links(source->order->policy, &source->table);
+    return policy_judge(policy, &source->table, place, e);
 }
 
 static int make_below(struct source *source, char *rest, struct err *e)
@@ -167,7 +134,12 @@ static int describe_block_device(const struct source *source, Hedge__Share__Open
     const Hedge__Share__Order *order = source->order;
     const char *own = order->policy->own_directory;
     opened->kind = OPENED_KIND(BLOCK_DEVICE);
-    bool is_handed_over = *own && path_below(order->source, own) && !strstr(order->source, "/..");
+    bool is_handed_over =
+        order->only_device && *own && path_below(order->source, own) && !strstr(order->source, "/..");
+    /* Anyone who can write to a volume may have made a node there, for any device. */
+    if (!text_equal(mount_table_by_id(&source->table, source->status.stx_mnt_id)->type, "devtmpfs") &&
+        !is_handed_over)
+        return err_set(e, EPERM, "%.300s is a block device outside /dev", source->path);
     if (!is_handed_over && check_policy(source, opened, e) < 0)
         return -1;
     scoped_free char *link = xasprintf("/proc/self/fd/%d", source->fd);
@@ -223,6 +195,6 @@ int view_source_open(const Hedge__Share__Order *order, Hedge__Share__Opened *ope
 {
     if (!order->policy || *order->source != '/')
         return err_set(e, EINVAL, "an order needs a policy and an absolute path");
-    scoped(source_free) struct source source = {order, without_links(order->policy), .fd = -1};
+    scoped(source_free) struct source source = {order, .fd = -1};
     return find(&source, e) < 0 || describe(&source, opened, e) < 0 ? -1 : fd_take(&source.fd);
 }

@@ -15,6 +15,8 @@
 
 #define ANSWER_SIZE_MAX (4 * KIB)
 
+_Static_assert((int)DISK_COUNT == (int)XEN_FIRST_ADDED_DISK, "devices come after the zone's own disks");
+
 struct sharing {
     struct volume *volume;
     unsigned serving;
@@ -39,7 +41,7 @@ static void sharing_free(struct sharing *sharing)
 static void sharing_end(struct sharing *sharing, const struct err *failure)
 {
     struct volume *volume = sharing->volume;
-    if (!failure) {
+    if (!failure && volume->stage == VOLUME_IN_USE) {
         volume->digest = DIGEST_UNREAD;
         records_note_volume(volume);
     }
@@ -147,7 +149,6 @@ static int attach_device(const struct zone *zone, struct job *job, struct err *e
 {
     const Hedge__Share__Opened *opened = job->volume->sharing->opened;
     struct xen_disk disk = {.device = makedev(opened->major, opened->minor),
-                            .index = DISK_COUNT,
                             .writable =
                                 job->volume->info->access == VOLUME_ACCESS(WRITE) && !opened->is_read_only};
     return xen_add_disk(zone->zoned->xen, zone->info->domain, disk, &job->device, e);
@@ -174,7 +175,7 @@ static void take_opened(struct sharing *sharing, const Hedge__Share__Opened *ope
         volume->info->kind = VOLUME_KIND(DEVICE);
         connection_close(&sharing->server);
     } else {
-        volume->is_one_mount = !opened->has_mounts;
+        volume->has_mounts = opened->has_mounts;
         volume->can_be_written = !opened->is_read_only;
     }
     if (opened->kind == OPENED(BLOCK_DEVICE))

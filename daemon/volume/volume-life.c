@@ -33,6 +33,11 @@ void volume_give_up(struct volume *volume)
         return;
     volume->stage = VOLUME_UNWANTED;
     timer_cancel(&volume->delay);
+    /* A later zoned must not miss its server. */
+    if (volume->info->kind == VOLUME_KIND(SHARED)) {
+        volume->digest = 0;
+        records_note_volume(volume);
+    }
 }
 
 static void on_retry(void *owner)

@@ -38,7 +38,7 @@ static bool gives_access(const struct volume *volume, const Hedge__V1__Volume *w
     if (volume->info->kind == VOLUME_KIND(DEVICE) || wanted->kind == VOLUME_KIND(DEVICE))
         return volume->info->kind == VOLUME_KIND(DEVICE) && volume->info->access == wanted->access;
     return volume->info->access == wanted->access || wanted->access == VOLUME_ACCESS(READ) ||
-           (wanted->access == VOLUME_ACCESS(READ_TOP) && volume->is_one_mount);
+           (wanted->access == VOLUME_ACCESS(READ_TOP) && !volume->has_mounts);
 }
 
 static struct volume *find(struct zone *zone, const Hedge__V1__Volume *wanted)
@@ -57,7 +57,7 @@ static struct volume *make_writable(struct zone *zone, const Hedge__V1__Volume *
     TAILQ_FOREACH (volume, &zone->volumes, siblings)
         if (volume->stage == VOLUME_IN_USE && wanted->kind == VOLUME_KIND(SHARED) &&
             wanted->access == VOLUME_ACCESS(WRITE) && is_same(volume->info, wanted) && volume->digest &&
-            volume->is_one_mount && volume->can_be_written) {
+            !volume->has_mounts && volume->can_be_written) {
             volume->info->access = VOLUME_ACCESS(WRITE);
             volume->is_to_be_written = true;
             break;
@@ -115,30 +115,48 @@ static struct volume *add(struct zone *zone, const Hedge__V1__Volume *info, stru
     return records_save_volume(volume, e) < 0 ? NULL : volume;
 }
 
-int volumes_claim(struct container *container, struct err *e)
+static int claim(struct container *container, Hedge__V1__Mount *mount, struct err *e)
 {
     struct zone *zone = container->zone;
-    for (size_t i = 0; i < container->info->n_mounts; i++) {
-        Hedge__V1__Volume *wanted = container->info->mounts[i]->volume;
-        scoped(image_free) struct image image = {0};
-        if (wanted->kind == VOLUME_KIND(IMAGE) &&
-            images_find(zone->zoned->images, wanted->source, &image, e) < 0)
-            return err_wrap(e, "the mount at %.200s", container->info->mounts[i]->destination);
-        if (image.id)
-            message_set_text(&wanted->source, image.id);
-        struct volume *volume = find(zone, wanted) ?: make_writable(zone, wanted) ?: add(zone, wanted, e);
-        if (!volume)
-            return -1;
-        if (!volume->image_path)
-            volume->image_path = pointer_take(image.disk_path);
-        if (wanted->kind == VOLUME_KIND(COPY) && !is_used_beside(volume, container))
-            volume->digest = 0;
-        if (wanted->kind == VOLUME_KIND(MIRROR) || !volume->digest || volume->is_to_be_written) {
-            volume->asked++;
-            volume->due = true;
-        }
+    Hedge__V1__Volume *wanted = mount->volume;
+    scoped(image_free) struct image image = {0};
+    if (wanted->kind == VOLUME_KIND(IMAGE) && images_find(zone->zoned->images, wanted->source, &image, e) < 0)
+        return err_wrap(e, "the mount at %.200s", mount->destination);
+    if (image.id)
+        message_set_text(&wanted->source, image.id);
+    struct volume *volume = find(zone, wanted) ?: make_writable(zone, wanted) ?: add(zone, wanted, e);
+    if (!volume)
+        return -1;
+    if (!volume->image_path)
+        volume->image_path = pointer_take(image.disk_path);
+    if (wanted->kind == VOLUME_KIND(COPY) && !is_used_beside(volume, container))
+        volume->digest = 0;
+    if (wanted->kind == VOLUME_KIND(MIRROR) || !volume->digest || volume->is_to_be_written) {
+        volume->asked++;
+        volume->due = true;
     }
     return 0;
+}
+
+int volumes_claim(struct container *container, struct err *e)
+{
+    /* Writers first, since their volumes can serve the readers too. */
+    for (int readers = 0; readers <= 1; readers++)
+        for (size_t i = 0; i < container->info->n_mounts; i++) {
+            Hedge__V1__Mount *mount = container->info->mounts[i];
+            if (mount->read_only == readers && claim(container, mount, e) < 0)
+                return -1;
+        }
+    return 0;
+}
+
+static bool is_awaited(const struct volume *volume)
+{
+    const struct container *container = NULL;
+    TAILQ_FOREACH (container, &volume->zone->containers, siblings)
+        if (container->step < STEP_STARTED && names(container, volume))
+            return true;
+    return false;
 }
 
 /* A slot that the zone may have been shown is not used for another disk, and no device is taken back. */
@@ -149,7 +167,7 @@ static bool is_wanted(const struct volume *volume)
         ((kind == VOLUME_KIND(MEMORY) || kind == VOLUME_KIND(DEVICE)) && volume->digest))
         return true;
     if (volume_is_shared(volume->info))
-        return is_used_beside(volume, NULL);
+        return volume->digest ? is_used_beside(volume, NULL) : is_awaited(volume);
     return is_named(volume) && find(volume->zone, volume->info) == volume;
 }
 
@@ -192,12 +210,23 @@ static int is_ready(const struct volume *volume, const Hedge__V1__Mount *mount, 
     return volume->is_file && *mount->sub_path ? err_set(e, ENOTDIR, "a file has no sub-path") : 1;
 }
 
-int volumes_are_ready(const struct container *container, struct err *e)
+/* It was to share a volume, which has turned out to have mounts below it. */
+static int claim_again(struct container *container, Hedge__V1__Mount *mount, struct err *e)
+{
+    if (mount->volume->access != VOLUME_ACCESS(READ_TOP) || find(container->zone, mount->volume))
+        return 0;
+    zone_changed(container->zone);
+    return claim(container, mount, e) < 0 ? -1 : records_save_zone(container->zone, e);
+}
+
+int volumes_are_ready(struct container *container, struct err *e)
 {
     int all_ready = 1;
     for (size_t i = 0; i < container->info->n_mounts; i++) {
-        const Hedge__V1__Mount *mount = container->info->mounts[i];
-        int ready = is_ready(find(container->zone, mount->volume), mount, e);
+        Hedge__V1__Mount *mount = container->info->mounts[i];
+        int ready = claim_again(container, mount, e) < 0
+                        ? -1
+                        : is_ready(find(container->zone, mount->volume), mount, e);
         if (ready < 0)
             return err_wrap(e, "mount %.300s at %.200s", mount->volume->source, mount->destination);
         all_ready &= ready;
@@ -213,8 +242,7 @@ Hedge__Idm__Mount *volumes_mount_for_zone(struct zone *zone, const Hedge__V1__Mo
     converted.sub_path = volume && volume->is_file ? SNAPSHOT_FILE_NAME : mount->sub_path;
     converted.destination = mount->destination;
     /* The zone sees one filesystem, so which of its parts can be written is left to the server. */
-    bool has_writable_parts =
-        volume && !volume->is_one_mount && volume->info->access == VOLUME_ACCESS(READ_TOP);
+    bool has_writable_parts = volume && volume->has_mounts && volume->info->access == VOLUME_ACCESS(READ_TOP);
     converted.read_only =
         mount->read_only && !(has_writable_parts && mount->volume->access == VOLUME_ACCESS(READ_TOP));
     return message_copy(&converted);

@@ -19,7 +19,8 @@ struct volume {
     uint32_t number, slot; /* only a DISK or an IMAGE has a slot */
     struct extent extent;  /* empty until its disk is in the slot */
     bool is_file;
-    uint64_t digest; /* of the snapshot that the zone has; 0 if that is unknown */
+    bool has_mounts, can_be_written; /* of a shared one, once it has been opened */
+    uint64_t digest;                 /* of the snapshot that the zone has; 0 if that is unknown */
 
     /* A container starts once `served` has caught up with `asked`. */
     unsigned asked, served;
@@ -31,10 +32,10 @@ struct volume {
     struct timer *delay;
     char *image_path;
 
-    /* If it is shared. What an earlier zoned had found out is lost, which only costs a second server. */
+    /* If it is shared. */
     struct sharing *sharing;
     sd_event_source *server_watch;
-    bool is_one_mount, can_be_written, is_to_be_written;
+    bool is_to_be_written;
 
     enum { VOLUME_IN_USE, VOLUME_UNWANTED, VOLUME_UNMOUNTED } stage;
     struct connection *drop_call;
@@ -59,7 +60,7 @@ bool volumes_hold_image(const struct zone *zone, const char *id);
 void volumes_adopt(struct zone *zone);
 
 /* Returns 1 when the zone has all of the container's volumes, 0 until then, or -1. */
-int volumes_are_ready(const struct container *container, struct err *e);
+int volumes_are_ready(struct container *container, struct err *e);
 
 /* Once they are ready. The caller frees the result. */
 never_null Hedge__Idm__Mount *volumes_mount_for_zone(struct zone *zone, const Hedge__V1__Mount *mount);

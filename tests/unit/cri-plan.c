@@ -304,13 +304,44 @@ static Hedge__V1__Mount *mounted(const char *in_kubelet_directory)
     return run() ? run()->mounts[0] : NULL;
 }
 
+/* The last two only have the names of the pod's secret and emptyDir. */
+static void bind_sub_paths(void)
+{
+    scoped_free char *home = realpath(".", NULL), *own = xasprintf("%s/pods/uid", home);
+    char *text = xasprintf("1 0 8:1 / / rw - ext4 a rw\n"
+                           "2 1 0:2 / %1$s/volumes/kubernetes.io~secret/keys rw - tmpfs a rw\n"
+                           "3 1 0:2 /..old/key//deleted %1$s/volume-subpaths/keys/main/0 rw - tmpfs a rw\n"
+                           "4 1 8:1 %1$s/volumes/kubernetes.io~empty-dir/work/a/b"
+                           " %1$s/volume-subpaths/work/main/1 rw - ext4 a rw\n"
+                           "5 1 8:2 / %1$s/volumes/kubernetes.io~csi/claim/mount rw - ext4 a rw\n"
+                           "6 1 8:2 /a\\040b %1$s/volume-subpaths/claim/main/0 rw - ext4 a rw\n"
+                           "7 1 8:1 /etc %1$s/volume-subpaths/keys/main/2 rw - ext4 a rw\n"
+                           "8 1 8:3 /a %1$s/volume-subpaths/work/main/3 rw - ext4 a rw\n",
+                           own);
+    mount_table_free(&site.node_mounts);
+    assert_int_equal(mount_table_parse(&site.node_mounts, text, &e), 0);
+}
+
+static void a_sub_path_joins_what_the_pod_mounts_with_as_much_access(void **state)
+{
+    (void)state;
+    bind_sub_paths();
+    mounted("pods/uid/volumes/kubernetes.io~csi/claim/mount");
+    Runtime__V1__Mount *whole = config->mounts[0];
+    assert_string_equal(mounted("pods/uid/volume-subpaths/claim/main/0")->sub_path, "");
+    site.mounts = &whole, site.n_mounts = 1;
+    assert_string_equal(run()->mounts[0]->volume->source, whole->host_path);
+    assert_string_equal(run()->mounts[0]->sub_path, "a b");
+    whole->readonly = true;
+    assert_string_equal(run()->mounts[0]->volume->source, config->mounts[0]->host_path);
+    site.mounts = NULL, site.n_mounts = 0;
+}
+
 static void a_path_tells_its_kind_of_volume(void **state)
 {
     (void)state;
-    assert_int_equal(dir_make("pods/uid/volumes/kubernetes.io~empty-dir/work/a/b", 0755, &e) |
-                         dir_make("pods/uid/volumes/kubernetes.io~secret/keys", 0755, &e) |
-                         dir_make("pods/uid/volume-subpaths/work/main", 0755, &e),
-                     0);
+    assert_int_equal(dir_make("pods/uid/volumes/kubernetes.io~empty-dir/work", 0755, &e), 0);
+    bind_sub_paths();
     assert_string_equal(mounted("pods/uid/etc-hosts")->destination, "/data");
     assert_int_equal(mounted("pods/uid/etc-hosts")->volume->kind, KIND(MIRROR));
     assert_int_equal(mounted("pods/uid/volumes/kubernetes.io~secret/keys")->volume->kind, KIND(MIRROR));
@@ -318,10 +349,6 @@ static void a_path_tells_its_kind_of_volume(void **state)
     assert_int_equal(mounted("pods/uid/volume-subpaths/keys/main/0")->volume->kind, KIND(COPY));
     assert_int_equal(mounted("pods/uid/volumes/kubernetes.io~empty-dir/work")->volume->kind, KIND(DISK));
 
-    /* The link stands for kubelet's bind mount. */
-    assert_int_equal(
-        symlink("../../../volumes/kubernetes.io~empty-dir/work/a/b", "pods/uid/volume-subpaths/work/main/1"),
-        0);
     const Hedge__V1__Mount *part = mounted("pods/uid/volume-subpaths/work/main/1");
     assert_string_equal(part->sub_path, "a/b");
     assert_string_equal(strrchr(part->volume->source, '/'), "/work");
@@ -332,6 +359,8 @@ static void a_path_tells_its_kind_of_volume(void **state)
         "pods/uid/containers/../../other/etc-hosts",
         "pods/uid/volumes/kubernetes.io~csi/claim/mount",
         "pods/uid/volume-subpaths/claim/main/0",
+        "pods/uid/volume-subpaths/keys/main/2",
+        "pods/uid/volume-subpaths/work/main/3",
     };
     for (size_t i = 0; i < COUNT_OF(of_the_node); i++)
         assert_int_equal(mounted(of_the_node[i])->volume->kind, KIND(SHARED));
@@ -372,6 +401,7 @@ int main(void)
         cmocka_unit_test_setup(a_seccomp_profile_applies_unless_privileged, start_afresh),
         cmocka_unit_test_setup(every_stop_signal_has_a_number, start_afresh),
         cmocka_unit_test_setup(a_path_tells_its_kind_of_volume, start_afresh),
+        cmocka_unit_test_setup(a_sub_path_joins_what_the_pod_mounts_with_as_much_access, start_afresh),
         cmocka_unit_test_setup(a_shared_mount_asks_for_no_more_than_it_needs, start_afresh),
     };
     return cmocka_run_group_tests_name("cri-plan", tests, set_up, scratch_leave);

@@ -1,5 +1,7 @@
 /* Which of the node's paths a zone may have, on a node whose mounts are made up. */
+#include "daemon/share/policy-paths.h"
 #include "daemon/share/policy.h"
+#include "lib/message.h"
 #include "tests/unit/lib-testing.h"
 
 #define OWN "/var/lib/kubelet/pods/own"
@@ -131,6 +133,33 @@ static void the_operator_widens_and_narrows(void **state)
     assert_writable("/");
 }
 
+static void only_the_nodes_own_links_are_followed(void **state)
+{
+    (void)state;
+    scoped_free char *home = realpath(".", NULL),
+                     *text = xasprintf("1 0 0:1 / %s/remote rw - nfs4 a rw\n", home);
+    assert_int_equal(dir_make("state", 0755, &e) | dir_make("open", 0755, &e) | dir_make("remote", 0755, &e),
+                     0);
+    assert_int_equal(symlink("open/../state", "alias") | symlink("/", "open/data") | symlink("loop", "loop") |
+                         symlink("/", "remote/link"),
+                     0);
+    static const char *const given[] = {"alias/", "remote/link", "alias//./new", "open/data", "loop"};
+    static const char *const real[] = {"state", "remote/link", "state/new", "open/data", "loop"};
+    char *paths[COUNT_OF(given)];
+    for (size_t i = 0; i < COUNT_OF(given); i++)
+        paths[i] = xasprintf("%s/%s", home, given[i]);
+    policy.protected_paths = paths, policy.n_protected_paths = 2;
+    policy.allowed_paths = paths + 2, policy.n_allowed_paths = 3;
+    scoped_mount_table remote = {0};
+    assert_int_equal(mount_table_parse(&remote, pointer_take(text), &e), 0);
+    scoped_message Hedge__Share__Policy *resolved = policy_without_links(&policy, &remote);
+    for (size_t i = 0; i < COUNT_OF(given); i++) {
+        const char *path = i < 2 ? resolved->protected_paths[i] : resolved->allowed_paths[i - 2];
+        assert_string_equal(path + strlen(home) + 1, real[i]);
+        free(paths[i]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -138,6 +167,7 @@ int main(void)
         cmocka_unit_test_setup(the_system_is_refused_under_any_name, start_afresh),
         cmocka_unit_test_setup(a_pod_gets_only_its_own_part_of_kubelets_directory, start_afresh),
         cmocka_unit_test_setup(the_operator_widens_and_narrows, start_afresh),
+        cmocka_unit_test_setup(only_the_nodes_own_links_are_followed, start_afresh),
     };
-    return cmocka_run_group_tests_name("share-policy", tests, NULL, NULL);
+    return cmocka_run_group_tests_name("share-policy", tests, scratch_enter, scratch_leave);
 }

@@ -73,6 +73,11 @@ int xen_cap_domain(struct xen *xen, uint32_t domain, uint16_t percent, struct er
     return result < 0 ? err_sys(e, "cap the CPU time of domain %u", domain) : 0;
 }
 
+static int forget(struct xen *xen, uint32_t domain, uint32_t added_disks, struct err *e)
+{
+    return store_forget_domain(xen->store, domain, e) < 0 ? -1 : disks_wait_released(domain, added_disks, e);
+}
+
 /* Someone else destroyed the domain, and may have left its xenstore entries. */
 static int forget_vanished(struct xen *xen, const struct uuid *uuid, struct err *e)
 {
@@ -82,9 +87,12 @@ static int forget_vanished(struct xen *xen, const struct uuid *uuid, struct err 
         scoped_free char *path = xasprintf(LEDGER "/%s", entries[i]);
         scoped_free char *owner = xs_read(xen->store, XBT_NULL, path, &(unsigned){0});
         uint64_t domain = 0;
+        uint32_t added = 0;
         if (owner && text_equal(owner, uuid_format(uuid).text) &&
             number_parse(entries[i], 1, UINT16_MAX, &domain, e) == 0)
-            return store_forget_domain(xen->store, (uint32_t)domain, e);
+            return disks_wait_idle(xen->store, (uint32_t)domain, &added, e) < 0
+                       ? -1
+                       : forget(xen, (uint32_t)domain, added, e);
     }
     return 0;
 }
@@ -102,8 +110,11 @@ int xen_destroy_domain(struct xen *xen, const struct uuid *uuid, struct err *e)
 
     /* xenstore goes first, while the id is still this domain's. Its back ends then let go of its pages. */
     xc_domain_pause(xen->control, domain);
+    uint32_t added = 0;
+    if (disks_wait_idle(xen->store, domain, &added, e) < 0)
+        return -1;
     xs_release_domain(xen->store, domain);
-    int result = store_forget_domain(xen->store, domain, e);
+    int result = forget(xen, domain, added, e);
     if (xc_domain_destroy(xen->control, domain) < 0 && errno != ESRCH)
         return err_sys(e, "destroy domain %u", domain);
     return result;

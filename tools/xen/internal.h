@@ -38,7 +38,8 @@ struct store_device {
 void store_enter_front(struct store_writer *writer, const struct store_device *device);
 void store_enter_back(struct store_writer *writer, const struct store_device *device);
 
-bool store_has_device(struct xs_handle *store, const struct store_device *device);
+/* The caller frees it. NULL if there is none. */
+char *store_read_back(struct xs_handle *store, const struct store_device *device, const char *key);
 
 /* Applies all that `fill` writes at once. */
 int store_transact(struct xs_handle *store, void (*fill)(struct store_writer *writer, const void *context),
@@ -53,3 +54,13 @@ printf_like(3) int store_remove(struct xs_handle *store, struct err *e, const ch
 
 /* Removes the domain's directory, and its devices from their back ends. */
 int store_forget_domain(struct xs_handle *store, uint32_t domain, struct err *e);
+
+enum { DISKS_MAX = 16 };
+uint32_t disk_number(uint32_t index);
+
+/* Fills in what the domain has at that index from that back end. */
+bool disk_look_up(struct xs_handle *store, uint32_t domain, struct xen_disk *disk);
+
+/* Around the removal of a paused or dead domain's xenstore entries. */
+int disks_wait_idle(struct xs_handle *store, uint32_t domain, uint32_t *added, struct err *e);
+int disks_wait_released(uint32_t domain, uint32_t added, struct err *e);

@@ -63,12 +63,11 @@ void store_enter_back(struct store_writer *writer, const struct store_device *de
     store_put(writer, "state", "%d", XenbusStateInitialising);
 }
 
-bool store_has_device(struct xs_handle *store, const struct store_device *device)
+char *store_read_back(struct xs_handle *store, const struct store_device *device, const char *key)
 {
     scoped_free char *path =
-        xasprintf(BACK_PATH, device->backend, device->kind, device->domain, device->number);
-    scoped_free char *value = xs_read(store, XBT_NULL, path, &(unsigned){0});
-    return value || errno != ENOENT;
+        xasprintf(BACK_PATH "/%s", device->backend, device->kind, device->domain, device->number, key);
+    return xs_read(store, XBT_NULL, path, &(unsigned){0});
 }
 
 int store_transact(struct xs_handle *store, void (*fill)(struct store_writer *writer, const void *context),

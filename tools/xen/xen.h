@@ -76,7 +76,9 @@ struct xen_disk {
 /* Offers the disk without waiting for the domain to connect to it. */
 int xen_attach_disk(struct xen *xen, uint32_t domain, const struct xen_disk *disk, struct err *e);
 
-/* Likewise, at the first free index from `disk.index` on. Says which device that is in the domain. */
+/* Likewise for a device that may hang, unless the domain has it. It takes the first free index from
+ * XEN_FIRST_ADDED_DISK on, and says which device that is in the domain. */
+enum { XEN_FIRST_ADDED_DISK = 2 };
 int xen_add_disk(struct xen *xen, uint32_t domain, struct xen_disk disk, dev_t *inside, struct err *e);
 
 /* Slow. Offers the domain its network card, and waits for this domain's back end to take the offer up. The
@@ -89,5 +91,6 @@ struct xen_interface_name {
 };
 struct xen_interface_name xen_interface_name(uint32_t domain);
 
-/* Slow. Removes the domain, its devices and its xenstore entries, whichever of them exist. */
+/* Slow. Removes the domain, its devices and its xenstore entries, whichever of them exist. While an
+ * added disk hangs, it fails and leaves the domain paused. */
 int xen_destroy_domain(struct xen *xen, const struct uuid *uuid, struct err *e);

@@ -14,7 +14,8 @@ ON_THE_NODE = {"required": {"nodeSelectorTerms": [{"matchFields": [
 def claimed(name, path, mode):
     common = {"accessModes": ["ReadWriteOnce"], "storageClassName": "", "volumeMode": mode}
     return (resource("v1", "PersistentVolume", name, spec={
-                **common, "capacity": {"storage": "1Mi"}, "local": {"path": path}, "nodeAffinity": ON_THE_NODE}),
+                **common, "capacity": {"storage": "1Mi"}, "local": {"path": path},
+                "nodeAffinity": ON_THE_NODE}),
             resource("v1", "PersistentVolumeClaim", name, spec={
                 **common, "volumeName": name, "resources": {"requests": {"storage": "1Mi"}}}))
 
@@ -63,7 +64,8 @@ def storage(cluster):
         """).stdout.decode().strip()
     yield device
     cluster.kubectl("delete", "persistentvolumes", "files", "raw", "--wait=false", "--ignore-not-found")
-    cluster.node.sh(f"cd {HOME}; umount tree/early; umount tree/late || true; losetup -d {device}; rm -r {HOME}")
+    cluster.node.sh(f"cd {HOME}; umount tree/early; umount tree/late || true; losetup -d {device};"
+                    f"rm -r {HOME}")
 
 
 @pytest.fixture(scope="module")

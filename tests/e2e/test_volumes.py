@@ -132,7 +132,8 @@ def test_a_volume_grows_hangs_alone_and_keeps_what_was_synced(node, api, sources
         assert size() > 48 * MIB
 
         # Neither zoned nor the warden is on a file's way.
-        pod.exec("main", "(exec 3>/claim/open; until test -e /go; do sleep 0.2; done; echo kept >&3) >&- 2>&- &")
+        pod.exec("main", "(exec 3>/claim/open; until test -e /go; do sleep 0.2; done; echo kept >&3)"
+                         " >&- 2>&- &")
         node.sh(f"pkill -KILL -x zone-warden; {RESTART_ZONED}")
         api.reconnect()
         pod.wait_until("main", "touch /go; grep -q kept /claim/open")
@@ -140,7 +141,7 @@ def test_a_volume_grows_hangs_alone_and_keeps_what_was_synced(node, api, sources
         sources("fsfreeze -f claim")
         stalled = pool.submit(pod.exec, "main", "echo row | dd of=/claim/table conv=fsync")
         wait_for(lambda: "D" in sources("ps -o stat= -C zone-share"), "the write to hang")
-        assert neighbour.run("main", "echo fine | tee /other/f", mounts=[shared("other", "/other")]) == "fine\n"
+        assert neighbour.run("main", "echo fine | tee /v/f", mounts=[shared("other", "/v")]) == "fine\n"
         assert pod.exec("main", "echo alive") == "alive\n" and not stalled.done()
         sources("fsfreeze -u claim")
         stalled.result()
@@ -154,7 +155,7 @@ def test_a_volume_grows_hangs_alone_and_keeps_what_was_synced(node, api, sources
 
     neighbour.start("second", mounts=[shared("other", "/other")])
     sources(f"kill -KILL $({SERVERS})")
-    assert neighbour.call("Wait", "second").message.endswith(f"file server of its volume {SOURCES}/other ended")
+    assert f"the file server of its volume {SOURCES}/other ended" in neighbour.call("Wait", "second").message
 
 
 @contextlib.contextmanager
@@ -174,9 +175,10 @@ def test_block_devices_images_and_what_a_zone_takes_of_the_disk(node, api, sourc
         def raw(destination, access):
             return shared("own/raw", destination, access, "DEVICE", own_directory=f"{SOURCES}/own")
         pod.start("main", mounts=[raw("/dev/data", "WRITE"), raw("/dev/view", "READ"), image,
-                                                    {**image, "destination": "/bin2", "sub_path": "bin"}])
+                                  {**image, "destination": "/bin2", "sub_path": "bin"}])
         assert pod.exec("main", """
-            head -n 1 /dev/data; echo from the zone | dd of=/dev/data conv=fsync; blockdev --getsize64 /dev/data
+            head -n 1 /dev/data; echo from the zone | dd of=/dev/data conv=fsync
+            blockdev --getsize64 /dev/data
             blockdev --getro /dev/view; echo x 2>/dev/null | dd of=/dev/view conv=fsync || echo refused
             """).splitlines() == ["from the node", str(4 * MIB), "1", "refused"]
         assert sources("head -n 1 raw.img") == "from the zone\n"
@@ -188,7 +190,8 @@ def test_block_devices_images_and_what_a_zone_takes_of_the_disk(node, api, sourc
     assert pod.exec("main", "/image/bin/busybox echo one; /bin2/busybox echo two").split() == ["one", "two"]
     assert writable(pod, "main", "/image", "/bin2") == []
     assert "only be mounted read-only" in refusal(pod.start, "bad", mounts=[{**image, "read_only": False}])
-    assert "absent" in refusal(pod.start, "bad", mounts=[{**image, "volume": {"kind": "IMAGE", "source": "absent"}}])
+    absent = {**image, "volume": {"kind": "IMAGE", "source": "absent"}}
+    assert "absent" in refusal(pod.start, "bad", mounts=[absent])
     assert "disagree" in refusal(pod.start, "bad", mounts=[mount("SHARED", "own", "/v", read_only=True)])
 
     def taken():

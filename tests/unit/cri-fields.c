@@ -43,6 +43,7 @@ static struct row without_effect[] = {
     ROW("pod.*.apparmor.*", PAUSE),
     ROW("pod.*.privileged", "each container says so again"),
     ROW("pod.*.namespace_options.[pit]*", "each container says so again"),
+    ROW("container.mounts.image_sub_path", "only for an image, as tests/unit/cri-plan.c shows"),
     ROW("container.mounts.selinux_relabel", "a zone reads no labels"),
 };
 
@@ -57,7 +58,7 @@ static struct row names[] = {
     ROW("*.unified.key", "unified"),
     ROW("*.CDI_devices.*", "CDI devices"),
     ROW("*.mounts.?idMappings.*", "uidMappings and gidMappings"),
-    ROW("*.mounts.image*", "an image and perhaps an image sub-path"),
+    ROW("*.mounts.image*", "either a host path or an image"),
     ROW("*.mounts.recursive_read_only", "recursiveReadOnly"),
 };
 

@@ -388,6 +388,21 @@ static void a_shared_mount_asks_for_no_more_than_it_needs(void **state)
     assert_refused(run(), "mountPropagation: Bidirectional");
 }
 
+static void an_image_sub_path_is_only_for_an_image(void **state)
+{
+    (void)state;
+    mounted("elsewhere");
+    Runtime__V1__Mount *wanted = config->mounts[0];
+    wanted->image_sub_path = "bin";
+    assert_string_equal(run()->mounts[0]->sub_path, "");
+    wanted->image = config->image;
+    wanted->host_path = "";
+    const Hedge__V1__Mount *mount = run()->mounts[0];
+    assert_true(mount->volume->kind == KIND(IMAGE) && mount->read_only);
+    assert_string_equal(mount->volume->source, "busybox");
+    assert_string_equal(mount->sub_path, "bin");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -402,6 +417,7 @@ int main(void)
         cmocka_unit_test_setup(every_stop_signal_has_a_number, start_afresh),
         cmocka_unit_test_setup(a_path_tells_its_kind_of_volume, start_afresh),
         cmocka_unit_test_setup(a_sub_path_joins_what_the_pod_mounts_with_as_much_access, start_afresh),
+        cmocka_unit_test_setup(an_image_sub_path_is_only_for_an_image, start_afresh),
         cmocka_unit_test_setup(a_shared_mount_asks_for_no_more_than_it_needs, start_afresh),
     };
     return cmocka_run_group_tests_name("cri-plan", tests, set_up, scratch_leave);

@@ -15,11 +15,13 @@
 
 /* quiet: each console line costs a round trip to the warden.
  * blkfront, netfront: they set memory aside for each queue, and blkfront 4 MiB more for persistent grants.
+ * max_indirect_segments: a disk request's cost is mostly its round trip, so let one carry 512 KiB.
  * rcu_expedited: making a cgroup or a mount waits for grace periods, which on a few CPUs are cheap to force.
  * boot_wait_for_devices: it polls; zone-init waits for a disk only when it needs one. */
 static const char kernel_command_line[] =
     "console=hvc0 quiet panic=-1 xen_blkfront.max_queues=1 xen_blkfront.feature_persistent=0 "
-    "xen_netfront.max_queues=1 rcupdate.rcu_expedited=1 initcall_blacklist=boot_wait_for_devices";
+    "xen_blkfront.max_indirect_segments=128 xen_netfront.max_queues=1 rcupdate.rcu_expedited=1 "
+    "initcall_blacklist=boot_wait_for_devices";
 
 struct running_job {
     struct job job;

@@ -14,6 +14,7 @@
 #define PARTITIONS_MAX 128
 #define SECTOR_SIZE 512
 #define DISK_WAIT_S 60
+#define READ_AHEAD_SIZE (2 * MIB)
 
 struct partition {
     enum disk disk;
@@ -126,6 +127,9 @@ int partition_mount(const struct partition *partition, const char *target, const
                        disk, DISK_WAIT_S);
     if (held < 0)
         return err_sys(e, "add the partition %s", path);
+    /* Keeps several requests under way, which hides their trips to the root zone. */
+    if (partition->disk == DISK_WRITES && ioctl(held, BLKRASET, READ_AHEAD_SIZE / SECTOR_SIZE) < 0)
+        return err_sys(e, "set the read-ahead of %s", path);
     if (mount(path, target, type, flags, options) == 0)
         return 0;
     if (errno == ENODEV)

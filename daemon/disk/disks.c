@@ -34,7 +34,7 @@ static int open_zeros(uint64_t size, struct loop *loop, struct err *e)
     scoped_fd int file = memfd_create("zeros", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (file < 0 || ftruncate(file, (off_t)size) < 0 || fcntl(file, F_ADD_SEALS, F_SEAL_WRITE) < 0)
         return err_sys(e, "make a file of zeros");
-    return loop_open(file, loop, e);
+    return loop_open(file, false, loop, e);
 }
 
 int disks_create(struct xen *xen, const char *zone_id, uint32_t domain, bool with_discard, struct err *e)
@@ -58,7 +58,8 @@ int disk_insert(const char *zone_id, enum disk disk, uint32_t slot, int file, st
                 struct err *e)
 {
     struct loop loop;
-    scoped_fd int held = loop_open(file, &loop, e);
+    /* Zones share an image's pages in the root zone. What one writes, it caches itself. */
+    scoped_fd int held = loop_open(file, disk == DISK_WRITES, &loop, e);
     if (held < 0)
         return -1;
     if (loop.size > layouts[disk].slot_size)

@@ -9,9 +9,10 @@
 
 enum { TRIES = 64 };
 
-static int claim(int control, int file, struct err *e)
+static int claim(int control, int file, bool direct, struct err *e)
 {
-    struct loop_config config = {.fd = (uint32_t)file, .info.lo_flags = LO_FLAGS_AUTOCLEAR};
+    struct loop_config config = {.fd = (uint32_t)file,
+                                 .info.lo_flags = LO_FLAGS_AUTOCLEAR | (direct ? LO_FLAGS_DIRECT_IO : 0)};
     /* Another program can take the free device before we do. */
     for (int tries = 0; tries < TRIES; tries++) {
         int number = ioctl(control, LOOP_CTL_GET_FREE);
@@ -28,14 +29,14 @@ static int claim(int control, int file, struct err *e)
     return err_sys(e, "set up a loop device");
 }
 
-int loop_open(int file, struct loop *loop, struct err *e)
+int loop_open(int file, bool direct, struct loop *loop, struct err *e)
 {
     static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
     scoped_fd int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
     if (control < 0)
         return err_sys(e, "open /dev/loop-control (is the loop module loaded?)");
     pthread_mutex_lock(&one_at_a_time);
-    scoped_fd int fd = claim(control, file, e);
+    scoped_fd int fd = claim(control, file, direct, e);
     pthread_mutex_unlock(&one_at_a_time);
     if (fd < 0)
         return -1;

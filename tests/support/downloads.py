@@ -1,7 +1,7 @@
 """python3 -m support.downloads: fills the cache with what the tests on Xen need, so that the node never waits
 for it. Each test still fetches what it lacks."""
 
-from support import nginx, oci
+from support import nginx, oci, software
 from tools.cluster.common import find_programs
 
 if __name__ == "__main__":
@@ -9,3 +9,4 @@ if __name__ == "__main__":
     oci.debian_kernel_archive()
     find_programs()
     nginx.packages_layer()
+    software.servers()

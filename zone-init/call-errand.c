@@ -1,5 +1,6 @@
 /* Calls whose work may block, and so is done by a child. It finishes even if its call is lost. */
 #include "zone-init/call.h"
+#include "zone-init/configure.h"
 #include "zone-init/contents.h"
 #include "zone-init/link.h"
 #include "zone-init/loop.h"
@@ -80,8 +81,12 @@ static void put_share(struct call *call, const Volume *wanted)
 static void begin_put(struct call *call)
 {
     const PutVolumes *request = call->request->put_volumes;
-    if (request->n_volumes == 1 && request->volumes[0]->share)
-        return put_share(call, request->volumes[0]);
+    if (request->n_volumes == 1 && request->volumes[0]->share) {
+        /* FUSE may be one of the modules that come with the configuration. */
+        if (configure_is_settled())
+            put_share(call, request->volumes[0]);
+        return;
+    }
     struct err e;
     int taken = volumes_take(request, &e);
     if (taken < 0)

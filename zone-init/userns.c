@@ -112,6 +112,9 @@ int userns_map_mount(int copy, struct err *e)
     scoped_fd int namespace = open_namespace(e);
     if (namespace < 0)
         return -1;
+    /* A shared volume allows it only once its server has answered. */
+    if (statx(copy, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_TYPE, &(struct statx){0}) < 0)
+        return err_sys(e, "look at the volume");
     struct mount_attr change = {.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (unsigned)namespace};
     if (mount_setattr(copy, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change) == 0)
         return 0;

@@ -26,14 +26,14 @@ static const char itself[] = ".";
 
 void act_as_user(uid_t uid)
 {
-    static uid_t current = (uid_t)-1;
+    static uid_t current;
     if (uid != current)
         setfsuid(current = uid);
 }
 
 void act_as_group(gid_t gid)
 {
-    static gid_t current = (gid_t)-1;
+    static gid_t current;
     if (gid != current)
         setfsgid(current = gid);
 }
@@ -50,7 +50,7 @@ int share_confine_privileges(struct err *e)
     struct rlimit descriptors = {0};
     getrlimit(RLIMIT_NOFILE, &descriptors);
     if (confine_limit(RLIMIT_NOFILE, MIN(descriptors.rlim_max, DESCRIPTORS_MAX), e) < 0 ||
-        confine_limit(RLIMIT_CORE, 0, e) < 0 || confine_limit(RLIMIT_DATA, 64 * MIB, e) < 0)
+        confine_limit(RLIMIT_CORE, 0, e) < 0 || confine_limit(RLIMIT_DATA, 128 * MIB, e) < 0)
         return -1;
     if (setgroups(0, NULL) < 0 ||
         prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP | SECBIT_NO_SETUID_FIXUP_LOCKED, 0, 0, 0) < 0)

@@ -12,7 +12,8 @@ int share_confine_privileges(struct err *e);
  * would make a device or a set-id file fails with EPERM. */
 int share_confine_system_calls(struct err *e);
 
-/* Whose new files are from now on. Capabilities stay as they are: the zone has checked permissions. */
+/* Whose new files are, until the request ends. Capabilities stay as they are: the zone has checked
+ * permissions. */
 void act_as_user(uid_t uid);
 void act_as_group(gid_t gid);
 

@@ -8,6 +8,8 @@ enum {
     DESCRIPTORS_MAX = 24576, /* of all kinds */
 };
 
+_Static_assert((int)HANDLES_MAX < FILE_NODES_MAX, "some file can always be evicted");
+
 struct handle {
     int fd; /* also its number in the zone */
     int access;

@@ -4,11 +4,14 @@
 
 #include "daemon/share/confine.h"
 #include "daemon/share/files.h"
+#include "daemon/share/submounts.h"
 
-static int learn(struct node *parent, const char *name, const struct statx *status, bool is_new,
+static int learn(struct node *parent, struct place place, const struct statx *status, bool is_new,
                  struct fuse_entry_out *entry)
 {
-    struct node *node = node_learn(parent, name, status);
+    if (status->stx_attributes & STATX_ATTR_MOUNT_ROOT && !submount_may_be_served(place, status))
+        return -EACCES;
+    struct node *node = node_learn(parent, place.name, status);
     if (!node)
         return -ENFILE;
     /* It has the inode of a file removed within the same tick of the clock, which the zone may still hold. */
@@ -28,7 +31,7 @@ int entry_look_up(struct node *parent, struct place place, struct fuse_entry_out
 {
     struct statx status;
     int result = place_status(place, &status);
-    return result < 0 ? result : learn(parent, place.name, &status, false, entry);
+    return result < 0 ? result : learn(parent, place, &status, false, entry);
 }
 
 static int reply_with_entry(struct request *r, int directory, bool is_new)
@@ -37,7 +40,7 @@ static int reply_with_entry(struct request *r, int directory, bool is_new)
     struct fuse_entry_out entry;
     int result;
     if ((result = place_status((struct place){directory, r->name}, &status)) < 0 ||
-        (result = learn(r->node, r->name, &status, is_new, &entry)) < 0)
+        (result = learn(r->node, (struct place){directory, r->name}, &status, is_new, &entry)) < 0)
         return result;
     return reply(r, entry);
 }
@@ -88,9 +91,14 @@ static int prepare_to_make(const struct request *r, mode_t mode)
         return -EPERM;
     if (r->header.uid == (uid_t)-1 || r->header.gid == (gid_t)-1)
         return -EOVERFLOW;
+    int directory = node_directory(r->node);
+    /* The file gets such a group anyway, and a file server on the network asks for a member of it. */
+    struct statx status;
+    bool sets_group = directory >= 0 && r->header.uid != 0 &&
+                      place_status((struct place){directory, ""}, &status) == 0 && status.stx_mode & S_ISGID;
     act_as_user(r->header.uid);
-    act_as_group(r->header.gid);
-    return node_directory(r->node);
+    act_as_group(sets_group ? status.stx_gid : r->header.gid);
+    return directory;
 }
 
 /* ENOENT can only mean that the directory was removed. Another may have its name by now. */
@@ -146,7 +154,7 @@ int serve_create(struct request *r)
     } out;
     int result;
     if ((result = place_status((struct place){fd, ""}, &status)) < 0 ||
-        (result = learn(r->node, r->name, &status, true, &out.entry)) < 0)
+        (result = learn(r->node, (struct place){directory, r->name}, &status, true, &out.entry)) < 0)
         return result;
     out.open = handle_add(node_find(out.entry.nodeid), fd_take(&fd), in->flags);
     return reply(r, out);

@@ -12,11 +12,9 @@ static struct statx root_status;
 
 static LIST_HEAD(, node) buckets[BUCKETS];
 
-/* Files are evicted apart from the rest, which are fewer and missed more: a working directory, a socket. */
-static struct queue {
-    TAILQ_HEAD(, node) nodes;
-    size_t count;
-} files = {TAILQ_HEAD_INITIALIZER(files.nodes), 0}, others = {TAILQ_HEAD_INITIALIZER(others.nodes), 0};
+/* Only these are evicted. The zone never looks up a working directory or a bound socket again. */
+static TAILQ_HEAD(, node) files_by_age = TAILQ_HEAD_INITIALIZER(files_by_age);
+static size_t file_count, other_count;
 
 /* The directories last used, which spare most requests a walk from the root. */
 static struct held {
@@ -67,15 +65,17 @@ int nodes_open(const char *path, struct err *e)
     return root_place.directory < 0 ? err_sys(e, "open the volume") : 0;
 }
 
-static struct queue *queue_of(const struct node *node)
+static bool is_evictable(mode_t mode)
 {
-    return S_ISREG(node->type) || S_ISLNK(node->type) ? &files : &others;
+    return S_ISREG(mode) || S_ISLNK(mode);
 }
 
 static void make_youngest(struct node *node)
 {
-    TAILQ_REMOVE(&queue_of(node)->nodes, node, by_age);
-    TAILQ_INSERT_TAIL(&queue_of(node)->nodes, node, by_age);
+    if (!is_evictable(node->type))
+        return;
+    TAILQ_REMOVE(&files_by_age, node, by_age);
+    TAILQ_INSERT_TAIL(&files_by_age, node, by_age);
 }
 
 struct node *node_find(uint64_t id)
@@ -138,8 +138,9 @@ void node_forget(struct node *node, uint64_t lookups)
         struct node *parent = node->parent;
         let_go_of(node);
         LIST_REMOVE(node, in_bucket);
-        TAILQ_REMOVE(&queue_of(node)->nodes, node, by_age);
-        queue_of(node)->count--;
+        if (is_evictable(node->type))
+            TAILQ_REMOVE(&files_by_age, node, by_age);
+        --*(is_evictable(node->type) ? &file_count : &other_count);
         free(node->name);
         free(node);
         parent->children--;
@@ -147,24 +148,19 @@ void node_forget(struct node *node, uint64_t lookups)
     }
 }
 
-static bool evict_from(struct queue *queue)
+/* Fewer files than the limit can be open, so one is idle. */
+static bool make_room(mode_t mode)
 {
-    for (size_t tries = queue->count; tries > 0; tries--) {
-        struct node *oldest = TAILQ_FIRST(&queue->nodes);
-        if (is_idle(oldest)) {
+    if (!is_evictable(mode))
+        return other_count < OTHER_NODES_MAX;
+    while (file_count == FILE_NODES_MAX) {
+        struct node *oldest = TAILQ_FIRST(&files_by_age);
+        if (is_idle(oldest))
             node_forget(oldest, UINT64_MAX);
-            return true;
-        }
-        make_youngest(oldest);
+        else
+            make_youngest(oldest);
     }
-    return false;
-}
-
-static bool make_room(void)
-{
-    if (files.count + others.count < NODES_MAX)
-        return true;
-    return (others.count > files.count && evict_from(&others)) || evict_from(&files);
+    return true;
 }
 
 static bool lies_within(const struct node *inner, const struct node *outer)
@@ -193,9 +189,9 @@ static bool rename_node(struct node *node, struct node *parent, const char *name
 
 static struct node *add(struct node *parent, const char *name, const struct statx *status)
 {
-    /* Counted first, so that it is not the one evicted. */
+    /* Counted first, so that an eviction does not take it along. */
     parent->children++;
-    if (!make_room()) {
+    if (!make_room(status->stx_mode)) {
         parent->children--;
         return NULL;
     }
@@ -203,8 +199,9 @@ static struct node *add(struct node *parent, const char *name, const struct stat
     *node = (struct node){
         .id = id_of(status), .type = status->stx_mode & S_IFMT, .parent = parent, .name = xstrdup(name)};
     LIST_INSERT_HEAD(&buckets[node->id % BUCKETS], node, in_bucket);
-    TAILQ_INSERT_TAIL(&queue_of(node)->nodes, node, by_age);
-    queue_of(node)->count++;
+    if (is_evictable(node->type))
+        TAILQ_INSERT_TAIL(&files_by_age, node, by_age);
+    ++*(is_evictable(node->type) ? &file_count : &other_count);
     return node;
 }
 

@@ -9,7 +9,7 @@
 
 #include "lib/base.h"
 
-enum { NODES_MAX = 65536, DEPTH_MAX = 1024 };
+enum { FILE_NODES_MAX = 65536, OTHER_NODES_MAX = 131072, DEPTH_MAX = 1024 };
 
 /* What the zone was last told of a file's data. */
 struct version {

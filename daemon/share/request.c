@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "daemon/share/confine.h"
 #include "daemon/share/files.h"
 
 enum { OLDEST_MINOR_VERSION = 33, BACKGROUND_REQUESTS = 64 };
@@ -143,6 +144,8 @@ static int run(const struct operation *operation, struct request *r)
         r->node = r->handle->node;
     }
     result = operation->serve(r);
+    act_as_user(0);
+    act_as_group(0);
     nodes_end_request();
     return result;
 }

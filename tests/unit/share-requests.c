@@ -4,6 +4,7 @@
 
 #include "daemon/share/locks.h"
 #include "daemon/share/ranges.h"
+#include "daemon/share/submounts.h"
 #include "tests/unit/share-rig.h"
 
 #define LOCK(handle, who, kind) \
@@ -211,13 +212,27 @@ static void a_deep_tree_is_followed_through_renames(void **state)
     assert_int_equal(rig_look_up(way[50], "moved"), way[99]);
 }
 
+static bool may_be_served(const char *path)
+{
+    struct statx status;
+    assert_int_equal(place_status((struct place){AT_FDCWD, path}, &status), 0);
+    return submount_may_be_served((struct place){AT_FDCWD, path}, &status);
+}
+
+static void the_kernels_own_filesystems_are_not_entered(void **state)
+{
+    (void)state;
+    assert_true(may_be_served("."));
+    assert_false(may_be_served("/proc"));
+}
+
 static void the_oldest_file_makes_room_and_comes_back_the_same(void **state)
 {
     (void)state;
     uint64_t oldest = known_file("");
     assert_int_equal(mkdir("volume/directory", 0755), 0);
     uint64_t directory = rig_look_up(ROOT, "directory");
-    for (int i = 0; i < NODES_MAX; i++) {
+    for (int i = 0; i < FILE_NODES_MAX; i++) {
         scoped_free char *name = xasprintf("%d", i);
         assert_true(ASK(SYMLINK, ROOT, TEXT(name), TEXT("x")) > 0);
     }
@@ -241,6 +256,7 @@ int main(void)
         TEST(waiters_are_limited_interrupted_and_served),
         TEST(a_listing_has_each_name_once),
         TEST(a_deep_tree_is_followed_through_renames),
+        cmocka_unit_test(the_kernels_own_filesystems_are_not_entered),
         TEST(the_oldest_file_makes_room_and_comes_back_the_same),
     };
     return cmocka_run_group_tests_name("share-requests", tests, scratch_enter, scratch_leave);

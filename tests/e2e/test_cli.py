@@ -24,7 +24,7 @@ MISTAKES = [
     ("image improt x", 1, 'did you mean "image import"?'),
     ("ps --al", 1, "did you mean --all?"),
     ("run", 125, "expected IMAGE"),
-    ("run -v /tmp:/tmp busybox", 125, "Docker's option -v is not supported"),
+    ("run --link db busybox", 125, "Docker's option --link is not supported"),
     ("run --memory lots busybox", 125, '"lots" is not a size'),
     ("run -it busybox sh", 125, "the input device is not a TTY"),
     (f"run --pull never {UNREACHABLE_IMAGE}", 125, "no such image"),

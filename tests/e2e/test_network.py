@@ -243,6 +243,7 @@ def test_daemons_die_while_a_plugin_runs(node):
              "the second network to go")
     inside(node, survivor, "ping -c 1 -W 60 10.66.0.1")
 
-    # A zone's network goes with it, even if zoned has forgotten it and zone-net is down at first.
+    # A zone without a record is removed, and its network too, even if zone-net is down at first.
     node.sh("systemctl stop zoned zone-net; rm /var/lib/hedge/zones.db*; "
             "systemctl start zoned; systemctl start zone-net")
+    assert node.zonectl("ps", "-aq").stdout == b""

@@ -25,9 +25,10 @@ MIB = 1 << 20
 
 
 @pytest.fixture(scope="module", autouse=True)
-def no_leaks(assert_nothing_held):
-    """Once for all of these, since they are quick and keep no zone."""
+def no_leaks(node, assert_nothing_held):
+    """Once for all of these, since they are quick and only the last keeps a zone."""
     yield
+    node.remove_zones()
     assert_nothing_held()
 
 
@@ -184,6 +185,7 @@ trap 'kill $!; "$0" node rm >&2' EXIT
 """
 
 
+@pytest.mark.soak
 def test_a_second_node_has_its_own_size_and_a_network(node):
     result = subprocess.run(["unshare", "--net", "sh", "-ec", ONLINE_NODE, ZONECTL], stdout=PIPE, text=True,
                             stdin=subprocess.DEVNULL, env={**node.env, "HEDGE_NODE": "second"}, check=True)
@@ -277,7 +279,9 @@ def test_a_failed_boot_says_why_and_leaves_nothing_running(node, own_build):
     assert not (node.home / "nodes/broken").exists()
 
 
-def test_up_is_repeatable_and_the_disk_survives_down(node):
+def test_up_is_repeatable_and_down_ends_zones_but_keeps_the_disk_and_their_logs(node, zone):
+    name = zone(command=("sh", "-c", "echo before; sleep infinity"))
+    wait_for(lambda: node.zonectl("logs", name).stdout, "output")
     boot = node.sh("echo kept >/etc/survivor; cat /proc/sys/kernel/random/boot_id").stdout
     node.up()
     assert node.sh("cat /proc/sys/kernel/random/boot_id").stdout == boot
@@ -290,3 +294,6 @@ def test_up_is_repeatable_and_the_disk_survives_down(node):
         node.up()
     assert node.sh("cat /proc/sys/kernel/random/boot_id").stdout != boot
     assert node.sh("cat /etc/survivor; rm /etc/survivor").stdout == b"kept\n"
+    assert node.zonectl("wait", name).stdout == b"137\n"
+    assert "node restarts" in node.inspect(name)["reason"]
+    assert node.zonectl("logs", name).stdout == b"before\n"

@@ -80,30 +80,34 @@ def test_an_exit_is_kept_while_zoned_and_the_warden_are_both_dead(node, zone):
     assert node.zonectl("logs", name).stdout.split() == [b"%d" % n for n in range(1, 1001)]
 
 
-def test_a_slow_attached_client_misses_nothing_though_the_log_is_small(node):
-    with node.configured("zones:\n  log_size: 1M\n"):
-        run = node.spawn("run", "--name", "flood", "busybox", "head", "-c", "20000000", "/dev/zero",
-                         stdout=subprocess.PIPE)
-        assert run.stdout.read(1) == b"\0"
-        # Unread, the log fills and the container has to wait.
-        wait_for(lambda: len(node.zonectl("logs", "flood").stdout) > 700000, "the log to fill")
-        assert len(run.stdout.read()) == 20000000 - 1
-        assert run.wait(120) == 0
-        assert 0 < len(node.zonectl("logs", "flood").stdout) <= 1 << 20
+def check_that_a_slow_client_misses_nothing(node, name):
+    run = node.spawn("run", "--zone", name, "--name", "slow", "busybox",
+                     "head", "-c", "20000000", "/dev/zero", stdout=subprocess.PIPE)
+    assert run.stdout.read(1) == b"\0"
+    # Unread, the log fills and the container has to wait.
+    wait_for(lambda: len(node.zonectl("logs", f"{name}/slow").stdout) > 700000, "the log to fill")
+    assert len(run.stdout.read()) == 20000000 - 1
+    assert run.wait(120) == 0
+    assert 0 < len(node.zonectl("logs", f"{name}/slow").stdout) <= 1 << 20
 
 
-def test_a_stalled_client_does_not_make_a_kill_cost_the_zone(node, zone):
+def check_that_a_stalled_client_does_not_make_a_kill_cost_the_zone(node, name):
+    run = node.spawn("run", "--zone", name, "--name", "stalled", "busybox", "yes", stdout=subprocess.PIPE)
+    assert run.stdout.read(2) == b"y\n"
+    sizes = []
+    wait_for(lambda: sizes.append(node.sh("ls -l /var/lib/hedge/zones/*/logs").stdout)
+             or sizes[-3:] == sizes[-1:] * 3, "the container to be held back")
+    node.zonectl("kill", f"{name}/stalled")
+    assert node.inspect(name)["state"] == "running"
+    run.communicate(timeout=120)
+    assert run.returncode == 137
+
+
+def test_an_attached_client_holds_its_container_back_when_the_log_is_small(node, zone):
     with node.configured("zones:\n  log_size: 1M\n"):
         name = zone()
-        run = node.spawn("run", "--zone", name, "--name", "flood", "busybox", "yes", stdout=subprocess.PIPE)
-        assert run.stdout.read(2) == b"y\n"
-        sizes = []
-        wait_for(lambda: sizes.append(node.sh("ls -l /var/lib/hedge/zones/*/logs").stdout)
-                 or sizes[-3:] == sizes[-1:] * 3, "the container to be held back")
-        node.zonectl("kill", f"{name}/flood")
-        assert node.inspect(name)["state"] == "running"
-        run.communicate(timeout=120)
-        assert run.returncode == 137
+        check_that_a_slow_client_misses_nothing(node, name)
+        check_that_a_stalled_client_does_not_make_a_kill_cost_the_zone(node, name)
 
 
 def test_input_goes_on_through_a_new_warden_with_a_warning(node):
@@ -145,39 +149,21 @@ def is_whole_or_gone(node):
     return not zones or (zones[0]["state"] == "stopped" and zones[0]["containers"][0]["exit"]["code"] == 137)
 
 
-# A thread starts each slow step, connect each request to the zone, and the ioctls are inside the slow steps.
-@pytest.mark.parametrize("function", ["pthread_create", "connect", "ioctl"])
-def test_zoned_dies_at_each_step_of_a_life(node, assert_nothing_held, zoned_dies_during, repeat, function):
+def test_zoned_dies_at_each_step_of_a_life(node, assert_nothing_held, zoned_dies_during, repeat):
     def live():
         for command in (["run", "-d", "--name", "victim", "-m", "64M", "busybox", "sleep", "infinity"],
                         ["stop", "-t", "0", "victim"], ["rm", "victim"]):
             if node.zonectl(*command, check=False).returncode != 0:
                 return
 
-    stride = repeat(quick=23, soak=1) if function == "ioctl" else 1
-    deaths = 0
-    for occurrence in itertools.count(1, stride):
-        if not zoned_dies_during(function, occurrence, live):
-            break
-        deaths += 1
-        wait_for(lambda: is_whole_or_gone(node), f"the zone to settle after {function} {occurrence}")
-        node.remove_zones()
-        assert_nothing_held()
-    assert deaths >= 3
-
-
-def test_a_zone_without_a_record_is_removed(node, zone, assert_nothing_held):
-    zone()
-    node.sh("systemctl stop zoned; rm /var/lib/hedge/zones.db*; systemctl start zoned")
-    assert_nothing_held()
-    assert node.zonectl("ps", "-aq").stdout == b""
-
-
-def test_a_reboot_of_the_node_ends_zones_with_the_reason_and_keeps_their_logs(node, zone):
-    name = zone(command=("sh", "-c", "echo before; sleep infinity"))
-    wait_for(lambda: node.zonectl("logs", name).stdout, "output")
-    node.down()
-    node.up()
-    assert node.zonectl("wait", name).stdout == b"137\n"
-    assert "node restarts" in node.inspect(name)["reason"]
-    assert node.zonectl("logs", name).stdout == b"before\n"
+    # A thread starts each slow step, connect each request to the zone, and ioctls are inside the slow steps.
+    for function, stride in ("pthread_create", 1), ("connect", 1), ("ioctl", repeat(quick=23, soak=1)):
+        deaths = 0
+        for occurrence in itertools.count(1, stride):
+            if not zoned_dies_during(function, occurrence, live):
+                break
+            deaths += 1
+            wait_for(lambda: is_whole_or_gone(node), f"the zone to settle after {function} {occurrence}")
+            node.remove_zones()
+            assert_nothing_held()
+        assert deaths >= 3, function

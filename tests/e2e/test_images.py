@@ -149,7 +149,7 @@ def test_large_image_in_little_memory(node, registry, repeat):
         client = node.spawn("image", "pull", "-q", reference, env=registry.login(), stderr=subprocess.PIPE)
         while client.poll() is None and time.monotonic() < deadline:
             peaks.update(resident_peaks(node))
-            time.sleep(5)  # each look costs the emulated node about a second
+            time.sleep(1)
         client.kill()
     assert client.wait() == 0, client.stderr.read()
     peaks.update(resident_peaks(node))
@@ -197,7 +197,6 @@ def test_full_disk(node):
         node.sh(f"umount {STORE}/staging")
 
 
-@pytest.mark.soak
 def test_failed_pulls(node, registry):
     image = Image(tar(file("noise", os.urandom(1000))))
     reference = registry.push(image, "spoilt")

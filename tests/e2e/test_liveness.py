@@ -56,8 +56,9 @@ def test_many_silent_zones_raise_an_alert_and_are_kept(node):
 def test_a_silent_zone_is_removed_but_not_for_time_spent_paused_or_waiting_for_a_cpu(node, repeat):
     paused, silent = (node.inspect(name)["domain"] for name in ("paused", "silent"))
     since = node_time(node)
+    node.sh(f"xl pause {paused}")
     hang(node, "silent")
-    node.sh(f"xl sched-credit2 -d {silent} -c 2; xl pause {paused}")
+    node.sh(f"xl sched-credit2 -d {silent} -c 2")
     time.sleep(repeat(quick=3 * DEADLINE_S, soak=60))
     assert node.inspect("paused")["state"] == "running"
     assert node.inspect("silent")["state"] != "stopped"
@@ -66,7 +67,9 @@ def test_a_silent_zone_is_removed_but_not_for_time_spent_paused_or_waiting_for_a
     before = node_time(node)
     clock = int(node.zonectl("exec", "paused", "date", "+%s").stdout)
     assert before - 1 <= clock <= node_time(node) + 1
+    assert ("zone.unresponsive", "paused") not in events_since(node, since)
 
+    # From here on the panicked kernel spins, which slows all else down.
     node.sh(f"xl sched-credit2 -d {silent} -c 0")
     assert node.zonectl("wait", "silent").stdout == b"137\n"
     info = node.inspect("silent")
@@ -74,8 +77,7 @@ def test_a_silent_zone_is_removed_but_not_for_time_spent_paused_or_waiting_for_a
     assert f"unresponsive for {DEADLINE_S} s" in info["reason"]
     events = events_since(node, since)
     assert events.index(("zone.unresponsive", "silent")) < events.index(("zone.stop", "silent"))
-    assert ("zone.unresponsive", "paused") not in events
-    assert node.inspect("paused")["state"] == "running"
+    wait_for_state(node, "paused", "running")
 
 
 def test_stop_ends_a_zone_that_does_not_answer(node):

@@ -1,10 +1,10 @@
 import json
 import sys
 
-from bench import cri, report, start
+from bench import cri, report, start, storage
 from support.node import BUILD, temporary_node
 
-BENCHMARKS = {"start": start.measure, "cri": cri.measure}
+BENCHMARKS = {"start": start.measure, "cri": cri.measure, "storage": storage.measure}
 
 
 def main(names: list[str]) -> int:

@@ -19,6 +19,7 @@ class Row:
     ratio: float
     stderr: float  # of the ratio
     target: Optional[float]
+    failure: str = ""  # why the peer could not be measured; then the figures are 0
 
 
 def progress(text: str) -> None:
@@ -46,7 +47,8 @@ def verdict(row: Row) -> str:
 
 def table(rows: Sequence[Row]) -> str:
     cells = [["Measure", "Peer", "Ours", "Theirs", "Ratio", "Target"]]
-    cells += [[row.name, row.peer, f"{row.ours:g} {row.unit}", f"{row.theirs:g} {row.unit}",
+    cells += [[row.name, row.peer, "", row.failure, "", ""] if row.failure else
+              [row.name, row.peer, f"{row.ours:g} {row.unit}", f"{row.theirs:g} {row.unit}",
                f"{row.ratio:.2f} ± {row.stderr:.2f}", verdict(row)] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells)]
     cells.insert(1, ["-" * width for width in widths])

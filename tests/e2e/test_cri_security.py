@@ -125,7 +125,8 @@ def test_features_are_offered_for_zones_alone(cri):
 
 @pytest.fixture
 def mapped_mounts(node):
-    volumes = {"/disk": "empty-dir/disk", "/memory": "empty-dir/memory", "/secret": "secret/keys"}
+    volumes = {"/disk": "empty-dir/disk", "/memory": "empty-dir/memory", "/secret": "secret/keys",
+               "/claim": "csi/claim"}
     home = f"{PODS}/mapped/volumes"
     node.sh(f"""for path in {' '.join(volumes.values())}; do mkdir -p {home}/kubernetes.io~$path; done
         cd {home}
@@ -138,8 +139,9 @@ def mapped_mounts(node):
 def check_the_pods_root(node, cri, pod, root):
     assert words(cri, root, """cat /proc/self/uid_map /proc/1/gid_map /secret/key /proc/sys/kernel/msgmax
         echo new >>/owned; touch /disk/file /memory/file /memory/deeper/file; chown 7:8 /disk/file
+        touch /claim/root /claim/given; chown 7:8 /claim/given; install -d -o 1234 /claim/app
         stat -c %u:%g /owned /disk/file; echo logged >/proc/1/fd/1; echo piped >/dev/stdout
-        stat -c %u:%g / /bin/sh /etc/hosts /dev /dev/shm /disk /memory/file /memory/deeper /secret/key | uniq
+        stat -c %u:%g / /bin/sh /etc/hosts /dev /dev/shm /disk /memory/* /secret/key /claim/root | uniq
         ping -c 1 127.0.0.1 >/dev/null""") == [
         "0", "100000", "65536", "0", "200000", "65536", "hush", "4321", "1234:2345", "7:8", "piped", "0:0"]
     address = cri.pod_status(pod)["network"]["ip"]
@@ -161,10 +163,14 @@ def test_a_user_namespace(node, image, mapped_mounts, cri):
 
     app = cri.start(pod, "app", tty=True, mounts=mapped_mounts, **secured(
         {**OWN_USERS, "pid": "POD"}, run_as_username="app", readonly_rootfs=True, seccomp={}))
-    assert words(cri, app, """id -u; stat -c %u:%g /disk/file /dev/console; ! cat /secret/key 2>&-
+    assert words(cri, app, """touch /claim/app/file; id -u; stat -c %u:%g /disk/file /dev/console
+        ! cat /secret/key 2>&-
         awk '/^Uid/ {print $2}' /proc/1/status; /capable/grep CapEff /proc/self/status
         cat /proc/sys/net/ipv4/ping_group_range""") == [
         "1234", "7:8", "1234:5", "65535", "CapEff:", "0000000000000400", "2345", "2345"]
+
+    owners = node.sh(f"cd {mapped_mounts[-1]['host_path']}; stat -c %u:%g root given app/file").stdout
+    assert owners.split() == [b"0:0", b"7:8", b"1234:2345"]
 
     # Its privileges end at the namespace.
     mighty = cri.start(pod, "mighty", **secured(OWN_USERS, privileged=True))

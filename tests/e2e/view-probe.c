@@ -182,7 +182,7 @@ static void show_attempts(void)
     EACH (path, "/dev/null", "/dev/tty", "/dev/ptmx", "/dev/fuse", "/dev/net/tun", "/dev/stdout")
         attempt(*path, open(*path, O_WRONLY | O_NOCTTY));
     EACH (path, "/made", "/dev/made", "/dev/shm/made", "/volumes/disk/made", "/volumes/memory/made",
-          "/volumes/secret/made", "/volumes/host/made") {
+          "/volumes/secret/made", "/volumes/host/made", "/volumes/host-read-only/made") {
         attempt(*path, mkdir(*path, 0755));
         rmdir(*path);
     }

@@ -66,7 +66,12 @@ FAILING = pod("failing", limited("code", "echo out; echo err >&2; exit 42",
                                  terminationMessagePolicy="FallbackToLogsOnError"),
               limited("hungry", "tail /dev/zero", "64Mi"), limited("pretender", "exit 137"),
               limited("absent", None, command=["/no/such/program"]), annotations={})
-SUCCEEDING = pod("succeeding", container("main", "printf abc"))
+SUCCEEDING = pod(
+    "succeeding",
+    container("main", "printf abc; exec >/dev/termination-log; cat /proc/self/uid_map; id -G; "
+              "touch /shared/file; stat -c %u:%g /shared/file /etc/hosts", **SHARED),
+    volumes=VOLUMES, hostUsers=False,
+    securityContext={"runAsUser": 7, "runAsGroup": 8, "fsGroup": 9, "supplementalGroupsPolicy": "Strict"})
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +102,12 @@ def test_a_job_completes_and_its_zone_stops(node, pods):
     assert (ending(seen, "main")["exitCode"], ending(seen, "main")["reason"]) == (0, "Completed")
     wait_for(lambda: not zones_of(node, seen), "the zone to stop")
     assert pods.logs(seen["metadata"]["name"]) == "abc"
+
+
+def test_a_pod_has_the_user_namespace_that_kubelet_gives_it(pods):
+    seen = finished_job(pods, "succeeding", "Complete")
+    inside, outside, *rest = ending(seen, "main")["message"].split()
+    assert (inside, rest) == ("0", ["65536", "8", "9", "7:9", "0:0"]) and int(outside) >= 65536
 
 
 def test_a_failing_job_reports_how_each_container_ended(pods):
@@ -137,6 +148,7 @@ def test_init_containers_and_a_sidecar_come_first(node, pods):
     assert pods.sh("life", "cat /shared/order", "web").split() == ["first", "sidecar", "second", "web"]
     assert ending(seen, "first")["reason"] == ending(seen, "second")["reason"] == "Completed"
     assert "running" in container_status(seen, "sidecar")["state"]
+    assert container_status(seen, "web")["user"]["linux"]["uid"] == 0
     assert pods.logs("life", "--container=second").count("first\nsidecar\n") == 1
     assert len(zones_of(node, seen)) == 1
 

@@ -94,7 +94,10 @@ static int begin_user_namespace(const Configure *request, struct err *e)
         return -1;
     struct child_plan plan = {
         .run = run_furnisher, .context = &(struct furnishing){request, left_behind}, .keep = left_behind};
-    return child_spawn(&furnisher, &plan, e);
+    if (child_spawn(&furnisher, &plan, e) == 0)
+        return 0;
+    furnisher.failure.err = *e; /* for a repeated request, which finds the namespace made */
+    return -1;
 }
 
 static int run_mounter(const void *context, struct failure *failure)

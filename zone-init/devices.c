@@ -55,7 +55,9 @@ static int allow_only_standard_nodes(struct err *e)
  * set. */
 static int copy_node(const char *path, const struct stat *original)
 {
-    if (mknod(path, original->st_mode, original->st_rdev) < 0)
+    /* udev opens these to every user of a node. */
+    bool is_public = text_equal(path, "/dev/fuse") || text_equal(path, "/dev/net/tun");
+    if (mknod(path, original->st_mode | (is_public ? 0666 : 0), original->st_rdev) < 0)
         return errno == EEXIST ? 0 : -1;
     return userns_exists() ? chown(path, original->st_uid, original->st_gid) : 0;
 }

@@ -70,7 +70,7 @@ static int map_image(struct err *e)
     return copy < 0 || userns_map_mount(copy, e) < 0 ? -1 : mount_attach(copy, STAGE_IMAGE, e);
 }
 
-static int mount_root(const struct rootfs *rootfs, bool privileged, int anchor, struct err *e)
+static int mount_root(const struct rootfs *rootfs, bool with_devices, int anchor, struct err *e)
 {
     if (partition_mount(rootfs->image, STAGE_IMAGE, "squashfs", MS_RDONLY, NULL, e) < 0 ||
         (userns_exists() && map_image(e) < 0))
@@ -79,7 +79,7 @@ static int mount_root(const struct rootfs *rootfs, bool privileged, int anchor, 
         return err_wrap(e, "open the scratch space");
     if (drop_anchor(anchor, e) < 0 || make_layers(e) < 0)
         return -1;
-    return mount_virtual("overlay", STAGE_ROOT, privileged ? 0 : MS_NODEV, OVERLAY_OPTIONS, e);
+    return mount_virtual("overlay", STAGE_ROOT, with_devices ? 0 : MS_NODEV, OVERLAY_OPTIONS, e);
 }
 
 /* Replaces whatever else the image has there. `look` is stat to accept a link to a directory, or lstat. */
@@ -137,8 +137,11 @@ int rootfs_enter(const struct rootfs *rootfs, const StartContainer *container, i
 {
     umask(0);
     bool privileged = container->privileged;
+    /* A node in the image or a volume would belong to the user namespace's root, and open the zone's disks.
+     */
+    bool with_devices = privileged && !userns_exists();
     scoped(binds_free) struct binds binds = {0};
-    if (mount_root(rootfs, privileged, anchor, e) < 0 || cgroups_limit_parent(e) < 0 ||
+    if (mount_root(rootfs, with_devices, anchor, e) < 0 || cgroups_limit_parent(e) < 0 ||
         binds_collect(&binds, container, e) < 0 || userns_lend_files(e) < 0)
         return -1;
 
@@ -156,7 +159,7 @@ int rootfs_enter(const struct rootfs *rootfs, const StartContainer *container, i
         write_network_files(&binds, e) < 0 || (modules >= 0 && attach_modules(modules, e) < 0) ||
         devices_mount(shm, zone_devices, e) < 0 || mount_kernel_views(privileged, e) < 0)
         return -1;
-    return binds_attach(&binds, privileged, e) < 0 ? -1 : confine_paths(container, e);
+    return binds_attach(&binds, with_devices, e) < 0 ? -1 : confine_paths(container, e);
 }
 
 void rootfs_usage(int anchor, ContainerFigures *figures)

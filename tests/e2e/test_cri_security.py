@@ -139,7 +139,7 @@ def mapped_mounts(node):
 def check_the_pods_root(node, cri, pod, root):
     assert words(cri, root, """cat /proc/self/uid_map /proc/1/gid_map /secret/key /proc/sys/kernel/msgmax
         echo new >>/owned; touch /disk/file /memory/file /memory/deeper/file; chown 7:8 /disk/file
-        touch /claim/root /claim/given; chown 7:8 /claim/given; install -d -o 1234 /claim/app
+        touch /claim/root /claim/given; chown 7:8 /claim/given; mkdir /claim/app; chown 1234 /claim/app
         stat -c %u:%g /owned /disk/file; echo logged >/proc/1/fd/1; echo piped >/dev/stdout
         stat -c %u:%g / /bin/sh /etc/hosts /dev /dev/shm /disk /memory/* /secret/key /claim/root | uniq
         ping -c 1 127.0.0.1 >/dev/null""") == [

@@ -134,7 +134,6 @@ def explained():
 def test_every_difference_from_runc_is_explained(node, cri, surroundings):
     with ThreadPoolExecutor() as pool:
         in_zone, in_runc = pool.map(lambda handler: observe(node, cri, handler), ["hedge", ""])
-    import json; json.dump([in_zone, in_runc], open("/tmp/wt/guest-seen.json", "w"))  # DEBUG
     patterns, used, unexplained = explained(), set(), []
     for name in in_zone:
         for fact, ours, theirs in differences(in_zone[name], in_runc[name]):

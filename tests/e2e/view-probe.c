@@ -122,7 +122,11 @@ static void show_mounts(void)
         char path[256], flags[256], tag[64], type[64];
         sscanf(line, "%*s %*s %*s %*s %255s %255s %63[a-z-]", path, flags, tag);
         sscanf(strstr(line, " - "), " - %63s", type);
-        fact("mount", path, "%s %s %s", type, flags, tag);
+        /* One that another covers is not seen. */
+        struct statx top = {0};
+        statx(AT_FDCWD, path, 0, STATX_MNT_ID, &top);
+        if (top.stx_mnt_id == strtoull(line, NULL, 10))
+            fact("mount", path, "%s %s %s", type, flags, tag);
     }
     EACH (path, "/dev", "/dev/shm", "/volumes/memory") {
         struct statvfs filesystem;

@@ -11,6 +11,7 @@ import pytest
 from support import oci
 from support.node import wait_for
 from support.oci import Image, directory, file, hardlink, symlink, tar
+from support.pod_zone import SOURCES
 from support.registry import Registry
 
 STORE = "/var/lib/hedge/images"
@@ -160,9 +161,12 @@ def test_large_image_in_little_memory(node, registry, repeat):
     assert last.stdout == b"1048576\n"
 
 
-def test_debians_kernel(node, zone):
+def test_debians_kernel(node, zone, sources):
     node.zonectl("image", "import", oci.debian_kernel_archive(), timeout=600)
-    name = zone("--kernel", "debian-kernel", "--privileged", "--network", "default", "--cpus", "2")
+    sources("echo shared >file")
+    name = zone("--kernel", "debian-kernel", "--privileged", "--network", "default", "--cpus", "2",
+                "--volume", SOURCES + ":/v")
+    assert shell(node, name, "echo back >>/v/file; cat /v/file") == ["shared", "back"]
     assert shell(node, name, "uname -r")[0].endswith("-amd64")
     assert "dummy" not in shell(node, name, "cat /proc/modules")
     assert "dummy" in shell(node, name, "ip link add probe type dummy; cat /proc/modules")

@@ -327,8 +327,8 @@ static void an_early_call_waits_and_its_answer_is_cleaned(void **state)
     assert_int_equal(hear(&call), 0);
     zone_runs = true;
     settle();
-    /* failure { kind: 77, text: "a\nb", 9: 1 }, 15: 1 */
-    static const uint8_t raw[] = {0x12, 9, 0x08, 77, 0x12, 3, 'a', '\n', 'b', 0x48, 1, 0x78, 1};
+    /* failure { kind: 77, text: "a\nb", 9: 1 }, 2000: 1 */
+    static const uint8_t raw[] = {0x12, 9, 0x08, 77, 0x12, 3, 'a', '\n', 'b', 0x48, 1, 0x80, 0x7d, 1};
     assert_int_equal(idm_send_bytes(rig.call, raw, sizeof raw, &e), 0);
     const Hedge__Idm__FromZone *answer = expect_answer(ANSWER(FAILURE));
     assert_string_equal(answer->failure->text, "a?b");

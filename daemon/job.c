@@ -161,12 +161,15 @@ int job_tear_down(const struct zone *zone, struct job *job, struct err *e)
 {
     (void)job;
     scoped_free char *scratch = xasprintf("%s/scratch", zone->directory);
+    uint32_t domain = 0;
     int result = warden_process_end(zone, e);
     /* In this order the kernel takes the disks apart while Xen frees the memory. */
     result |= disks_remove(zone->info->id, e);
-    result |= xen_destroy_domain(zone->zoned->xen, &zone->uuid, e);
+    result |= xen_destroy_domain(zone->zoned->xen, &zone->uuid, &domain, e);
     result |= servers_end(zone, e);
     result |= disks_wait_removed(zone->info->id, e);
+    if (result == 0)
+        result = xen_forget_domain(zone->zoned->xen, &zone->uuid, domain, e);
     result |= tree_remove(scratch, e);
     return result | tree_remove(zone->socket_path, e);
 }

@@ -246,4 +246,4 @@ def test_daemons_die_while_a_plugin_runs(node):
     # A zone without a record is removed, and its network too, even if zone-net is down at first.
     node.sh("systemctl stop zoned zone-net; rm /var/lib/hedge/zones.db*; "
             "systemctl start zoned; systemctl start zone-net")
-    assert node.zonectl("ps", "-aq").stdout == b""
+    wait_for(lambda: not node.zonectl("ps", "-aq").stdout, "the zone without a record to go")

@@ -73,13 +73,13 @@ int xen_cap_domain(struct xen *xen, uint32_t domain, uint16_t percent, struct er
     return result < 0 ? err_sys(e, "cap the CPU time of domain %u", domain) : 0;
 }
 
-static int forget(struct xen *xen, uint32_t domain, uint32_t added_disks, struct err *e)
+static int clear(struct xen *xen, uint32_t domain, uint32_t added_disks, struct err *e)
 {
-    return store_forget_domain(xen->store, domain, e) < 0 ? -1 : disks_wait_released(domain, added_disks, e);
+    return store_clear_domain(xen->store, domain, e) < 0 ? -1 : disks_wait_released(domain, added_disks, e);
 }
 
-/* Someone else destroyed the domain, and may have left its xenstore entries. */
-static int forget_vanished(struct xen *xen, const struct uuid *uuid, struct err *e)
+/* The id that the domain has or had, or 0. */
+static uint32_t find_in_ledger(struct xen *xen, const struct uuid *uuid)
 {
     unsigned count = 0;
     scoped_free char **entries = xs_directory(xen->store, XBT_NULL, LEDGER, &count);
@@ -87,26 +87,33 @@ static int forget_vanished(struct xen *xen, const struct uuid *uuid, struct err 
         scoped_free char *path = xasprintf(LEDGER "/%s", entries[i]);
         scoped_free char *owner = xs_read(xen->store, XBT_NULL, path, &(unsigned){0});
         uint64_t domain = 0;
-        uint32_t added = 0;
+        struct err ignored;
         if (owner && text_equal(owner, uuid_format(uuid).text) &&
-            number_parse(entries[i], 1, UINT16_MAX, &domain, e) == 0)
-            return disks_wait_idle(xen->store, (uint32_t)domain, &added, e) < 0
-                       ? -1
-                       : forget(xen, (uint32_t)domain, added, e);
+            number_parse(entries[i], 1, UINT16_MAX, &domain, &ignored) == 0)
+            return (uint32_t)domain;
     }
     return 0;
 }
 
-int xen_destroy_domain(struct xen *xen, const struct uuid *uuid, struct err *e)
+/* Someone else destroyed the domain, and may have left its xenstore entries. */
+static int clear_vanished(struct xen *xen, const struct uuid *uuid, uint32_t *domain, struct err *e)
+{
+    uint32_t added = 0;
+    if (!(*domain = find_in_ledger(xen, uuid)))
+        return 0;
+    return disks_wait_idle(xen->store, *domain, &added, e) < 0 ? -1 : clear(xen, *domain, added, e);
+}
+
+int xen_destroy_domain(struct xen *xen, const struct uuid *uuid, uint32_t *id, struct err *e)
 {
     struct xen_domains domains;
     if (xen_list_domains(xen, &domains, e) < 0)
         return -1;
     const struct xen_domain *found = xen_domains_find(&domains, uuid);
-    uint32_t domain = found ? found->id : 0;
+    uint32_t domain = *id = found ? found->id : 0;
     free(domains.items);
     if (domain == 0)
-        return forget_vanished(xen, uuid, e);
+        return clear_vanished(xen, uuid, id, e);
 
     /* xenstore goes first, while the id is still this domain's. Its back ends then let go of its pages. */
     xc_domain_pause(xen->control, domain);
@@ -114,8 +121,15 @@ int xen_destroy_domain(struct xen *xen, const struct uuid *uuid, struct err *e)
     if (disks_wait_idle(xen->store, domain, &added, e) < 0)
         return -1;
     xs_release_domain(xen->store, domain);
-    int result = forget(xen, domain, added, e);
+    int result = clear(xen, domain, added, e);
     if (xc_domain_destroy(xen->control, domain) < 0 && errno != ESRCH)
         return err_sys(e, "destroy domain %u", domain);
     return result;
+}
+
+int xen_forget_domain(struct xen *xen, const struct uuid *uuid, uint32_t id, struct err *e)
+{
+    scoped_free char *path = xasprintf(LEDGER "/%u", id);
+    scoped_free char *owner = xs_read(xen->store, XBT_NULL, path, &(unsigned){0});
+    return owner && text_equal(owner, uuid_format(uuid).text) ? store_forget_domain(xen->store, id, e) : 0;
 }

@@ -52,7 +52,9 @@ printf_like(3) int store_remove(struct xs_handle *store, struct err *e, const ch
  * LEDGER/DOMAIN holds the domain's UUID, and has a key below it for each domain that serves it devices. */
 #define LEDGER "/hedge"
 
-/* Removes the domain's directory, and its devices from their back ends. */
+/* Removes the domain's directory, and its devices from their back ends. The second also strikes it off the
+ * list. */
+int store_clear_domain(struct xs_handle *store, uint32_t domain, struct err *e);
 int store_forget_domain(struct xs_handle *store, uint32_t domain, struct err *e);
 
 enum { DISKS_MAX = 16 };

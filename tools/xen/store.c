@@ -96,7 +96,7 @@ int store_remove(struct xs_handle *store, struct err *e, const char *format, ...
     return xs_rm(store, XBT_NULL, path) || errno == ENOENT ? 0 : err_sys(e, "xenstore: remove %s", path);
 }
 
-int store_forget_domain(struct xs_handle *store, uint32_t domain, struct err *e)
+int store_clear_domain(struct xs_handle *store, uint32_t domain, struct err *e)
 {
     char entry[32];
     snprintf(entry, sizeof entry, LEDGER "/%u", domain);
@@ -106,7 +106,10 @@ int store_forget_domain(struct xs_handle *store, uint32_t domain, struct err *e)
         if (store_remove(store, e, "/local/domain/%s/backend/vbd/%u", backends[i], domain) < 0 ||
             store_remove(store, e, "/local/domain/%s/backend/vif/%u", backends[i], domain) < 0)
             return -1;
-    if (store_remove(store, e, "/local/domain/%u", domain) < 0)
-        return -1;
-    return backends ? store_remove(store, e, "%s", entry) : 0;
+    return store_remove(store, e, "/local/domain/%u", domain);
+}
+
+int store_forget_domain(struct xs_handle *store, uint32_t domain, struct err *e)
+{
+    return store_clear_domain(store, domain, e) < 0 ? -1 : store_remove(store, e, LEDGER "/%u", domain);
 }

@@ -92,5 +92,9 @@ struct xen_interface_name {
 struct xen_interface_name xen_interface_name(uint32_t domain);
 
 /* Slow. Removes the domain, its devices and its xenstore entries, whichever of them exist. While an
- * added disk hangs, it fails and leaves the domain paused. */
-int xen_destroy_domain(struct xen *xen, const struct uuid *uuid, struct err *e);
+ * added disk hangs, it fails and leaves the domain paused. `id` gets the id that it had, or 0. */
+int xen_destroy_domain(struct xen *xen, const struct uuid *uuid, uint32_t *id, struct err *e);
+
+/* Follows that, once the back ends have let go of the disks. One that was still connecting has brought its
+ * xenstore directory back, by writing to it. */
+int xen_forget_domain(struct xen *xen, const struct uuid *uuid, uint32_t id, struct err *e);

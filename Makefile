@@ -69,6 +69,7 @@ test-e2e: as-root built-for-tests
 
 ## The tests on real Xen, with their long repetitions and those marked soak
 soak: as-root built-for-tests
+	+@$(PARALLEL_MAKE) $(BUILD)/hypervisor/debug/xen
 	@HEDGE_SOAK=1 $(PYTEST) tests/e2e
 
 ## The benchmarks, or the one named by BENCH=

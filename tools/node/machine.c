@@ -9,6 +9,8 @@
 #define SETTINGS_FILE "settings"
 #define QEMU "qemu-system-x86_64"
 
+enum { EXTRA_WORDS_MAX = 64 };
+
 /* Xen's root zone dies under emulation with SMAP on, and PVH zones do with the next four. ERMS makes
  * kernels copy and clear memory with byte instructions, which QEMU runs a byte at a time. */
 #define EMULATED_CPU "max,-smap,-rdtscp,-pku,-mpx,-la57,-erms"
@@ -59,8 +61,8 @@ static char *xen_command_line(const struct node_machine *machine)
 {
     /* Lazy FPU switching loses vector registers under emulation. */
     uint64_t root_mib = node_machine_root_memory(machine) / MIB;
-    return xasprintf("console=com1 dom0_mem=%" PRIu64 "M,max:%" PRIu64 "M%s", root_mib, root_mib,
-                     machine->kvm ? "" : " spec-ctrl=eager-fpu");
+    return xasprintf("console=com1 dom0_mem=%" PRIu64 "M,max:%" PRIu64 "M%s %s", root_mib, root_mib,
+                     machine->kvm ? "" : " spec-ctrl=eager-fpu", getenv("HEDGE_XEN_OPTIONS") ?: "");
 }
 
 /* Multiboot modules, separated by commas. systemd halts at basic.target until our own files are installed. */
@@ -81,7 +83,7 @@ int node_machine_exec(const struct node_machine *machine, int link, struct err *
     scoped_free char *memory = xasprintf("%" PRIu64 "M", machine->memory / MIB);
     scoped_free char *chardev = xasprintf("socket,id=link,fd=%d", link);
     scoped_free char *xen_options = xen_command_line(machine), *modules = boot_modules(machine);
-    struct node_path xen = node_build_file("hypervisor/xen");
+    struct node_path own_xen = node_build_file("hypervisor/xen");
     const char *const options[][2] = {
         {"-nodefaults", "-no-user-config"},
         {"-no-reboot", NULL},
@@ -98,14 +100,22 @@ int node_machine_exec(const struct node_machine *machine, int link, struct err *
         {"-device", "virtio-serial-pci,max_ports=2"},
         {"-device", "virtserialport,chardev=link,name=" NODE_PORT_NAME},
         {"-nic", machine->offline ? "none" : "user,model=virtio-net-pci,ipv6=off"},
-        {"-kernel", xen.text},
+        {"-kernel", getenv("HEDGE_XEN") ?: own_xen.text},
         {"-append", xen_options},
         {"-initrd", modules},
     };
-    const char *arguments[2 * COUNT_OF(options) + 2] = {QEMU};
-    for (size_t i = 0, count = 1; i < COUNT_OF(options); i++)
+    const char *arguments[2 * COUNT_OF(options) + EXTRA_WORDS_MAX + 2] = {QEMU};
+    size_t count = 1;
+    for (size_t i = 0; i < COUNT_OF(options); i++)
         for (size_t word = 0; word < 2 && options[i][word]; word++)
             arguments[count++] = options[i][word];
+    scoped_free char *extra = xstrdup(getenv("HEDGE_QEMU_OPTIONS") ?: "");
+    size_t end = count + EXTRA_WORDS_MAX;
+    for (char *rest = NULL, *word = strtok_r(extra, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
+        if (count == end)
+            return err_set(e, E2BIG, "HEDGE_QEMU_OPTIONS has more than %d words", EXTRA_WORDS_MAX);
+        arguments[count++] = word;
+    }
     execvp(QEMU, (char *const *)arguments);
     return err_sys(e, "run " QEMU " (Debian's package qemu-system-x86)");
 }

@@ -11,5 +11,5 @@ $(BUILD)/images/busybox.tar: tools/images/pack-busybox tools/images/oci.sh $(wil
 
 $(BUILD)/images/kernel.tar: tools/images/pack-kernel tools/images/oci.sh $(BUILD)/kernel/vmlinux
 	@echo "  OCI $@"
-	@$< --kernel $(BUILD)/kernel/vmlinux --version "$$(cat $(BUILD)/kernel/release)" \
+	@$< --elastic --kernel $(BUILD)/kernel/vmlinux --version "$$(cat $(BUILD)/kernel/release)" \
 		--config $(BUILD)/kernel/config hedge/kernel:default $@

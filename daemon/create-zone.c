@@ -8,30 +8,10 @@
 #include "daemon/network/network.h"
 #include "daemon/records.h"
 #include "daemon/request.h"
+#include "daemon/resources/resources.h"
 #include "lib/message.h"
 #include "lib/text.h"
 #include "lib/units.h"
-#include "lib/zone-limits.h"
-
-#define ZONE_MEMORY_LEAST (48 * MIB)
-
-static int check_zone_size(struct zoned *zoned, const Hedge__V1__Zone *info, struct err *e)
-{
-    struct xen_host host;
-    if (xen_host_info(zoned->xen, &host, e) < 0)
-        return -1;
-    if (info->memory_bytes < ZONE_MEMORY_LEAST)
-        return err_set(e, EINVAL, "%s is too little memory: a zone needs at least %s",
-                       size_format(info->memory_bytes).text, size_format(ZONE_MEMORY_LEAST).text);
-    if (info->memory_bytes > host.total_memory)
-        return err_set(e, ENOMEM, "not enough memory: %s is wanted and the node has %s free",
-                       size_format(info->memory_bytes).text, size_format(host.free_memory).text);
-    uint32_t most = MIN(host.cpus, ZONE_CPUS_MAX);
-    if (info->cpu_millis < CPU_MILLIS_LEAST || info->cpu_millis > most * 1000)
-        return err_set(e, EINVAL, "a zone on this node can have from 0.01 to %u CPUs, not %g", most,
-                       info->cpu_millis / 1000.0);
-    return 0;
-}
 
 /* Each warden has a user of its own. The first of the range is the image helper's. */
 static int choose_uid(struct zoned *zoned, uint32_t *uid, struct err *e)
@@ -106,6 +86,7 @@ struct zone *create_zone(struct zoned *zoned, const Hedge__V1__CreateRequest *re
     info.network = request->network;
     info.sysctls = request->sysctls, info.n_sysctls = request->n_sysctls;
     info.user_namespace = request->user_namespace;
+    info.terms = request->terms;
     info.created_at = realtime_ns();
 
     const struct zone *namesake = lookup_by_name(zoned, info.name);
@@ -115,10 +96,14 @@ struct zone *create_zone(struct zoned *zoned, const Hedge__V1__CreateRequest *re
         err_record(e, EEXIST, "the name %s is already in use by zone %s", info.name, namesake->info->id);
         return NULL;
     }
-    if (check_zone_size(zoned, &info, e) < 0 || choose_uid(zoned, &uid, e) < 0 ||
-        find_kernel(zoned, info.kernel, &kernel, missing_image, e) < 0)
+    if (choose_uid(zoned, &uid, e) < 0 || find_kernel(zoned, info.kernel, &kernel, missing_image, e) < 0)
         return NULL;
-    info.memory_bytes = roundup(info.memory_bytes, MIB);
+    info.elastic = kernel.is_elastic;
+    if (resources_admit(zoned, &info, e) < 0) {
+        kernel_free(&kernel);
+        return NULL;
+    }
+    scoped_free uint32_t *numa_node = info.numa_node;
     info.kernel_id = kernel.id;
     info.kernel_version = kernel.version;
     struct zone *zone = zone_new(zoned, message_copy(&info));

@@ -8,6 +8,7 @@
 #include "daemon/process.h"
 #include "daemon/records.h"
 #include "daemon/request.h"
+#include "daemon/resources/resources.h"
 #include "daemon/volume/volumes.h"
 #include "lib/db.h"
 #include "lib/message.h"
@@ -94,6 +95,10 @@ static int describe_container(const Hedge__V1__RunRequest *request, const struct
 {
     if (request->stop_signal >= NSIG)
         return err_set(e, EINVAL, "the stop signal %u is not a signal", request->stop_signal);
+    if (request->memory_bytes && request->memory_request_bytes > request->memory_bytes)
+        return err_set(e, EINVAL, "a memory reservation of %s is over the limit of %s",
+                       size_format(request->memory_request_bytes).text,
+                       size_format(request->memory_bytes).text);
     if (request_check_mounts(request->mounts, request->n_mounts, e) < 0 ||
         (request->confinement && request_check_confinement(request->confinement, e) < 0))
         return -1;
@@ -106,6 +111,7 @@ static int describe_container(const Hedge__V1__RunRequest *request, const struct
     info->privileged = request->privileged;
     info->mounts = request->mounts, info->n_mounts = request->n_mounts;
     info->confinement = request->confinement;
+    info->memory_request_bytes = request->memory_request_bytes;
     info->keep_unread_output = request->keep_unread_output;
     info->created_at = realtime_ns();
     info->name = "main";
@@ -149,7 +155,7 @@ static struct container *add_container(struct zone *zone, Hedge__V1__Container i
                                        const struct image *image, struct err *e)
 {
     uint32_t slot = 0, process_target = 0;
-    if (choose_slot(zone, &slot, e) < 0 ||
+    if (choose_slot(zone, &slot, e) < 0 || resources_check_request(zone, info.memory_request_bytes, e) < 0 ||
         find_process_target(zone, info.confinement, &process_target, e) < 0)
         return NULL;
     char made_up_name[16];

@@ -5,6 +5,7 @@
 
 #include "daemon/disk/scratch.h"
 #include "daemon/network/network.h"
+#include "daemon/resources/resources.h"
 #include "daemon/volume/server.h"
 #include "daemon/volume/volumes.h"
 #include "daemon/warden-process.h"
@@ -17,11 +18,16 @@
  * blkfront, netfront: they set memory aside for each queue, and blkfront 4 MiB more for persistent grants.
  * max_indirect_segments: a disk request's cost is mostly its round trip, so let one carry 512 KiB.
  * rcu_expedited: making a cgroup or a mount waits for grace periods, which on a few CPUs are cheap to force.
- * boot_wait_for_devices: it polls; zone-init waits for a disk only when it needs one. */
+ * boot_wait_for_devices: it polls; zone-init waits for a disk only when it needs one.
+ * hash_entries: Linux would size these tables for good by the little memory that it boots with. */
 static const char kernel_command_line[] =
     "console=hvc0 quiet panic=-1 xen_blkfront.max_queues=1 xen_blkfront.feature_persistent=0 "
     "xen_blkfront.max_indirect_segments=128 xen_netfront.max_queues=1 rcupdate.rcu_expedited=1 "
-    "initcall_blacklist=boot_wait_for_devices";
+    "initcall_blacklist=boot_wait_for_devices memhp_default_state=online "
+    "dhash_entries=32768 ihash_entries=16384 thash_entries=4096";
+
+/* Linux keeps page structures by the section, so the rest of the first costs little. */
+#define FIRST_SECTION (128 * MIB)
 
 struct running_job {
     struct job job;
@@ -91,14 +97,22 @@ static char *initrd_with_modules(const struct zone *zone, size_t *size, struct e
 int job_build_domain(const struct zone *zone, struct job *job, struct err *e)
 {
     const struct zoned *zoned = zone->zoned;
+    const Hedge__V1__Zone *info = zone->info;
+    /* Another kernel would lose the CPUs past maxcpus for good. It starts all, and zone-init unplugs them. */
+    scoped_free char *command_line =
+        info->elastic ? xasprintf("%s maxcpus=%u xen_elastic=%ju", kernel_command_line,
+                                  resources_usual_cpus(zone), (uintmax_t)info->memory_bytes)
+                      : xstrdup(kernel_command_line);
     struct xen_domain_spec spec = {
         .uuid = zone->uuid,
-        .memory = zone->info->memory_bytes,
-        .vcpus = howmany(zone->info->cpu_millis, 1000),
+        .memory = resources_boot_memory(info),
+        .address_space = FIRST_SECTION,
+        .vcpus = info->possible_cpus,
+        .node = info->n_numa_node ? info->numa_node[0] : XEN_ANY_NODE,
         .kernel_path = zone->kernel.elf_path,
         .initrd = zoned->initrd,
         .initrd_size = zoned->initrd_size,
-        .command_line = kernel_command_line,
+        .command_line = command_line,
     };
     scoped_free char *joined = NULL;
     if (zone->kernel.modules_path &&

@@ -6,6 +6,7 @@
 #include "daemon/liveness.h"
 #include "daemon/reconcile.h"
 #include "daemon/records.h"
+#include "daemon/resources/resources.h"
 #include "daemon/volume/server.h"
 #include "daemon/volume/volumes.h"
 #include "daemon/warden/launch.h"
@@ -88,7 +89,7 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
         !(zoned->scratch = scratch_template_make(zoned->settings.zones.disk_size, false, e)))
         return -1;
     if (records_open(zoned, e) < 0 || open_images(zoned, e) < 0 || liveness_start(zoned, e) < 0 ||
-        reconcile(zoned, e) < 0)
+        resources_open(zoned, e) < 0 || reconcile(zoned, e) < 0 || resources_start(zoned, e) < 0)
         return -1;
     return serve(zoned, e);
 }

@@ -6,6 +6,7 @@
 #include "daemon/life.h"
 #include "daemon/liveness.h"
 #include "daemon/lookup.h"
+#include "daemon/resources/resources.h"
 #include "daemon/volume/volumes.h"
 #include "daemon/warden-link.h"
 #include "lib/log.h"
@@ -39,10 +40,12 @@ static void on_grace_over(void *owner)
     zone_changed(owner);
 }
 
-static void adopt(struct zone *zone)
+static void adopt(struct zone *zone, const struct xen_domain *domain)
 {
     struct err e;
     zone->has_disks = zone->configured = true;
+    if (zone_is_live(zone))
+        resources_adopt(zone, domain);
     if (warden_adopt(zone, &e) < 0)
         zone_stop(zone, "its warden could not be restarted: %s", e.text);
     liveness_link_changed(zone);
@@ -68,7 +71,7 @@ static void reconcile_zone(struct zone *zone, const struct xen_domain *domain)
     if (!domain || zone->removing)
         zone->info->domain = 0;
     if (zone_has_domain(zone))
-        adopt(zone);
+        adopt(zone, domain);
     else
         zone_stop(zone, "its domain ended while zoned was down, as it does when the node restarts");
     timer_set(&zone->client_grace, zone->zoned->loop, CLIENT_GRACE_MS, on_grace_over, zone);

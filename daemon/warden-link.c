@@ -6,6 +6,7 @@
 #include "daemon/life.h"
 #include "daemon/liveness.h"
 #include "daemon/resident.h"
+#include "daemon/resources/resources.h"
 #include "daemon/warden-process.h"
 #include "daemon/warden/launch.h"
 #include "lib/log.h"
@@ -53,7 +54,9 @@ static void take_status(struct zone *zone, const Hedge__Warden__Status *status)
 static void take_event(struct zone *zone, const Hedge__Idm__Event *event)
 {
     const struct container *container = container_by_number(zone, event->container);
-    if (container && event->kind == HEDGE__IDM__EVENT__KIND__OOM_KILL)
+    if (event->kind > HEDGE__IDM__EVENT__KIND__OOM_KILL)
+        resources_take_hint(zone, event->kind);
+    else if (container && event->kind == HEDGE__IDM__EVENT__KIND__OOM_KILL)
         events_emit_container(container, "container.oom");
 }
 

@@ -8,6 +8,7 @@
 #include "daemon/network/network.h"
 #include "daemon/process.h"
 #include "daemon/records.h"
+#include "daemon/resources/resources.h"
 #include "daemon/volume/volumes.h"
 #include "daemon/warden-link.h"
 #include "lib/log.h"
@@ -48,6 +49,7 @@ void zone_stop(struct zone *zone, const char *reason_format, ...)
     connection_close(&zone->configure_call);
     timer_cancel(&zone->pause);
     timer_cancel(&zone->deadline);
+    resources_stop(zone);
     records_note_zone(zone);
     zone_changed(zone);
 }
@@ -120,6 +122,7 @@ static void advance_running(struct zone *zone)
         advance_containers(zone);
         volumes_advance(zone);
     }
+    resources_advance(zone);
 }
 
 static bool is_stuck(struct zone *zone, const struct err *failure)

@@ -8,6 +8,7 @@
 #include "daemon/network/network.h"
 #include "daemon/process.h"
 #include "daemon/records.h"
+#include "daemon/resources/resources.h"
 #include "daemon/warden-link.h"
 #include "lib/message.h"
 #include "lib/units.h"
@@ -24,6 +25,7 @@ static void on_built(struct job *job, const struct err *failure)
     zone->info->domain = job->built.id;
     zone->console_port = job->built.console_port;
     zone_end_phase(zone, "build");
+    resources_built(zone);
     /* It may have crashed before we knew it as this zone's. */
     liveness_check_domains(zone->zoned);
     struct err e;
@@ -71,6 +73,7 @@ static void configure(struct zone *zone)
     request.hosts = message_bytes(hosts);
     request.sysctls = zone->info->sysctls, request.n_sysctls = zone->info->n_sysctls;
     request.user_namespace = zone->info->user_namespace;
+    request.size = resources_first_size(zone);
     request.entropy = (ProtobufCBinaryData){sizeof entropy, entropy};
     request.realtime_ns = realtime_ns();
     request.heartbeat_ms = zone->heartbeat_ms;
@@ -117,15 +120,9 @@ void zone_advance_start(struct zone *zone)
 
 void zone_container_started(struct zone *zone)
 {
-    if (zone->info->state >= ZONE_STATE(STOPPING))
-        return;
-    /* Not before, or a small share of a CPU would make the boot take minutes. */
-    uint32_t millis = zone->info->cpu_millis;
-    struct err e;
-    if (millis % 1000 && xen_cap_domain(zone->zoned->xen, zone->info->domain, howmany(millis, 10), &e) < 0)
-        zone_fail(zone, &e);
-    else if (zone->info->state == ZONE_STATE(STARTING))
+    if (zone->info->state == ZONE_STATE(STARTING))
         mark_running(zone, "container");
+    resources_advance(zone);
 }
 
 const char *zone_boot_obstacle(const struct zone *zone)

@@ -90,6 +90,7 @@ struct zone {
     int log_directory;
     struct warden warden;
     struct zone_network *network; /* daemon/network/ keeps it */
+    struct zone_resources resources;
     struct watches watches;
     struct timer *notice, *pause, *client_grace;
     unsigned exec_count, dial_count;

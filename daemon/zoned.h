@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 
 #include "daemon/image/images.h"
+#include "daemon/resources/state.h"
 #include "lib/mailbox.h"
 #include "lib/timer.h"
 #include "tools/xen/xen.h"
@@ -33,6 +34,7 @@ struct zoned {
     TAILQ_HEAD(, zone) zones; /* oldest first */
     struct watches watches;   /* on every zone */
 
+    struct node_resources resources;
     struct timer *liveness_timer;
     uint64_t liveness_checked_at;
     bool alerting;

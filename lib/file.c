@@ -69,6 +69,13 @@ int file_write_text(int dir, const char *path, const char *text, struct err *e)
     return 0;
 }
 
+int file_write_number(int dir, const char *path, uint64_t number, struct err *e)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%ju", (uintmax_t)number);
+    return file_write_text(dir, path, text, e);
+}
+
 int file_replace(const char *path, const void *data, size_t size, mode_t mode, struct err *e)
 {
     scoped_free char *aside = xasprintf("%s.XXXXXX", path);

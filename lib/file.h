@@ -18,6 +18,7 @@ char *file_read(int dir, const char *path, size_t limit, size_t *size, struct er
 
 /* One write to a file that exists, as /proc and /sys want it. */
 int file_write_text(int dir, const char *path, const char *text, struct err *e);
+int file_write_number(int dir, const char *path, uint64_t number, struct err *e);
 
 /* After a crash the file has either its old contents or all of the new. */
 int file_replace(const char *path, const void *data, size_t size, mode_t mode, struct err *e);

@@ -58,6 +58,14 @@ static const struct config_key zone_keys[] = {
     {0},
 };
 
+static const struct config_key resource_keys[] = {
+    {"pluggable_cpus", CONFIG_NUMBER, AT(resources.pluggable_cpus), .initial = "8", RANGE(1, 32)},
+    {"shared_cpus", CONFIG_NUMBER, AT(resources.shared_cpus), .initial = "2", RANGE(1, 1024)},
+    {"shrink_deadline", CONFIG_DURATION, AT(resources.shrink_deadline), .initial = "30s",
+     RANGE(SECOND_MS, HOUR_MS)},
+    {0},
+};
+
 static const struct config_key heartbeat_keys[] = {
     {"interval", CONFIG_DURATION, AT(heartbeat.interval), .initial = "5s", RANGE(100, HOUR_MS)},
     {"deadline", CONFIG_DURATION, AT(heartbeat.deadline), .initial = "60s", RANGE(100, 24 * HOUR_MS)},
@@ -97,6 +105,8 @@ static const struct config_key kubernetes_keys[] = {
     {"kernels", CONFIG_TEXT_LIST, AT(kubernetes.kernels)},
     {"memory_overhead", CONFIG_SIZE, AT(kubernetes.memory_overhead), .initial = "64MiB",
      RANGE(48 * MIB, 16 * GIB)},
+    {"root_reserve", CONFIG_SIZE, AT(kubernetes.root_reserve), .initial = "512MiB",
+     RANGE(64 * MIB, 1024 * GIB)},
     {"pull_through_containerd", CONFIG_FLAG, AT(kubernetes.pull_through_containerd)},
     {0},
 };
@@ -113,6 +123,7 @@ static const struct config_key keys[] = {
     {"state_directory", CONFIG_TEXT, AT(state_directory), .initial = "/var/lib/hedge", .check = check_path},
     {"runtime_directory", CONFIG_TEXT, AT(runtime_directory), .initial = "/run/hedge", .check = check_path},
     {"zones", CONFIG_SECTION, .keys = zone_keys},
+    {"resources", CONFIG_SECTION, .keys = resource_keys},
     {"heartbeat", CONFIG_SECTION, .keys = heartbeat_keys, .check = check_heartbeat},
     {"images", CONFIG_SECTION, .keys = image_keys},
     {"volumes", CONFIG_SECTION, .keys = volume_keys},

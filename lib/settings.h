@@ -27,6 +27,11 @@ struct settings {
         uint64_t first_uid;     /* 1900000000: image helpers run as this user, wardens as those after it */
     } zones;
     struct {
+        uint64_t pluggable_cpus;  /* 8 */
+        uint64_t shared_cpus;     /* 2 */
+        uint64_t shrink_deadline; /* 30 s */
+    } resources;
+    struct {
         uint64_t interval;    /* 5 s; from 100 ms */
         uint64_t deadline;    /* 60 s */
         uint64_t alert_zones; /* 3 */
@@ -50,6 +55,7 @@ struct settings {
         char **exempt_namespaces;
         char **kernels;
         uint64_t memory_overhead; /* 64 MiB */
+        uint64_t root_reserve;    /* 512 MiB */
         bool pull_through_containerd;
     } kubernetes;
     struct registry_settings *registries;

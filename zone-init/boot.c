@@ -20,6 +20,8 @@ static const struct {
      * less than a node gives. Their cgroup bounds what they use. */
     {"/proc/sys/kernel/threads-max", "32768"},
     {"/proc/sys/fs/file-max", "4194304"},
+    {"/proc/sys/net/ipv4/tcp_rmem", "4096 131072 6291456"},
+    {"/proc/sys/net/ipv4/tcp_wmem", "4096 16384 4194304"},
     /* As on a node with Debian's defaults. */
     {"/proc/sys/kernel/pid_max", "4194304"},
     {"/proc/sys/kernel/dmesg_restrict", "1"},

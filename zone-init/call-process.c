@@ -2,6 +2,7 @@
 #include "lib/units.h"
 #include "zone-init/call.h"
 #include "zone-init/enter.h"
+#include "zone-init/size.h"
 
 static void advance_attach(struct call *call)
 {
@@ -14,7 +15,7 @@ static void spawn_exec(struct call *call)
 {
     const Hedge__Idm__Exec *request = call->request->exec;
     struct container *container = call_require_container(call, request->container);
-    if (!container || process_is_starting(&container->main))
+    if (!container || process_is_starting(&container->main) || !size_has_usual_cpus())
         return;
     scoped_free struct process *process = xcalloc(1, sizeof *process);
     struct err e;

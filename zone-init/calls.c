@@ -8,6 +8,7 @@
 #include "zone-init/link.h"
 #include "zone-init/loop.h"
 #include "zone-init/report.h"
+#include "zone-init/size.h"
 
 static TAILQ_HEAD(, call) calls = TAILQ_HEAD_INITIALIZER(calls);
 
@@ -17,6 +18,17 @@ static void advance_configure(struct call *call)
         return;
     if (configure_failure())
         call_fail(call, configure_failure());
+    else
+        call_succeed(call);
+}
+
+static void advance_resize(struct call *call)
+{
+    struct err e;
+    if (!size_is_settled())
+        return;
+    if (size_result(&e) < 0)
+        call_fail(call, &e);
     else
         call_succeed(call);
 }
@@ -70,6 +82,8 @@ static void advance_request(struct call *call)
     switch (call->request->kind_case) {
     case TO_ZONE(CONFIGURE):
         return advance_configure(call);
+    case TO_ZONE(RESIZE_ZONE):
+        return advance_resize(call);
     case TO_ZONE(START):
         return advance_start(call);
     case TO_ZONE(SIGNAL):
@@ -121,7 +135,10 @@ static int apply_request(const ToZone *request, struct err *e)
     switch (request->kind_case) {
     case TO_ZONE(CONFIGURE):
         report_set_interval(request->configure->heartbeat_ms);
-        return configure_apply(request->configure, e);
+        return size_apply(request->configure->size, false, e) < 0 ? -1
+                                                                  : configure_apply(request->configure, e);
+    case TO_ZONE(RESIZE_ZONE):
+        return size_apply(request->resize_zone->size, request->resize_zone->give_back, e);
     case TO_ZONE(LINK):
         link_remember(request->link);
         return 0;

@@ -25,13 +25,6 @@
 #define MEMORY_PER_TASK (128 * KIB)
 #define TASKS_MAX 16384
 
-static int write_number(int dir, const char *path, uint64_t number, struct err *e)
-{
-    char text[24];
-    snprintf(text, sizeof text, "%" PRIu64, number);
-    return file_write_text(dir, path, text, e);
-}
-
 int cgroups_open(struct err *e)
 {
     if (file_write_text(AT_FDCWD, ZONE_CGROUPS "/cgroup.subtree_control", CONTROLLERS, e) < 0)
@@ -41,16 +34,32 @@ int cgroups_open(struct err *e)
     return file_write_text(AT_FDCWD, PARENT "/cgroup.subtree_control", CONTROLLERS, e);
 }
 
-int cgroups_limit_parent(struct err *e)
+/* What the containers hold, but for the page cache, which counts as spare. */
+static uint64_t parent_footprint(void)
+{
+    struct counters current = counters_read_at(AT_FDCWD, PARENT "/memory.current");
+    struct counters kinds = counters_read_at(AT_FDCWD, PARENT "/memory.stat");
+    uint64_t cache = counters_get(&kinds, "active_file ") + counters_get(&kinds, "inactive_file ");
+    uint64_t all = counters_get(&current, "");
+    return all - MIN(cache, all);
+}
+
+int cgroups_limit_parent(uint64_t ceiling, bool again, struct err *e)
 {
     struct counters current = counters_read_at(AT_FDCWD, PARENT "/memory.max");
-    if (counters_get(&current, "") != 0)
+    if ((counters_get(&current, "") != 0) != again)
         return 0;
     struct zone_memory memory = zone_memory_read();
-    uint64_t limit = memory.spare - MIN(3 * MIB + memory.total / 32, memory.spare / 2);
-    if (write_number(AT_FDCWD, PARENT "/pids.max", MIN(limit / MEMORY_PER_TASK, TASKS_MAX), e) < 0)
+    uint64_t room = memory.spare;
+    if (again) {
+        struct counters balloon = counters_read_at(AT_FDCWD, BALLOON "/info/current_kb");
+        uint64_t excess = MAX(counters_get(&balloon, "") * KIB, ceiling) - ceiling;
+        room = MAX(room + parent_footprint(), excess + 2 * MIB) - excess;
+    }
+    uint64_t limit = room - MIN(3 * MIB + MIN(memory.total, ceiling ?: UINT64_MAX) / 32, room / 2);
+    if (file_write_number(AT_FDCWD, PARENT "/pids.max", MIN(limit / MEMORY_PER_TASK, TASKS_MAX), e) < 0)
         return -1;
-    return write_number(AT_FDCWD, PARENT "/memory.max", limit, e);
+    return file_write_number(AT_FDCWD, PARENT "/memory.max", limit, e);
 }
 
 static int set_cpu_limit(int directory, uint32_t millis, struct err *e)
@@ -73,8 +82,8 @@ int cgroup_set_limits(int directory, const UpdateContainer *limits, struct err *
 {
     if (limits->cpu_weight > CPU_WEIGHT_MAX)
         return err_set(e, EINVAL, "a CPU weight is from 1 to %d, not %u", CPU_WEIGHT_MAX, limits->cpu_weight);
-    if ((limits->memory_limit && write_number(directory, "memory.max", limits->memory_limit, e) < 0) ||
-        (limits->cpu_weight && write_number(directory, "cpu.weight", limits->cpu_weight, e) < 0) ||
+    if ((limits->memory_limit && file_write_number(directory, "memory.max", limits->memory_limit, e) < 0) ||
+        (limits->cpu_weight && file_write_number(directory, "cpu.weight", limits->cpu_weight, e) < 0) ||
         (limits->cpu_limit_millis && set_cpu_limit(directory, limits->cpu_limit_millis, e) < 0))
         return -1;
     for (size_t i = 0; i < limits->n_cgroup_settings; i++)
@@ -113,7 +122,7 @@ void cgroup_close(struct cgroup *cgroup)
 
 int cgroup_kill(const struct cgroup *cgroup, struct err *e)
 {
-    return write_number(cgroup->directory, "cgroup.kill", 1, e);
+    return file_write_number(cgroup->directory, "cgroup.kill", 1, e);
 }
 
 int cgroup_wait_until_empty(uint32_t container, struct err *e)

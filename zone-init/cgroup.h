@@ -14,9 +14,10 @@ struct cgroup {
 
 int cgroups_open(struct err *e);
 
-/* Sets the parent's limits unless that has been done. For a child that has just mounted its disks:
- * only then have their drivers and filesystems taken what they need. */
-int cgroups_limit_parent(struct err *e);
+/* In a child. Sets the parent's limits for the first time, or `again` if they have been set. The first time
+ * is for a child that has just mounted its disks: only then have their drivers and filesystems taken what
+ * they need. */
+int cgroups_limit_parent(uint64_t ceiling, bool again, struct err *e);
 
 /* Even on failure it is to be closed and deleted. */
 int cgroup_create(struct cgroup *cgroup, const StartContainer *container, struct err *e);

@@ -8,6 +8,7 @@
 #include "zone-init/confine.h"
 #include "zone-init/enter.h"
 #include "zone-init/pause.h"
+#include "zone-init/size.h"
 
 struct container_list containers = TAILQ_HEAD_INITIALIZER(containers);
 static size_t container_count;
@@ -88,6 +89,8 @@ static int find_pid_namespace(const struct container *container, int *pidfd, str
 /* Leaves the main process unborn if it has to wait. */
 static int try_start(struct container *container, struct err *e)
 {
+    if (!size_has_usual_cpus())
+        return 0;
     int pid_namespace, found = find_pid_namespace(container, &pid_namespace, e);
     if (found <= 0)
         return found;

@@ -13,6 +13,9 @@ struct counters counters_read_at(int dir, const char *path);
 /* The number on the first line that starts with `key`. "" is the first line. */
 uint64_t counters_get(const struct counters *counters, const char *key);
 
+#define BALLOON "/sys/devices/system/xen_memory/xen_memory0"
+
+/* An elastic kernel counts what it can still get as free. */
 struct zone_memory {
     uint64_t total, available;
     uint64_t spare; /* free or page cache; `available` also counts slabs that a new kernel cannot give up */

@@ -15,6 +15,7 @@
 #include "zone-init/modules.h"
 #include "zone-init/pause.h"
 #include "zone-init/report.h"
+#include "zone-init/size.h"
 
 /* A broken link is no reason to stop the containers: the next warden mends it. */
 static void pump(struct idm *link)
@@ -40,6 +41,7 @@ static _Noreturn void serve(struct idm *link, struct idm_zone_end *end)
         /* Each depends only on those before it. */
         children_advance();
         configure_advance();
+        size_advance();
         containers_advance();
         calls_advance();
         abandoned_outputs_advance();
@@ -59,7 +61,7 @@ static int run_zone(struct err *e)
     if (!end)
         return err_wrap(e, "connect to the root zone");
     if (boot_late(e) < 0 || loop_open(e) < 0 || loop_watch(idm_zone_end_fd(end), EPOLLIN, e) < 0 ||
-        children_open(e) < 0 || processes_open(e) < 0 || containers_open(link, e) < 0)
+        children_open(e) < 0 || processes_open(e) < 0 || containers_open(link, e) < 0 || size_open(e) < 0)
         return -1;
     missed_devices_point_out();
     report_open(link);

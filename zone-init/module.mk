@@ -12,5 +12,6 @@ $(eval $(call unit_test,init-program,$(patsubst %,zone-init/%.c,confine environm
 $(eval $(call unit_test,init-modules,zone-init/module-index.c,))
 $(eval $(call unit_test,init-volumes,zone-init/contents.c zone-init/path.c,-lprotobuf-c))
 $(eval $(call unit_test,init-sysctl,zone-init/sysctl.c zone-init/path.c,))
+$(eval $(call unit_test,init-load,zone-init/load.c,))
 RELAY_SOURCES := $(patsubst %,zone-init/%.c,cgroup child counters input loop output parcel process)
 $(eval $(call unit_test,init-relay,$(RELAY_SOURCES),-lprotobuf-c))

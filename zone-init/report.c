@@ -5,6 +5,7 @@
 #include "zone-init/counters.h"
 #include "zone-init/link.h"
 #include "zone-init/loop.h"
+#include "zone-init/size.h"
 
 #define INTERVAL_MIN_MS 10U
 #define NEVER UINT64_MAX
@@ -52,14 +53,25 @@ static void send_heartbeat(void)
     idm_send(stream, from_zone(HEARTBEAT, .heartbeat = &heartbeat), &e);
 }
 
-static void send_oom_events(struct container *container)
+static void send_event(Hedge__Idm__Event__Kind kind, uint32_t container)
 {
     Hedge__Idm__Event event = HEDGE__IDM__EVENT__INIT;
-    event.kind = HEDGE__IDM__EVENT__KIND__OOM_KILL;
-    event.container = container->id;
+    event.kind = kind;
+    event.container = container;
     struct err e;
+    idm_send(stream, from_zone(EVENT, .event = &event), &e);
+}
+
+void report_hint(Hedge__Idm__Event__Kind kind)
+{
+    if (idm_can_send(stream))
+        send_event(kind, 0);
+}
+
+static void send_oom_events(struct container *container)
+{
     while (container->oom_kills_reported < container->cgroup.oom_kills && idm_can_send(stream)) {
-        idm_send(stream, from_zone(EVENT, .event = &event), &e);
+        send_event(EVENT(OOM_KILL), container->id);
         container->oom_kills_reported++;
     }
 }
@@ -76,6 +88,7 @@ void report_advance(void)
     uint64_t now = monotonic_ns();
     if (now >= next_heartbeat) {
         send_heartbeat();
+        size_follow_load();
         next_heartbeat = interval_ns ? now + interval_ns : NEVER;
     }
     loop_wake_at(next_heartbeat);

@@ -14,6 +14,7 @@
 #include "zone-init/devices.h"
 #include "zone-init/mounts.h"
 #include "zone-init/parcel.h"
+#include "zone-init/size.h"
 #include "zone-init/userns.h"
 
 /* Linux 6.1 has no header for these. */
@@ -141,7 +142,8 @@ int rootfs_enter(const struct rootfs *rootfs, const StartContainer *container, i
      */
     bool with_devices = privileged && !userns_exists();
     scoped(binds_free) struct binds binds = {0};
-    if (mount_root(rootfs, with_devices, anchor, e) < 0 || cgroups_limit_parent(e) < 0 ||
+    if (mount_root(rootfs, with_devices, anchor, e) < 0 ||
+        cgroups_limit_parent(size_memory_ceiling(), false, e) < 0 ||
         binds_collect(&binds, container, e) < 0 || userns_lend_files(e) < 0)
         return -1;
 

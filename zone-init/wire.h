@@ -15,6 +15,7 @@ typedef Hedge__Idm__FromZone FromZone;
 typedef Hedge__Idm__Mount Mount;
 typedef Hedge__Idm__Process ProcessSpec;
 typedef Hedge__Idm__PutVolumes PutVolumes;
+typedef Hedge__Idm__Size Size;
 typedef Hedge__Idm__StartContainer StartContainer;
 typedef Hedge__Idm__TerminalSize TerminalSize;
 typedef Hedge__Idm__ToZone ToZone;
@@ -22,6 +23,7 @@ typedef Hedge__Idm__UpdateContainer UpdateContainer;
 typedef Hedge__Idm__Volume Volume;
 
 #define PROCESSES(kind) HEDGE__V1__CONFINEMENT__PROCESSES__##kind
+#define EVENT(kind) HEDGE__IDM__EVENT__KIND__##kind
 #define TO_ZONE(kind) HEDGE__IDM__TO_ZONE__KIND_##kind
 
 /* from_zone(EXIT, .exit = &exit) points to a message that lasts until the end of the block. */

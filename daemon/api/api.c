@@ -142,6 +142,8 @@ void api_serve(struct zoned *zoned, struct rpc_server *server)
         {"Dial", api_dial},
         {"Update", api_update},
         {"ReadFile", api_read_file},
+        {"Resize", api_resize},
+        {"Status", api_status},
         {NULL, NULL},
     };
     rpc_server_add(server, &hedge__v1__zones__descriptor, methods, zoned);

@@ -4,6 +4,7 @@
 #include "daemon/lookup.h"
 #include "daemon/records.h"
 #include "daemon/request.h"
+#include "daemon/resources/resources.h"
 #include "daemon/volume/volumes.h"
 #include "daemon/warden-link.h"
 #include "lib/message.h"
@@ -19,6 +20,7 @@ struct question {
     void (*answered)(struct question *question, const Hedge__Idm__FromZone *answer); /* ends the call */
     bool moot_once_stopped;
     Hedge__Idm__UpdateContainer update;
+    uint64_t memory_request;
     uint32_t last_bytes;
 
     struct connection *to_zone;
@@ -105,6 +107,8 @@ static void on_updated(struct question *question, const Hedge__Idm__FromZone *an
     Hedge__V1__Container *info = question->container->info;
     info->memory_limit = update->memory_limit ?: info->memory_limit;
     info->cpu_limit_millis = update->cpu_limit_millis ?: info->cpu_limit_millis;
+    info->memory_request_bytes = question->memory_request ?: info->memory_request_bytes;
+    zone_changed(question->container->zone);
     if (info->confinement && update->cpu_weight)
         info->confinement->cpu_weight = update->cpu_weight;
     if (!question->container->gone)
@@ -119,6 +123,10 @@ void api_update(struct rpc_call *call, const void *message, void *service)
     struct container *container = lookup_container(service, request->target, &e);
     if (!container || container_check_running(container, &e) < 0 ||
         create_check_limits(container->zone, request->memory_bytes, request->cpu_millis, &e) < 0 ||
+        resources_check_request(container->zone,
+                                request->memory_request_bytes -
+                                    MIN(container->info->memory_request_bytes, request->memory_request_bytes),
+                                &e) < 0 ||
         request_check_cpu_weight(request->cpu_weight, &e) < 0 ||
         request_check_cgroup_settings(request->cgroup_settings, request->n_cgroup_settings, &e) < 0) {
         rpc_finish(call, &e);
@@ -129,7 +137,9 @@ void api_update(struct rpc_call *call, const void *message, void *service)
     update.memory_limit = request->memory_bytes;
     update.cpu_limit_millis = request->cpu_millis;
     update.cpu_weight = request->cpu_weight;
-    struct question question = {call, container, "update", on_updated, .update = update};
+    struct question question = {
+        call,       container,        "update",
+        on_updated, .update = update, .memory_request = request->memory_request_bytes};
     /* These do not outlast the request. */
     update.cgroup_settings = request->cgroup_settings, update.n_cgroup_settings = request->n_cgroup_settings;
     ask(question, to_zone(UPDATE, .update = &update));

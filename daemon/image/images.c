@@ -95,6 +95,7 @@ int images_find_kernel(struct images *images, const char *reference, struct kern
         .elf_path = product_path(images, match.id, unpacked, PRODUCT_KERNEL),
         .modules_path = product_path(images, match.id, unpacked, PRODUCT_MODULES),
         .addons_path = product_path(images, match.id, unpacked, PRODUCT_ADDONS),
+        .is_elastic = unpacked->is_elastic,
     };
     return 0;
 }

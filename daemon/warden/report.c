@@ -75,6 +75,17 @@ static void take_heartbeat(struct report *report, const Hedge__Idm__Heartbeat *h
     report_heard(report->warden);
 }
 
+/* While zoned is away, repeated hints must leave room for the containers' events. */
+static bool is_news(const struct report *report, const Hedge__Idm__Event *event)
+{
+    if (event->kind <= HEDGE__IDM__EVENT__KIND__OOM_KILL)
+        return containers_know(report->warden, event->container);
+    for (size_t i = 0; i < report->event_count; i++)
+        if (report->events[i].kind == event->kind)
+            return false;
+    return true;
+}
+
 static void take_event(struct report *report, const Hedge__Idm__Event *event)
 {
     uint64_t now = report->warden->now, paid_until = MAX(report->events_paid_until, now) + EVENT_PRICE_NS;
@@ -82,7 +93,7 @@ static void take_event(struct report *report, const Hedge__Idm__Event *event)
         return;
     report->events_paid_until = paid_until;
     if (!protobuf_c_enum_descriptor_get_value(&hedge__idm__event__kind__descriptor, (int)event->kind) ||
-        !containers_know(report->warden, event->container))
+        !is_news(report, event))
         return;
     Hedge__Idm__Event *kept = &report->events[report->event_count++];
     hedge__idm__event__init(kept);

@@ -7,12 +7,7 @@
 
 #include <xenguest.h>
 
-enum {
-    EVENT_PORTS_MAX = 1023,
-    GRANT_FRAMES_MAX = 64,
-    /* Above its memory, a domain may hold this much for Xen's own pages. */
-    MEMORY_SLACK_KIB = 1024,
-};
+enum { EVENT_PORTS_MAX = 1023, GRANT_FRAMES_MAX = 64 };
 
 struct build {
     xc_interface *control;
@@ -39,12 +34,12 @@ static int create(struct build *build, struct err *e)
 static int equip(struct build *build, struct err *e)
 {
     xc_interface *control = build->control;
-    uint64_t memory_kib = build->spec->memory / KIB;
+    uint64_t memory = build->spec->memory;
     if (xc_domain_max_vcpus(control, build->domain, build->spec->vcpus) < 0 ||
         xc_cpuid_apply_policy(control, build->domain, false, NULL, 0, true, false, false, NULL, NULL) < 0)
         return err_sys(e, "give the domain %u CPUs", build->spec->vcpus);
-    if (xc_domain_setmaxmem(control, build->domain, memory_kib + MEMORY_SLACK_KIB) < 0 ||
-        xc_domain_set_memmap_limit(control, build->domain, memory_kib) < 0)
+    if (xc_domain_setmaxmem(control, build->domain, (memory + MEMORY_SLACK) / KIB) < 0 ||
+        xc_domain_set_memmap_limit(control, build->domain, MAX(memory, build->spec->address_space) / KIB) < 0)
         return err_sys(e, "set the domain's memory limit");
     int store_port = xc_evtchn_alloc_unbound(control, build->domain, 0);
     int console_port = xc_evtchn_alloc_unbound(control, build->domain, 0);
@@ -140,7 +135,9 @@ int xen_build_domain(struct xen *xen, const struct xen_domain_spec *spec, struct
     if (!build.control)
         return -1;
     bool failed =
-        create(&build, e) < 0 || equip(&build, e) < 0 || load(&build, e) < 0 || publish(xen, &build, e) < 0;
+        create(&build, e) < 0 || equip(&build, e) < 0 ||
+        (spec->node != XEN_ANY_NODE && node_prefer(xen, build.domain, spec->vcpus, spec->node, e) < 0) ||
+        load(&build, e) < 0 || publish(xen, &build, e) < 0;
     xc_interface_close(build.control);
     *built = (struct xen_built_domain){.id = build.domain, .console_port = build.console_port};
     return failed ? -1 : 0;

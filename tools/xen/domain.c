@@ -1,3 +1,4 @@
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "lib/text.h"
@@ -33,6 +34,7 @@ int xen_list_domains(struct xen *xen, struct xen_domains *domains, struct err *e
                 .idle = info->flags & XEN_DOMINF_blocked,
                 .vcpus = info->nr_online_vcpus,
                 .memory = info->tot_pages * XC_PAGE_SIZE,
+                .allowed_memory = MAX(info->max_pages * XC_PAGE_SIZE, MEMORY_SLACK) - MEMORY_SLACK,
                 .cpu_ns = info->cpu_time,
             };
             memcpy(items[total].uuid.bytes, info->handle, sizeof info->handle);
@@ -60,17 +62,14 @@ int xen_unpause_domain(struct xen *xen, uint32_t domain, struct err *e)
     return xc_domain_unpause(xen->control, domain) < 0 ? err_sys(e, "unpause domain %u", domain) : 0;
 }
 
-int xen_cap_domain(struct xen *xen, uint32_t domain, uint16_t percent, struct err *e)
+int xen_allow_memory(struct xen *xen, uint32_t domain, uint64_t allowed, uint64_t target, struct err *e)
 {
-    /* A weight of 0 leaves the weight as it is. */
-    struct xen_domctl_sched_credit credit = {.cap = percent};
-    struct xen_domctl_sched_credit2 credit2 = {.cap = percent};
-    int scheduler = 0, result = xc_sched_id(xen->control, &scheduler);
-    if (result == 0)
-        result = scheduler == XEN_SCHEDULER_CREDIT
-                     ? xc_sched_credit_domain_set(xen->control, domain, &credit)
-                     : xc_sched_credit2_domain_set(xen->control, domain, &credit2);
-    return result < 0 ? err_sys(e, "cap the CPU time of domain %u", domain) : 0;
+    if (xc_domain_setmaxmem(xen->control, domain, (allowed + MEMORY_SLACK) / KIB) < 0)
+        return err_sys(e, "set the memory limit of domain %u", domain);
+    struct store_writer writer = {.store = xen->store, .e = e};
+    snprintf(writer.directory, sizeof writer.directory, "/local/domain/%u", domain);
+    store_put(&writer, "memory/target", "%" PRIu64, target / KIB);
+    return writer.result;
 }
 
 static int clear(struct xen *xen, uint32_t domain, uint32_t added_disks, struct err *e)
@@ -120,6 +119,8 @@ int xen_destroy_domain(struct xen *xen, const struct uuid *uuid, uint32_t *id, s
     uint32_t added = 0;
     if (disks_wait_idle(xen->store, domain, &added, e) < 0)
         return -1;
+    /* Xen would free a vCPU that its cap has parked before it stops the timer that unparks it. */
+    xen_schedule_domain(xen, domain, XEN_USUAL_WEIGHT, 0, &(struct err){0});
     xs_release_domain(xen->store, domain);
     int result = clear(xen, domain, added, e);
     if (xc_domain_destroy(xen->control, domain) < 0 && errno != ESRCH)

@@ -1,3 +1,5 @@
+#include <stdio.h>
+
 #include "tools/xen/internal.h"
 
 /* The libraries' own messages would repeat, without context, what our errors say. */
@@ -39,6 +41,44 @@ int xen_host_info(struct xen *xen, struct xen_host *host, struct err *e)
     *host = (struct xen_host){.cpus = info.nr_cpus,
                               .total_memory = info.total_pages * XC_PAGE_SIZE,
                               .free_memory = (info.free_pages - info.outstanding_pages) * XC_PAGE_SIZE};
+    return 0;
+}
+
+struct xen_version xen_version(struct xen *xen)
+{
+    xen_extraversion_t extra = "";
+    int number = xc_version(xen->control, XENVER_version, NULL);
+    xc_version(xen->control, XENVER_extraversion, extra);
+    struct xen_version version;
+    snprintf(version.text, sizeof version.text, "%d.%d%s", number >> 16, number & 0xffff, extra);
+    return version;
+}
+
+static void add_cpu(struct xen_topology *topology, const xc_cputopo_t *cpus, uint32_t cpu)
+{
+    uint16_t first = 0;
+    while (cpus[first].core != cpus[cpu].core || cpus[first].socket != cpus[cpu].socket)
+        first++;
+    CPU_SET(cpu, &topology->online);
+    topology->cpu_end = cpu + 1;
+    topology->core[cpu] = first;
+    topology->node[cpu] = cpus[cpu].node < XEN_NODES_MAX ? cpus[cpu].node : 0;
+}
+
+int xen_read_topology(struct xen *xen, struct xen_topology *topology, struct err *e)
+{
+    scoped_free xc_cputopo_t *cpus = xcalloc(CPU_SETSIZE, sizeof *cpus);
+    xc_meminfo_t nodes[XEN_NODES_MAX];
+    unsigned cpu_count = CPU_SETSIZE, node_count = XEN_NODES_MAX;
+    if (xc_cputopoinfo(xen->control, &cpu_count, cpus) < 0 ||
+        xc_numainfo(xen->control, &node_count, nodes, NULL) < 0)
+        return err_sys(e, "ask Xen about the machine's CPUs and NUMA nodes");
+    *topology = (struct xen_topology){.node_count = node_count};
+    for (uint32_t cpu = 0; cpu < cpu_count; cpu++)
+        if (cpus[cpu].core != XEN_INVALID_CORE_ID)
+            add_cpu(topology, cpus, cpu);
+    for (uint32_t node = 0; node < node_count; node++)
+        topology->free_memory[node] = nodes[node].memfree;
     return 0;
 }
 

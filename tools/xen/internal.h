@@ -14,6 +14,12 @@ struct xen {
 /* libxenctrl keeps its last error in the handle, so whoever wants that error opens a handle of their own. */
 xc_interface *control_open(struct err *e);
 
+/* Above its memory, a domain may hold this much for Xen's own pages. */
+#define MEMORY_SLACK MIB
+
+/* Makes a new domain prefer a NUMA node. */
+int node_prefer(struct xen *xen, uint32_t domain, uint32_t vcpus, uint32_t node, struct err *e);
+
 /* xenstore writes that stop at the first failure, so that a list of them needs one check. */
 struct store_writer {
     struct xs_handle *store;

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include "lib/cpu-list.h"
 #include "lib/uuid.h"
 
 struct xen;
@@ -17,15 +18,41 @@ struct xen_host {
 };
 int xen_host_info(struct xen *xen, struct xen_host *host, struct err *e);
 
+struct xen_version {
+    char text[48];
+};
+struct xen_version xen_version(struct xen *xen);
+
+enum { XEN_NODES_MAX = 64, XEN_ANY_NODE = XEN_NODES_MAX };
+
+struct xen_topology {
+    cpu_set_t online;
+    uint32_t cpu_end;           /* past the last online CPU */
+    uint16_t core[CPU_SETSIZE]; /* the first of a CPU's SMT siblings */
+    uint8_t node[CPU_SETSIZE];
+    uint32_t node_count;
+    uint64_t free_memory[XEN_NODES_MAX];
+};
+int xen_read_topology(struct xen *xen, struct xen_topology *topology, struct err *e);
+
+static inline cpu_set_t xen_cpus_of_node(const struct xen_topology *topology, uint32_t node)
+{
+    cpu_set_t cpus = topology->online;
+    for (uint32_t cpu = 0; cpu < topology->cpu_end; cpu++)
+        if (topology->node[cpu] != node)
+            CPU_CLR(cpu, &cpus);
+    return cpus;
+}
+
 enum xen_domain_state { DOMAIN_RUNNING, DOMAIN_PAUSED, DOMAIN_POWERED_OFF, DOMAIN_CRASHED, DOMAIN_DYING };
 
 struct xen_domain {
     uint32_t id;
     struct uuid uuid;
     enum xen_domain_state state;
-    bool idle; /* every vCPU waits for an event, so none is waiting for a CPU */
-    uint32_t vcpus;
-    uint64_t memory, cpu_ns;
+    bool idle;      /* every vCPU waits for an event, so none is waiting for a CPU */
+    uint32_t vcpus; /* online */
+    uint64_t memory, allowed_memory, cpu_ns;
 };
 
 struct xen_domains {
@@ -44,7 +71,10 @@ void xen_clear_stops(struct xen *xen);
 struct xen_domain_spec {
     struct uuid uuid;
     uint64_t memory;
+    uint64_t
+        address_space; /* if larger: it can grow to this without plugging memory, and pays for that at boot */
     uint32_t vcpus;
+    uint32_t node;           /* whose CPUs and memory it prefers, or XEN_ANY_NODE */
     const char *kernel_path; /* an uncompressed ELF */
     const void *initrd;
     size_t initrd_size;
@@ -63,8 +93,23 @@ int xen_build_domain(struct xen *xen, const struct xen_domain_spec *spec, struct
 int xen_pause_domain(struct xen *xen, uint32_t domain, struct err *e);
 int xen_unpause_domain(struct xen *xen, uint32_t domain, struct err *e);
 
-/* Limits the domain to this many hundredths of one CPU's time. */
-int xen_cap_domain(struct xen *xen, uint32_t domain, uint16_t percent, struct err *e);
+/* Xen gives the domain no more than `allowed`, but takes nothing away. Its balloon is told `target`. */
+int xen_allow_memory(struct xen *xen, uint32_t domain, uint64_t allowed, uint64_t target, struct err *e);
+
+/* The weight counts for each busy vCPU. The cap is in hundredths of one CPU's time, and 0 is none. */
+enum { XEN_USUAL_WEIGHT = 256 };
+int xen_schedule_domain(struct xen *xen, uint32_t domain, uint16_t weight, uint16_t cap, struct err *e);
+
+/* Whether Xen has hypervisor/patches, which the next two need. */
+bool xen_has_claims(struct xen *xen);
+
+/* Makes these CPUs the domain's alone, in place of those that it had. */
+int xen_claim_cpus(struct xen *xen, uint32_t domain, const cpu_set_t *cpus, struct err *e);
+int xen_read_claim(struct xen *xen, uint32_t domain, cpu_set_t *cpus, struct err *e);
+
+/* Plain hard affinity, for each of its `vcpus`. */
+int xen_confine_domain(struct xen *xen, uint32_t domain, uint32_t vcpus, const cpu_set_t *cpus,
+                       struct err *e);
 
 struct xen_disk {
     uint32_t backend; /* the domain that serves it */

@@ -65,7 +65,8 @@ static int map(const char *name, struct span *span, struct err *e)
     return 0;
 }
 
-static char *read_version(const struct source *source, struct err *e)
+/* Returns the version. */
+static char *read_metadata(const struct source *source, Hedge__Image__Unpacked *unpacked, struct err *e)
 {
     if (extract(source, "/kernel/metadata", METADATA_MAX, SCRATCH, 1, e) < 0)
         return NULL;
@@ -74,6 +75,8 @@ static char *read_version(const struct source *source, struct err *e)
         return NULL;
     scoped_free char *architecture = metadata_value(text, "KERNEL_ARCH");
     scoped_free char *version = metadata_value(text, "KERNEL_VERSION");
+    scoped_free char *elastic = metadata_value(text, "KERNEL_ELASTIC");
+    unpacked->is_elastic = text_equal(elastic, "1");
     if (*architecture && !text_equal(architecture, "x86_64") && !text_equal(architecture, "amd64"))
         err_record(e, EINVAL, "its architecture is %.40s, not x86_64", architecture);
     else if (!*version || strlen(version) > VERSION_MAX || strchr(version, '/'))
@@ -125,7 +128,7 @@ int kernel_prepare(struct tree *tree, struct disk *disk, const char *id, Hedge__
             return 0;
         }
     report_progress(id, "Preparing the kernel", 0, 0);
-    scoped_free char *version = read_version(&source, e);
+    scoped_free char *version = read_metadata(&source, unpacked, e);
     if (version && write_elf(&source, product_name(id, PRODUCT_KERNEL).text, e) == 0 &&
         write_addons(&source, unpacked, e) == 0)
         unpacked->kernel_version = pointer_take(version);

@@ -11,7 +11,10 @@ typedef void container_handler(struct rpc_call *call, const void *request, struc
 
 /* sandbox-calls.c */
 cri_handler sandbox_run;
-pod_handler sandbox_stop, sandbox_remove, sandbox_status, sandbox_update;
+pod_handler sandbox_stop, sandbox_remove, sandbox_status;
+
+/* resize.c */
+pod_handler sandbox_update;
 
 /* container-create.c; the first is for a pod of containerd's */
 cri_handler container_create_elsewhere;

@@ -2,6 +2,7 @@
 #include "cri/calls.h"
 #include "cri/describe.h"
 #include "cri/follow.h"
+#include "cri/resize.h"
 #include "cri/store.h"
 #include "cri/tracker.h"
 #include "lib/file.h"
@@ -60,11 +61,12 @@ static Hedge__V1__RunRequest *kept_request(const struct container *container, st
 
 void container_start(struct rpc_call *call, const void *request, struct container *container)
 {
-    (void)request;
     if (container->record->stage != CONTAINER_STAGE(CREATED)) {
         rpc_refuse(call, EBUSY, "container %s has been started before", container->record->id);
         return;
     }
+    if (resize_to_fit(container, container_resources(container), call, request, container_start))
+        return;
     struct err e;
     scoped_message Hedge__V1__RunRequest *run = kept_request(container, &e);
     if (!run || follow_prepare(container, &e) < 0) {
@@ -181,16 +183,17 @@ static void on_updated(void *owner, void *answer, const struct err *failure)
     rpc_reply_empty(errand->call);
 }
 
-/* What the pod's other containers may use. It counts only against a limit that grows. */
-static uint64_t memory_taken(const struct container *growing,
-                             const Runtime__V1__LinuxContainerResources *wanted)
+/* A zone that an annotation has sized stays so. */
+static int check_room(const struct pod *pod, const Runtime__V1__LinuxContainerResources *wanted,
+                      struct err *e)
 {
-    uint64_t taken = 0;
-    const struct container *container = NULL;
-    TAILQ_FOREACH (container, &growing->pod->containers, siblings)
-        if (container != growing && container_may_run(container))
-            taken += MIN(plan_memory_limit(container_resources(container)), UINT64_MAX - taken);
-    return plan_memory_limit(wanted) > plan_memory_limit(container_resources(growing)) ? taken : 0;
+    const Runtime__V1__LinuxPodSandboxConfig *linux = pod->record->config->linux;
+    uint64_t most = pod->record->memory_bytes;
+    if (plan_memory_limit(wanted) <= most || (linux && plan_memory_limit(linux->resources)))
+        return 0;
+    return err_set(e, ENOTSUP,
+                   "its zone cannot grow past %s, which is its annotation or all that the node has",
+                   size_format(most).text);
 }
 
 void container_update(struct rpc_call *call, const void *message, struct container *container)
@@ -202,7 +205,9 @@ void container_update(struct rpc_call *call, const void *message, struct contain
         request->linux ?: cri_new(&pool, linux_container_resources);
     struct err e;
     Hedge__V1__UpdateRequest *update = plan_limits(&pool, &site, wanted, &e);
-    if (!update || plan_check_room(&site, wanted, memory_taken(container, wanted), &e) < 0) {
+    if (update && resize_to_fit(container, wanted, call, message, container_update))
+        return;
+    if (!update || check_room(container->pod, wanted, &e) < 0) {
         rpc_finish(call, &e);
     } else if (!container_may_run(container)) {
         record_resources(container, wanted);

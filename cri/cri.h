@@ -33,6 +33,8 @@ struct cri {
     Runtime__V1__ListContainersResponse *runc_containers;
     uint64_t runc_starts_begun, runc_starts_ended, runc_empty_until;
 
+    char *pods_cgroup; /* accounting.c: the one above all of kubelet's pods, or NULL */
+
     /* What containerd last said of itself, or NULL. */
     Runtime__V1__StatusResponse *runc_status;
     Runtime__V1__RuntimeConfigResponse *runc_config;

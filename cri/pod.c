@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "cri/accounting.h"
 #include "cri/events.h"
 #include "cri/log-file.h"
 #include "cri/store.h"
@@ -205,7 +206,7 @@ struct plan_site pod_site(const struct pod *pod)
                               record->config->metadata->uid,
                               record->memory_bytes,
                               record->cpu_millis,
-                              linux ? linux->resources : NULL,
+                              accounting_node_memory(pod->cri),
                               .namespaces = security ? security->namespace_options : NULL};
 }
 

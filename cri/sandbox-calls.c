@@ -1,4 +1,5 @@
 /* A pod's life. A start goes on if its client leaves: kubelet finds the pod in a later list. */
+#include "cri/accounting.h"
 #include "cri/calls.h"
 #include "cri/describe.h"
 #include "cri/events.h"
@@ -110,6 +111,7 @@ void sandbox_run(struct rpc_call *call, const void *message, void *service)
     const Runtime__V1__RunPodSandboxRequest *request = message;
     struct cri *cri = service;
     if (!plan_wants_zone(cri->settings, request->runtime_handler, request->config)) {
+        accounting_cap_runc_pods(cri, request->config);
         list_forward_run(call, request, cri);
         return;
     }
@@ -117,8 +119,8 @@ void sandbox_run(struct rpc_call *call, const void *message, void *service)
     struct uuid_text id = uuid_format(&uuid);
     scoped_pool pool = {0};
     struct err e;
-    const Hedge__V1__CreateRequest *zone = plan_zone(
-        &pool, cri->settings, (uint32_t)sysconf(_SC_NPROCESSORS_ONLN), id.text, request->config, &e);
+    const Hedge__V1__CreateRequest *zone =
+        plan_zone(&pool, cri->settings, accounting_pod_bounds(request->config), id.text, request->config, &e);
     if (!zone || check_unique(cri, request->config->metadata, &e) < 0) {
         rpc_finish(call, &e);
         return;
@@ -190,15 +192,4 @@ void sandbox_status(struct rpc_call *call, const void *request, struct pod *pod)
     TAILQ_FOREACH (container, &pod->containers, siblings)
         pool_append(&pool, response, containers_statuses, describe_container_status(&pool, container));
     rpc_reply(call, response);
-}
-
-void sandbox_update(struct rpc_call *call, const void *message, struct pod *pod)
-{
-    const Runtime__V1__UpdatePodSandboxResourcesRequest *request = message;
-    struct plan_site site = pod_site(pod);
-    struct err e;
-    if (plan_check_room(&site, request->resources, 0, &e) < 0)
-        rpc_finish(call, &e);
-    else
-        rpc_reply_empty(call);
 }

@@ -1,5 +1,6 @@
 /* Version and Status. A runtime that is not ready stops kubelet's work on every pod, so it is ready while it
  * can serve either kind. */
+#include "cri/accounting.h"
 #include "cri/calls.h"
 #include "lib/connection.h"
 #include "lib/message.h"
@@ -166,6 +167,7 @@ void runtime_status(struct rpc_call *call, const void *request, void *service)
                                 .call = call,
                                 .containerd = {ENOENT, "the node has no containerd"},
                                 .network = {EHOSTDOWN, "zone-net does not answer"}};
+    accounting_cap_runc_pods(cri, NULL);
     ask_network(inquiry);
     if (cri->containerd) {
         struct rpc_target target = on_containerd(cri, "Status");

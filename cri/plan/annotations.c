@@ -60,9 +60,9 @@ static int refuse_unknown(const char *name, struct err *e)
 }
 
 int plan_read_annotations(struct pool *pool, const struct settings *settings,
-                          const Runtime__V1__PodSandboxConfig *pod, struct choices *choices, struct err *e)
+                          const Runtime__V1__PodSandboxConfig *pod, uint64_t limit, struct choices *choices,
+                          struct err *e)
 {
-    uint64_t limit = plan_memory_limit(pod->linux ? pod->linux->resources : NULL);
     *choices = (struct choices){0};
     for (size_t i = 0; i < pod->n_annotations; i++) {
         const char *key = pod->annotations[i]->key, *name = strchr(key, '/');

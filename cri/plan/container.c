@@ -64,8 +64,7 @@ static int fill_run(struct pool *pool, const struct plan_site *site,
         pool_append(pool, run, mounts, mount);
     }
     const Runtime__V1__LinuxContainerConfig *linux = config->linux ?: cri_new(pool, linux_container_config);
-    if (plan_check_room(site, linux->resources, 0, e) < 0 ||
-        plan_security(pool, linux->security_context, run, e) < 0 ||
+    if (plan_security(pool, linux->security_context, run, e) < 0 ||
         plan_add_limits(pool, site, linux->resources, run, e) < 0)
         return -1;
     return choose_stop_signal(config->stop_signal, run, e);

@@ -22,15 +22,13 @@ int plan_check_users(const struct plan_site *site, const Runtime__V1__ContainerC
 /* Our schema leaves out the field `windows`, which has this number in `config`. */
 int plan_check_not_windows(const ProtobufCMessage *config, uint32_t number, struct err *e);
 
-/* 0 if there is no limit. */
-uint64_t plan_cpu_millis(const Runtime__V1__LinuxContainerResources *resources);
-
 struct choices {
     char *kernel;          /* or NULL */
     uint64_t memory_bytes; /* or 0 */
 };
 int plan_read_annotations(struct pool *pool, const struct settings *settings,
-                          const Runtime__V1__PodSandboxConfig *pod, struct choices *choices, struct err *e);
+                          const Runtime__V1__PodSandboxConfig *pod, uint64_t limit, struct choices *choices,
+                          struct err *e);
 
 /* Fills in the user, `privileged` and the confinement. `security` may be NULL. */
 int plan_security(struct pool *pool, const Runtime__V1__LinuxContainerSecurityContext *security,

@@ -82,6 +82,29 @@ static uint32_t weight_of(int64_t shares)
     return (uint32_t)(1 + above_least * (WEIGHT_MOST - 1) / (SHARES_MOST - SHARES_LEAST));
 }
 
+/* The CRI has no field for it. kubelet gives a Guaranteed container the lowest OOM score, and another 1000
+ * less its request in thousandths of the node's memory. With MemoryQoS it also sets memory.min. */
+static uint64_t memory_request(const struct plan_site *site,
+                               const Runtime__V1__LinuxContainerResources *resources)
+{
+    enum { GUARANTEED = -997, BURSTABLE_LEAST = 2, BURSTABLE_MOST = 999 };
+    uint64_t limit = plan_memory_limit(resources), request = 0;
+    struct err ignored; /* the zone refuses it by name */
+    for (size_t i = 0; i < resources->n_unified; i++)
+        if (text_equal(resources->unified[i]->key, "memory.min") &&
+            size_parse(resources->unified[i]->value, &request, &ignored) == 0)
+            return request;
+    int64_t score = resources->oom_score_adj;
+    if (score <= GUARANTEED)
+        return limit;
+    /* Too small to tell, but in an update 0 would keep the old request. */
+    if (score == BURSTABLE_MOST)
+        return 1;
+    return score >= BURSTABLE_LEAST && score < BURSTABLE_MOST
+               ? (uint64_t)(1000 - score) * site->node_memory / 1000
+               : 0;
+}
+
 Hedge__V1__UpdateRequest *plan_limits(struct pool *pool, const struct plan_site *site,
                                       const Runtime__V1__LinuxContainerResources *resources, struct err *e)
 {
@@ -92,6 +115,7 @@ Hedge__V1__UpdateRequest *plan_limits(struct pool *pool, const struct plan_site 
         return limits;
     uint64_t millis = plan_cpu_millis(resources);
     limits->memory_bytes = MIN(plan_memory_limit(resources), site->memory_bytes);
+    limits->memory_request_bytes = MIN(memory_request(site, resources), limits->memory_bytes ?: UINT64_MAX);
     limits->cpu_millis = millis ? (uint32_t)MIN(MAX(millis, CPU_MILLIS_LEAST), site->cpu_millis) : 0;
     limits->cpu_weight = weight_of(resources->cpu_shares);
     add_settings(pool, resources, limits);
@@ -106,23 +130,10 @@ int plan_add_limits(struct pool *pool, const struct plan_site *site,
     if (!limits || !resources)
         return limits ? 0 : -1;
     run->memory_bytes = limits->memory_bytes;
+    run->memory_request_bytes = limits->memory_request_bytes;
     run->cpu_millis = limits->cpu_millis;
     run->confinement->cpu_weight = limits->cpu_weight;
     run->confinement->oom_score_adj = (int32_t)MIN(MAX(resources->oom_score_adj, INT32_MIN), INT32_MAX);
     share(run->confinement, limits, cgroup_settings);
-    return 0;
-}
-
-int plan_check_room(const struct plan_site *site, const Runtime__V1__LinuxContainerResources *wanted,
-                    uint64_t memory_taken, struct err *e)
-{
-    uint64_t room = plan_memory_limit(site->resources) ?: site->memory_bytes;
-    if (plan_memory_limit(wanted) > room - MIN(memory_taken, room))
-        return err_set(e, ENOTSUP,
-                       "a running zone cannot grow yet, and this one was made for limits of %s in all",
-                       size_format(room).text);
-    if (plan_cpu_millis(wanted) > MAX(plan_cpu_millis(site->resources), site->cpu_millis))
-        return err_set(e, ENOTSUP, "a running zone cannot grow yet, and this one has %u CPUs",
-                       site->cpu_millis / 1000);
     return 0;
 }

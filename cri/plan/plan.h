@@ -15,9 +15,21 @@
 bool plan_wants_zone(const struct settings *settings, const char *handler,
                      const Runtime__V1__PodSandboxConfig *pod);
 
+/* What the CRI does not say of a pod. It sums the limits that are given, even if some container has none. */
+struct plan_bounds {
+    bool is_memory_unbounded, is_cpu_unbounded;
+    uint64_t largest_memory_limit; /* that it had before, or 0 */
+};
+
 /* `id` is a UUID. */
-Hedge__V1__CreateRequest *plan_zone(struct pool *pool, const struct settings *settings, uint32_t node_cpus,
-                                    const char *id, const Runtime__V1__PodSandboxConfig *pod, struct err *e);
+Hedge__V1__CreateRequest *plan_zone(struct pool *pool, const struct settings *settings,
+                                    struct plan_bounds bounds, const char *id,
+                                    const Runtime__V1__PodSandboxConfig *pod, struct err *e);
+
+/* For the pod's zone, if it had these resources. */
+Hedge__V1__ResizeRequest *plan_size(struct pool *pool, const struct settings *settings,
+                                    struct plan_bounds bounds, const Runtime__V1__PodSandboxConfig *pod,
+                                    const Runtime__V1__LinuxContainerResources *resources, struct err *e);
 
 /* The pod that a container joins. */
 struct plan_site {
@@ -25,8 +37,8 @@ struct plan_site {
     const char *zone_id, *pod_uid;
     uint64_t memory_bytes;
     uint32_t cpu_millis;
-    const Runtime__V1__LinuxContainerResources *resources; /* from which its zone was sized, or NULL */
-    const Runtime__V1__NamespaceOption *namespaces;        /* or NULL */
+    uint64_t node_memory;                           /* as kubelet counts it */
+    const Runtime__V1__NamespaceOption *namespaces; /* or NULL */
     /* For a new container: those of all the pod's containers, oldest first, its own too. */
     Runtime__V1__Mount **mounts;
     size_t n_mounts;
@@ -44,12 +56,9 @@ int plan_add_limits(struct pool *pool, const struct plan_site *site,
                     const Runtime__V1__LinuxContainerResources *resources, Hedge__V1__RunRequest *run,
                     struct err *e);
 
-/* Refuses limits that need a larger zone, when other containers have `memory_taken`. `wanted` may be NULL. */
-int plan_check_room(const struct plan_site *site, const Runtime__V1__LinuxContainerResources *wanted,
-                    uint64_t memory_taken, struct err *e);
-
 /* 0 if there is no limit. */
 uint64_t plan_memory_limit(const Runtime__V1__LinuxContainerResources *resources);
+uint64_t plan_cpu_millis(const Runtime__V1__LinuxContainerResources *resources);
 
 char *plan_absolute(struct pool *pool, const char *container_path);
 bool plan_is_image(const Runtime__V1__Mount *mount);

@@ -2,12 +2,8 @@
 #include "cri/plan/internal.h"
 #include "lib/patterns.h"
 #include "lib/text.h"
-#include "lib/zone-limits.h"
 
-enum { SHARES_PER_CPU = 1024, KERNEL_SHARE = 16, WINDOWS_FIELD = 9 };
-
-/* Far past what zoned takes, and short of an overflow. */
-#define MEMORY_MOST (GIB * GIB)
+enum { WINDOWS_FIELD = 9 };
 
 /* zoned keeps an eighth of it behind a reader, which has to cover the way back to a log's last mark. */
 #define LOG_SIZE_LEAST (16 * MIB)
@@ -20,27 +16,6 @@ bool plan_wants_zone(const struct settings *settings, const char *handler,
     const char *namespace = pod && pod->metadata ? pod->metadata->namespace_ : "";
     return patterns_match(settings->kubernetes.force_namespaces, namespace) &&
            !patterns_match(settings->kubernetes.exempt_namespaces, namespace);
-}
-
-static uint64_t memory_for(const struct settings *settings, const Runtime__V1__LinuxPodSandboxConfig *linux)
-{
-    if (!linux->resources || linux->resources->memory_limit_in_bytes <= 0)
-        return settings->zones.memory;
-    int64_t overhead = linux->overhead ? linux->overhead->memory_limit_in_bytes : 0;
-    uint64_t limit = (uint64_t)linux->resources->memory_limit_in_bytes;
-    /* The kernel's own needs grow with the zone, and the whole limit has to be left for the containers. */
-    uint64_t growing = limit / KERNEL_SHARE / MIB * MIB;
-    return MIN(limit, MEMORY_MOST) + growing +
-           (overhead > 0 ? (uint64_t)overhead : settings->kubernetes.memory_overhead);
-}
-
-/* Whole CPUs: a fraction is enforced on the containers, and would otherwise slow the zone's own work. */
-static uint32_t cpus_for(const struct settings *settings,
-                         const Runtime__V1__LinuxContainerResources *resources, uint32_t node_cpus)
-{
-    uint64_t requested = resources ? howmany((uint64_t)MAX(resources->cpu_shares, 0), SHARES_PER_CPU) : 0;
-    uint64_t limit = howmany(plan_cpu_millis(resources), 1000);
-    return (uint32_t)MIN(MAX(requested, limit ?: settings->zones.cpus), MIN(node_cpus, ZONE_CPUS_MAX));
 }
 
 static Hedge__V1__Pair *pair(struct pool *pool, const char *name, const char *value)
@@ -92,7 +67,7 @@ static Hedge__V1__Network *network_for(struct pool *pool, const char *id,
     return network;
 }
 
-static int fill_zone(struct pool *pool, const struct settings *settings, uint32_t node_cpus,
+static int fill_zone(struct pool *pool, const struct settings *settings, struct plan_bounds bounds,
                      const Runtime__V1__PodSandboxConfig *pod, Hedge__V1__CreateRequest *zone, struct err *e)
 {
     if (!pod || !pod->metadata || !*pod->metadata->name || !*pod->metadata->namespace_ ||
@@ -109,8 +84,11 @@ static int fill_zone(struct pool *pool, const struct settings *settings, uint32_
         plan_check_namespaces(security->namespace_options, e) < 0 ||
         plan_user_namespace(pool, security->namespace_options, zone, e) < 0 ||
         plan_check_selinux(security->selinux_options, e) < 0 ||
-        plan_check_resources(linux->resources, e) < 0 || plan_check_resources(linux->overhead, e) < 0 ||
-        plan_read_annotations(pool, settings, pod, &choices, e) < 0)
+        plan_check_resources(linux->overhead, e) < 0 ||
+        plan_read_annotations(pool, settings, pod, plan_memory_limit(linux->resources), &choices, e) < 0)
+        return -1;
+    const Hedge__V1__ResizeRequest *size = plan_size(pool, settings, bounds, pod, linux->resources, e);
+    if (!size)
         return -1;
 
     scoped_free char *full_name = xasprintf("%s.%s", pod->metadata->name, pod->metadata->namespace_);
@@ -118,8 +96,9 @@ static int fill_zone(struct pool *pool, const struct settings *settings, uint32_
     zone->owner = ZONE_OWNER;
     zone->hostname = pod->hostname;
     zone->kernel = choices.kernel ?: "";
-    zone->memory_bytes = choices.memory_bytes ?: memory_for(settings, linux);
-    zone->cpu_millis = 1000 * cpus_for(settings, linux->resources, node_cpus);
+    zone->memory_bytes = size->memory_bytes;
+    zone->cpu_millis = size->cpu_millis;
+    zone->terms = size->terms;
     for (size_t i = 0; i < linux->n_sysctls; i++) {
         Hedge__V1__Sysctl *sysctl = hedge_new(pool, sysctl);
         sysctl->name = linux->sysctls[i]->key;
@@ -130,10 +109,11 @@ static int fill_zone(struct pool *pool, const struct settings *settings, uint32_
     return add_ports(pool, pod, zone->network, e);
 }
 
-Hedge__V1__CreateRequest *plan_zone(struct pool *pool, const struct settings *settings, uint32_t node_cpus,
-                                    const char *id, const Runtime__V1__PodSandboxConfig *pod, struct err *e)
+Hedge__V1__CreateRequest *plan_zone(struct pool *pool, const struct settings *settings,
+                                    struct plan_bounds bounds, const char *id,
+                                    const Runtime__V1__PodSandboxConfig *pod, struct err *e)
 {
     Hedge__V1__CreateRequest *zone = hedge_new(pool, create_request);
     zone->id = (char *)id;
-    return fill_zone(pool, settings, node_cpus, pod, zone, e) < 0 ? NULL : zone;
+    return fill_zone(pool, settings, bounds, pod, zone, e) < 0 ? NULL : zone;
 }

@@ -30,8 +30,8 @@ static struct row without_effect[] = {
     ROW("container*.image.user_specified_image", KEPT),
     ROW("container*.image.annotations.*", "hints for a pull"),
     ROW("container*.image.runtime_handler", "the pod's handler decides"),
-    ROW("pod.linux.cgroup_parent", "a zone is in no cgroup of the node"),
-    ROW("pod.linux.overhead.cpu_*", "a zone has whole CPUs, which its kernel shares"),
+    ROW("pod.linux.cgroup_parent", "only names the pod's class, as tests/unit/cri-plan.c shows"),
+    ROW("pod.linux.overhead.cpu_*", "a zone gets a share of its own on top of its limit"),
     ROW("pod.linux.*.oom_score_adj", PAUSE),
     ROW("pod.linux.*.unified.value", "each container has its own, and the pod's bound is its zone's size"),
     ROW("*.memory_swap_limit_in_bytes", "a zone has no swap, so it is within any limit"),
@@ -148,9 +148,10 @@ static ProtobufCBinaryData plan(const ProtobufCMessage *config, struct err *e)
                              .memory_bytes = GIB,
                              .cpu_millis = 32000,
                              .namespaces = new_namespaces()};
-    const void *made = config->descriptor == &runtime__v1__pod_sandbox_config__descriptor
-                           ? (void *)plan_zone(&pool, &settings, 32, ID, (const void *)config, e)
-                           : (void *)plan_container(&pool, &site, ID, (const void *)config, e);
+    const void *made =
+        config->descriptor == &runtime__v1__pod_sandbox_config__descriptor
+            ? (void *)plan_zone(&pool, &settings, (struct plan_bounds){0}, ID, (const void *)config, e)
+            : (void *)plan_container(&pool, &site, ID, (const void *)config, e);
     ProtobufCBinaryData packed = made ? message_pack(made) : (ProtobufCBinaryData){0};
     if (made)
         pool_keep(&pool, packed.data);

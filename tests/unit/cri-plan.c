@@ -12,7 +12,8 @@
 static struct err e;
 static struct pool pool;
 static struct settings settings;
-static struct plan_site site = {&settings, ID, "uid", 256 * MIB, 2000, .resources = NULL};
+static struct plan_site site = {&settings, ID, "uid", 256 * MIB, 2000, .node_memory = 4000 * MIB};
+static struct plan_bounds bounds;
 static Runtime__V1__PodSandboxConfig *pod;
 static Runtime__V1__ContainerConfig *config;
 static Runtime__V1__LinuxContainerSecurityContext *security;
@@ -53,7 +54,7 @@ static int set_up(void **state)
 
 static Hedge__V1__CreateRequest *zone(void)
 {
-    return plan_zone(&pool, &settings, 4, ID, pod, &e);
+    return plan_zone(&pool, &settings, bounds, ID, pod, &e);
 }
 
 static Hedge__V1__RunRequest *run(void)
@@ -96,19 +97,32 @@ static void a_zone_is_sized_from_its_pod(void **state)
 {
     (void)state;
     assert_string_equal(zone()->name, "web.shop.01234567");
-    assert_int_equal(zone()->memory_bytes, 256 * MIB);
-    assert_int_equal(zone()->cpu_millis, 1000);
+    assert_true(zone()->terms->unlimited_memory && zone()->terms->unlimited_cpus);
+    assert_int_equal(zone()->terms->memory_request_bytes, 64 * MIB);
     pod->linux->resources->memory_limit_in_bytes = 100 * MIB;
     assert_int_equal(zone()->memory_bytes, 170 * MIB);
     pod->linux->overhead = cri_new(&pool, linux_container_resources);
     pod->linux->overhead->memory_limit_in_bytes = 80 * MIB;
     assert_int_equal(zone()->memory_bytes, 186 * MIB);
-    pod->linux->resources->cpu_shares = 1025;
-    assert_int_equal(zone()->cpu_millis, 2000);
+    pod->linux->resources->cpu_shares = 102;
+    assert_int_equal(zone()->terms->cpu_request_millis, 100);
     pod->linux->resources->cpu_quota = 250000;
-    assert_int_equal(zone()->cpu_millis, 3000);
+    assert_int_equal(zone()->cpu_millis, 2550);
     pod->linux->resources->cpu_quota = INT64_MAX;
-    assert_int_equal(zone()->cpu_millis, 4000);
+    assert_int_equal(zone()->cpu_millis, 32000);
+
+    pod->linux->resources->cpu_quota = 200000;
+    pod->linux->cgroup_parent = "/kubepods/burstable/poduid";
+    assert_int_equal(zone()->cpu_millis, 2000);
+    assert_int_equal(zone()->terms->guaranteed_cpus, 0);
+    pod->linux->cgroup_parent = "/kubepods.slice/kubepods-poduid.slice";
+    assert_int_equal(zone()->terms->guaranteed_cpus, 2);
+
+    bounds.largest_memory_limit = 4900 * MIB;
+    assert_int_equal(zone()->memory_bytes, 286 * MIB);
+    bounds = (struct plan_bounds){true, true, 0};
+    assert_true(zone()->terms->unlimited_memory && zone()->terms->unlimited_cpus);
+    bounds = (struct plan_bounds){0};
 }
 
 static void annotations_choose_within_bounds(void **state)
@@ -122,6 +136,13 @@ static void annotations_choose_within_bounds(void **state)
     assert_string_equal(zone()->kernel, "registry/kernels/lts:6.1");
     pod->linux->resources->memory_limit_in_bytes = 512 * MIB;
     assert_refused(zone(), "dev.edera/memory: 600 MiB exceeds the pod's memory limit of 512 MiB");
+    /* A resize can lower the limit past it, and raise it again. */
+    annotate("hedge/memory", "600");
+    pod->linux->resources->memory_limit_in_bytes = 512 * MIB;
+    assert_int_equal(plan_size(&pool, &settings, bounds, pod, pod->linux->resources, &e)->memory_bytes,
+                     512 * MIB);
+    pod->linux->resources->memory_limit_in_bytes = GIB;
+    assert_int_equal(zone()->memory_bytes, 600 * MIB);
 
     static char *const bad[][3] = {
         {"hedge/memory", "lots", "\"lots\" is neither"},
@@ -226,18 +247,19 @@ static void limits_stay_within_the_zone(void **state)
     (void)state;
     Runtime__V1__LinuxContainerResources *resources = config->linux->resources;
     resources->memory_limit_in_bytes = GIB;
-    assert_null(run());
-    assert_contains(e.text, "cannot grow");
-    /* As for a pod whose annotation asks for less than its limit. */
-    site.resources = resources;
     resources->cpu_quota = 50000;
     resources->cpu_shares = 1024;
     assert_int_equal(run()->memory_bytes, 256 * MIB);
     assert_int_equal(run()->cpu_millis, 500);
     assert_int_equal(run()->confinement->cpu_weight, 39);
-    assert_int_equal(plan_check_room(&site, resources, 1, &e), -1);
-    assert_contains(e.text, "made for limits of 1 GiB in all");
-    site.resources = NULL;
+
+    static const int requests[][2] = {{1000, 0}, {975, 100}, {3, 256}, {0, 0}, {-997, 256}};
+    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+        resources->oom_score_adj = requests[i][0];
+        assert_int_equal(run()->memory_request_bytes, requests[i][1] * MIB);
+    }
+    resources->oom_score_adj = 999;
+    assert_int_equal(run()->memory_request_bytes, 1);
 }
 
 static void users_and_capabilities_are_read_as_containerd_does(void **state)

@@ -7,6 +7,10 @@ featureGates:
   PodAndContainerStatsFromCRI: true
   ImageVolume: true
 
+# With hedge-kubelet. zone-cri holds runc's pods to the root zone, less the same reserve.
+systemReserved: {memory: 512Mi}
+enforceNodeAllocatable: [none]
+
 address: 10.250.0.1
 healthzPort: 0
 tlsCertFile: kubelet.crt

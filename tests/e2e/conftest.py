@@ -12,6 +12,7 @@ from support.cluster import KUBELET_SETTINGS, Cluster
 from support.holdings import assert_holdings, holdings, install_holdings
 from support.node import Node, temporary_node, wait_for
 from support.pod_zone import SOURCES
+from support.resources import install_probes
 from support.runtime import LOGS, Runtime
 from support.zone_api import ZoneApi
 from tools.cluster.cluster import LocalCluster
@@ -118,6 +119,11 @@ def module_kube(cluster):
     """A namespace for the pods that a file's tests share."""
     with cluster.namespace() as made:
         yield made
+
+
+@pytest.fixture(scope="session")
+def probes(node):
+    install_probes(node)
 
 
 @pytest.fixture

@@ -29,3 +29,13 @@ E2E_INPUTS += $(BUILD)/tests/view-probe
 $(BUILD)/tests/view-probe: tests/e2e/view-probe.c
 	@mkdir -p $(@D)
 	@$(CC) $(C_DIALECT) $(C_WARNINGS) $(CFLAGS) -static -s -o $@ $<
+
+E2E_INPUTS += $(BUILD)/tests/load-probe $(BUILD)/tests/xen-probe
+$(BUILD)/tests/load-probe: $(BUILD)/obj/tests/e2e/load-probe.o $(BUILD)/obj/libhedge.a
+	@mkdir -p $(@D)
+	@$(CC) -s -static-pie $(LD_HARDENING) -o $@ $^
+
+$(BUILD)/tests/xen-probe: $(patsubst %.c,$(BUILD)/obj/%.o,tests/e2e/xen-probe.c $(wildcard tools/xen/*.c)) \
+		$(BUILD)/obj/libhedge.a
+	@mkdir -p $(@D)
+	@$(CC) -s $(LD_HARDENING) -o $@ $^ -lxenguest -lxenctrl -lxenstore

@@ -13,6 +13,7 @@ from support.node import wait_for
 from support.oci import Image, directory, file, hardlink, symlink, tar
 from support.pod_zone import SOURCES
 from support.registry import Registry
+from support.resources import node_status
 
 STORE = "/var/lib/hedge/images"
 # What a container's runtime mounts or writes.
@@ -167,6 +168,11 @@ def test_debians_kernel(node, zone, sources):
     name = zone("--kernel", "debian-kernel", "--privileged", "--network", "default", "--cpus", "2",
                 "--volume", SOURCES + ":/v")
     assert shell(node, name, "echo back >>/v/file; cat /v/file") == ["shared", "back"]
+    # It is not elastic, so it is led to each new size.
+    for limit in 600, 200:
+        node.zonectl("update", "--memory", f"{limit}m", name)
+        wait_for(lambda: abs(node_status(node)["held_memory_bytes"] -
+                             (limit << 20)) <= 1 << 20, f"the zone to hold {limit} MiB")
     assert shell(node, name, "uname -r")[0].endswith("-amd64")
     assert "dummy" not in shell(node, name, "cat /proc/modules")
     assert "dummy" in shell(node, name, "ip link add probe type dummy; cat /proc/modules")

@@ -71,7 +71,7 @@ def test_pods_start_once_their_network_and_kernel_are_there(node, strict, kernel
     node.zonectl("image", "import", "-", input=oci.archive(oci.kernel_image(other), kernel))
 
     zone, = zones_of(node, strict.wait_ready("plain"))
-    assert int(zone["memory_bytes"]) == 256 * MIB
+    assert zone["terms"]["unlimited_memory"] and int(zone["memory_bytes"]) > 2048 * MIB
     assert "hedge@hedge" in strict.sh("plain", "cat /proc/version")
 
     zone, = zones_of(node, strict.wait_ready("chosen"))

@@ -92,9 +92,10 @@ class Node:
 
 
 @contextlib.contextmanager
-def temporary_node() -> Iterator[Node]:
+def temporary_node(**environment: str) -> Iterator[Node]:
     with tempfile.TemporaryDirectory(prefix="hedge-") as home:
         node = Node(Path(home), "test", free_port())
+        node.env.update(environment)
         try:
             node.up()
             yield node

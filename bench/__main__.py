@@ -1,10 +1,11 @@
 import json
 import sys
 
-from bench import cri, report, start, storage
+from bench import cri, report, resources, start, storage
 from support.node import BUILD, temporary_node
 
-BENCHMARKS = {"start": start.measure, "cri": cri.measure, "storage": storage.measure}
+BENCHMARKS = {"start": start.measure, "cri": cri.measure, "storage": storage.measure,
+              "resources": resources.measure}
 
 
 def main(names: list[str]) -> int:
@@ -17,7 +18,7 @@ def main(names: list[str]) -> int:
             status = json.loads(node.zonectl("node", "status", "-o", "json").stdout)
             rows = BENCHMARKS[name](node)
             # Cutting its power is quicker than any cleaning up.
-            node.zonectl("node", "rm")
+            node.zonectl("node", "rm", check=False)
         machine = "under KVM" if status["accelerator"] == "kvm" else "EMULATED"
         print(f"\n{name}, {machine}\n{report.table(rows)}")
         report.save(rows, BUILD / "bench" / f"{name}.json")

@@ -31,6 +31,7 @@ xl_describe() {
 name = "$1"
 type = "pv"
 memory = $2
+maxmem = 128
 kernel = "/root/bench/vmlinux"
 ramdisk = "/root/bench/marker-init.cpio"
 cmdline = "$3"

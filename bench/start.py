@@ -12,8 +12,8 @@ RUNS = 10
 IDLE_ZONES = 8
 IDLE_SECONDS = 30
 HEARTBEAT_SECONDS = 5
-ZONE_MIB = 256
 SMALL_ZONE_MIB = 64
+BOOT_MIB = 48  # of any zone
 PROCESS_BUDGET_KIB = 2048
 XL = "xl create, to init"
 
@@ -44,8 +44,8 @@ class Peers:
         time.sleep(2)
         return self.call(*words)[0] / 1000
 
-    def describe_guest(self, name: str, mib: int) -> None:
-        self.call("xl_describe", name, mib, self.command_line, *self.sectors)
+    def describe_guest(self, name: str) -> None:
+        self.call("xl_describe", name, BOOT_MIB, self.command_line, *self.sectors)
 
 
 def our_phases(peers: Peers) -> dict[str, float]:
@@ -59,7 +59,7 @@ def our_phases(peers: Peers) -> dict[str, float]:
 
 
 def measure_starts(peers: Peers) -> list[Row]:
-    peers.describe_guest("guest", ZONE_MIB)
+    peers.describe_guest("guest")
     times: dict[str, list[float]] = defaultdict(list)
     phases: dict[str, list[float]] = defaultdict(list)
     for run in range(RUNS + 1):
@@ -100,7 +100,7 @@ def measure_idle(peers: Peers) -> list[Row]:
     node.remove_zones()
 
     for number in range(IDLE_ZONES):
-        peers.describe_guest(f"idle{number}", SMALL_ZONE_MIB)
+        peers.describe_guest(f"idle{number}")
     empty = peers.call("kernel_memory")[0]
     for number in range(IDLE_ZONES):
         peers.call("xl_start", f"idle{number}")

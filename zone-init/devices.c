@@ -86,15 +86,29 @@ static int copy_nodes(int parent, const char *name, const char *target, unsigned
     return 0;
 }
 
+static int mount_terminals_for(uint64_t group, struct err *e)
+{
+    scoped_free char *options = xasprintf("ptmxmode=0666,mode=0620,gid=%ju", (uintmax_t)group);
+    return mount_virtual("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC, options, e);
+}
+
+/* Half of kubelet's ids are past INT_MAX, and Linux 6.12's devpts parses this one as an int, through a long.
+ */
+static int mount_terminals(struct err *e)
+{
+    gid_t group = userns_outer_gid(TERMINAL_GROUP);
+    if (mount_terminals_for(group, e) == 0)
+        return 0;
+    return e->code == EINVAL && group > INT32_MAX ? mount_terminals_for(group | ~(uint64_t)UINT32_MAX, e)
+                                                  : -1;
+}
+
 int devices_mount(int shm, int zone_devices, struct err *e)
 {
-    scoped_free char *terminals =
-        xasprintf("ptmxmode=0666,mode=0620,gid=%u", userns_outer_gid(TERMINAL_GROUP));
     if (mount_virtual("tmpfs", "/dev", MS_NOSUID | MS_STRICTATIME, "mode=755,size=65536k", e) < 0 ||
         make_standard_entries(e) < 0 ||
         (zone_devices < 0 ? allow_only_standard_nodes(e) : copy_nodes(zone_devices, ".", "/dev", 0, e)) < 0 ||
-        mount_virtual("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC, terminals, e) < 0 ||
-        mount_virtual("mqueue", "/dev/mqueue", MS_INERT, NULL, e) < 0)
+        mount_terminals(e) < 0 || mount_virtual("mqueue", "/dev/mqueue", MS_INERT, NULL, e) < 0)
         return -1;
     return mount_attach(shm, "/dev/shm", e);
 }

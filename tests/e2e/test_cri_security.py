@@ -11,7 +11,8 @@ from support.runtime import LOGS, PODS, refusal
 MIB = 1 << 20
 IMAGE = "localhost/secured:1"
 HOST_PORT = 18081
-UIDS, GIDS = ([{"container_id": 0, "host_id": first, "length": 65536}] for first in (100000, 200000))
+# Past 2**31, as half of kubelet's are.
+UIDS, GIDS = ([{"container_id": 0, "host_id": first, "length": 65536}] for first in (3000000000, 4000000000))
 OWN_USERS = {"userns_options": {"mode": "POD", "uids": UIDS, "gids": GIDS}}
 SERVE = "mkdir /www; hostname >/www/name; exec httpd -f -p 80 -h /www"
 
@@ -143,7 +144,8 @@ def check_the_pods_root(node, cri, pod, root):
         stat -c %u:%g /owned /disk/file; echo logged >/proc/1/fd/1; echo piped >/dev/stdout
         stat -c %u:%g / /bin/sh /etc/hosts /dev /dev/shm /disk /memory/* /secret/key /claim/root | uniq
         ping -c 1 127.0.0.1 >/dev/null""") == [
-        "0", "100000", "65536", "0", "200000", "65536", "hush", "4321", "1234:2345", "7:8", "piped", "0:0"]
+        "0", "3000000000", "65536", "0", "4000000000", "65536",
+        "hush", "4321", "1234:2345", "7:8", "piped", "0:0"]
     address = cri.pod_status(pod)["network"]["ip"]
     assert wait_for(lambda: fetch_name(node, address, 80), "the pod to answer") == "mapped\n"
     wait_for(lambda: b"logged" in node.sh(f"cat {LOGS}/root.log").stdout, "the log")

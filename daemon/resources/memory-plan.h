@@ -9,9 +9,8 @@ struct holder {
     bool waits;    /* its processes stand still for memory */
 
     /* The plan changes these. */
-    bool wants;
+    bool wants, give_back;
     uint64_t allowance, ceiling;
-    bool give_back;
 };
 
 struct memory_plan {

@@ -121,8 +121,9 @@ def module_kube(cluster):
         yield made
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def probes(node):
+    """For each file anew, since a test of garbage collection removes the image."""
     install_probes(node)
 
 

@@ -9,7 +9,7 @@ static struct pin_plan plan = {&topology, tenants, COUNT_OF(tenants), .shared_le
 static int set_up(void **state)
 {
     (void)state;
-    for (uint16_t cpu = 0; cpu < topology.cpu_end; cpu++) {
+    for (uint32_t cpu = 0; cpu < topology.cpu_end; cpu++) {
         CPU_SET(cpu, &topology.online);
         topology.core[cpu] = cpu / 2 * 2;
         topology.node[cpu] = cpu / 6;

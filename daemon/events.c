@@ -65,13 +65,18 @@ void events_emit_node(struct zoned *zoned, const char *kind, const char *message
     emit(zoned->events, &event, kind, message);
 }
 
-void events_emit_zone(const struct zone *zone, const char *kind, const char *message)
+void events_emit_change(const struct zone *zone, const char *kind, const char *detail)
 {
     Hedge__V1__Event event = event_about(zone);
+    emit(zone->zoned->events, &event, kind, detail);
+}
+
+void events_emit_zone(const struct zone *zone, const char *kind, const char *message)
+{
     /* Only trouble has a message, and the journal outlasts both the zone and our memory. */
     if (*message)
         log_warning("%s: %s (%s): %s", kind, zone->info->name, zone->info->id, message);
-    emit(zone->zoned->events, &event, kind, message);
+    events_emit_change(zone, kind, message);
 }
 
 void events_emit_container(const struct container *container, const char *kind)

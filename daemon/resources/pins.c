@@ -60,8 +60,8 @@ static int set_pin(struct zone *zone, Hedge__V1__Pin__Reason reason, const cpu_s
         return -1;
     note_pin(zone, reason, cpus);
     records_note_zone(zone);
-    events_emit_zone(zone, zone->info->pin ? "zone.pin" : "zone.unpin",
-                     zone->info->pin ? zone->info->pin->cpus : "");
+    events_emit_change(zone, zone->info->pin ? "zone.pin" : "zone.unpin",
+                       zone->info->pin ? zone->info->pin->cpus : "");
     cpus_advance(zone);
     zone->zoned->resources.affinities_are_stale = true;
     return 0;

@@ -169,7 +169,7 @@ static void take_size(struct zone *zone, const Hedge__V1__Zone *wanted)
     char text[80];
     snprintf(text, sizeof text, "%s, %g CPUs", size_format(info->memory_bytes).text,
              info->cpu_millis / 1000.0);
-    events_emit_zone(zone, "zone.resize", text);
+    events_emit_change(zone, "zone.resize", text);
     zone->resources.vcpus = 0;
     cpus_advance(zone);
     memory_limit_changed(zone, memory_before);

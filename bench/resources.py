@@ -48,8 +48,9 @@ def measure_neighbours(node: Node, xen: str) -> list[Row]:
         node.zonectl("update", "--unpin", "worker")
         tell_neighbours("pause")
     node.remove_zones()
-    return [compare(f"work beside {NEIGHBOURS} busy zones, {how}, on {xen}", "the same, alone", "us", times[how],
-                    times["alone"], round(1 / 0.9, 2) if (how, xen) == ("pinned", "our Xen") else None)
+    return [compare(f"work beside {NEIGHBOURS} busy zones, {how}, on {xen}", "the same, alone", "us",
+                    times[how], times["alone"],
+                    round(1 / 0.9, 2) if (how, xen) == ("pinned", "our Xen") else None)
             for how in ("pinned", "unpinned")]
 
 
@@ -67,8 +68,10 @@ def watch_idleness(client: Client) -> Idleness:
     before, began = domains(client.node), time.monotonic()
     time.sleep(IDLE_SECONDS)
     after, seconds = domains(client.node), time.monotonic() - began
-    root, *zones = [(after[domain].cpu_ns - before[domain].cpu_ns) / 1e7 / seconds for domain in sorted(after)]
-    return Idleness(client.mebibytes("^zone(d|-cri|-net)$"), client.mebibytes("^zone-warden"), [root], [sum(zones)],
+    root, *zones = [(after[domain].cpu_ns - before[domain].cpu_ns) / 1e7 / seconds
+                    for domain in sorted(after)]
+    return Idleness(client.mebibytes("^zone(d|-cri|-net)$"), client.mebibytes("^zone-warden"),
+                    [root], [sum(zones)],
                     [max((domain.memory / MIB for number, domain in after.items() if number), default=0)])
 
 
@@ -82,9 +85,10 @@ def measure_density(client: Client) -> list[Row]:
         if count in (FEW, MANY):
             idleness[count] = watch_idleness(client)
     few, many, peer = idleness[FEW], idleness[MANY], f"with {FEW}"
-    return [compare(f"the largest of {MANY} idle pods without a limit", "the budget", "MiB", many.largest_zone_mib,
-                    [IDLE_POD_MIB], 1.0),
-            compare(f"start of the last {FEW} of {MANY} pods", f"the first {FEW}", "ms", starts[-FEW:], starts[:FEW]),
+    return [compare(f"the largest of {MANY} idle pods without a limit", "the budget", "MiB",
+                    many.largest_zone_mib, [IDLE_POD_MIB], 1.0),
+            compare(f"start of the last {FEW} of {MANY} pods", f"the first {FEW}", "ms",
+                    starts[-FEW:], starts[:FEW]),
             compare(f"{MANY} pods: the daemons' memory", peer, "MiB", many.daemons_mib, few.daemons_mib),
             compare(f"{MANY} pods: the wardens' memory", peer, "MiB", many.wardens_mib, few.wardens_mib),
             compare(f"{MANY} pods: the zones' idle CPU", peer, "%", many.zones_percent, few.zones_percent),

@@ -22,7 +22,8 @@ def refusal(node, *args):
 
 
 def affinities(node):
-    return {(row[1], row[2]): row[6] for row in map(str.split, node.sh("xl vcpu-list").stdout.decode().splitlines())}
+    rows = map(str.split, node.sh("xl vcpu-list").stdout.decode().splitlines())
+    return {(row[1], row[2]): row[6] for row in rows}
 
 
 def start_spinning(node, zone, name="spin"):

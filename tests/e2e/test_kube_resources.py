@@ -18,14 +18,15 @@ def sized(name, script="exec sleep infinity", runtime="hedge", labels=None, **re
 
 def deployment(name, replicas, request):
     template = pod_template(sized(name, labels={"app": name}, requests={"memory": request}))
-    return resource("apps/v1", "Deployment", name,
-                    spec={"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template})
+    return resource("apps/v1", "Deployment", name, spec={
+        "replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template})
 
 
 def resize(kube, name, **resources):
     change = {"spec": {"containers": [{"name": "main", "resources": resources}]}}
     kube.kubectl("patch", "pod", name, "--subresource=resize", "--patch", json.dumps(change))
-    return kube.wait(name, lambda seen: container_status(seen, "main")["resources"] == resources, "to be resized")
+    return kube.wait(name, lambda seen: container_status(seen, "main")["resources"] == resources,
+                     "to be resized")
 
 
 def test_a_pod_is_resized_in_place_and_pinned_while_it_has_whole_cpus(node, kube):
@@ -55,7 +56,8 @@ def test_the_scheduler_counts_the_machine_and_runc_cannot_exhaust_the_root_zone(
     # The request comes through the OOM score, to a thousandth of the machine.
     assert 0 <= 2 * (1100 + 64) * MIB - node_status(node)["requested_memory_bytes"] < 2 * 5 * MIB
     kube.watch("pods", "--selector=app=exceeds", lambda seen: any(
-        "Insufficient memory" in condition.get("message", "") for condition in seen["status"].get("conditions", ())),
+        "Insufficient memory" in condition.get("message", "")
+        for condition in seen["status"].get("conditions", ())),
         "the scheduler to find no room")
 
     def was_killed(seen):
@@ -66,6 +68,7 @@ def test_the_scheduler_counts_the_machine_and_runc_cannot_exhaust_the_root_zone(
     kube.kubectl("delete", "pod", "hog")
     for name in kube.kubectl("get", "pods", "--selector=app=fits", "--output=name").stdout.decode().split():
         assert kube.sh(name, "load-probe touch 100").startswith("touched")
-    conditions = {one["type"]: one["status"] for one in cluster.get("node/hedge-node")["status"]["conditions"]}
+    conditions = {one["type"]: one["status"]
+                  for one in cluster.get("node/hedge-node")["status"]["conditions"]}
     assert (conditions["Ready"], conditions["MemoryPressure"]) == ("True", "False")
     kube.kubectl("delete", "deployments", "--all")

@@ -17,8 +17,8 @@ def sh(node, zone, script):
 
 def hold(node, zone, mebibytes):
     """Returns a process that keeps them until /tmp/keep is removed."""
-    holder = node.spawn("exec", zone, "sh", "-c", f"touch /tmp/keep; exec load-probe touch {mebibytes} /tmp/keep",
-                        stdout=subprocess.PIPE)
+    script = f"touch /tmp/keep; exec load-probe touch {mebibytes} /tmp/keep"
+    holder = node.spawn("exec", zone, "sh", "-c", script, stdout=subprocess.PIPE)
     assert holder.stdout.readline().startswith(b"touched")
     return holder
 
@@ -32,7 +32,8 @@ def refusal(node, *args):
 def test_a_zone_grows_to_its_limit_and_shrinks_back(node, zone):
     name = zone("--memory", "1g", "--network", "default", image=IMAGE)
     assert domain_of(node, name).memory <= 48 * MIB
-    total, *buffers = sh(node, name, "awk '/MemTotal/ { print $2 }' /proc/meminfo; cat /proc/sys/net/ipv4/tcp_mem")
+    total, *buffers = sh(node, name,
+                         "awk '/MemTotal/ { print $2 }' /proc/meminfo; cat /proc/sys/net/ipv4/tcp_mem")
     assert 950 * MIB < int(total) * 1024 < 1024 * MIB
     assert buffers == ["12288", "16384", "24576"]
     assert sh(node, name, "load-probe threads 2000") == ["2000"]
@@ -46,7 +47,8 @@ def test_a_zone_grows_to_its_limit_and_shrinks_back(node, zone):
     node.zonectl("update", "--memory", "160m", name)
     assert domain_of(node, name).allowed_memory <= 160 * MIB
     assert sh(node, name, "cat /proc/sys/net/ipv4/tcp_mem")[1] == "2560"
-    hog = node.zonectl("run", "--zone", name, "--name", "hog", IMAGE, "load-probe", "touch", "170", check=False)
+    hog = node.zonectl("run", "--zone", name, "--name", "hog", IMAGE, "load-probe", "touch", "170",
+                       check=False)
     assert hog.returncode == 137
     assert node.inspect(f"{name}/hog")["containers"][0]["exit"]["reason"] == "OOMKilled"
 

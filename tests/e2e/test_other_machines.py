@@ -48,14 +48,16 @@ def test_a_stock_xen_gets_plain_affinity():
 
 def test_siblings_go_together_and_a_zone_stays_on_one_node():
     """Two sockets of one core and two threads. QEMU emulates threads only for an Intel processor."""
-    numa = " ".join(f"-object memory-backend-ram,id=m{n},size=2G -numa node,memdev=m{n},cpus={2 * n}-{2 * n + 1}"
+    numa = " ".join(f"-object memory-backend-ram,id=m{n},size=2G "
+                    f"-numa node,memdev=m{n},cpus={2 * n}-{2 * n + 1}"
                     for n in range(2))
     machine = f"-smp 4,sockets=2,threads=2 {numa} -global max-x86_64-cpu.vendor=GenuineIntel"
     with temporary_node(HEDGE_QEMU_OPTIONS=machine, HEDGE_XEN_OPTIONS="dom0_max_vcpus=1") as node:
         install_probes(node)
         assert node_status(node)["numa_nodes"] == 2
         for name in "first", "second":
-            node.zonectl("run", "-d", "--name", name, "-m", "1g", "--memory-reservation", "1g", IMAGE, "sleep", "inf")
+            node.zonectl("run", "-d", "--name", name, "-m", "1g", "--memory-reservation", "1g",
+                         IMAGE, "sleep", "inf")
         zones = [node.inspect(name) for name in ("first", "second")]
         assert sorted(zone["numa_node"] for zone in zones) == [[0], [1]]
         pages = node.sh("xl dmesg --clear >/dev/null; xl debug-keys u; xl dmesg").stdout.decode()

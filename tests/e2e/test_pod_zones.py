@@ -193,7 +193,8 @@ def test_unread_output_waits_through_restarts_and_for_a_reader_that_comes_back(n
         pod = Pod(api)
         pod.start("flood", f"dd if=/dev/zero bs=50000 count={size // 50000} 2>&-", keep_unread_output=True)
         logs = f"/var/lib/hedge/zones/{pod.id}/logs"
-        wait_for(lambda: int(node.sh(f"du -sb {logs}").stdout.split()[0]) > 7.5 * MIB, "the log to fill")
+        wait_for(lambda: int(node.sh(f"du -sb {logs}", check=False).stdout.split()[0]) > 7.5 * MIB,
+                 "the log to fill")
         node.sh(f"systemctl stop zoned; echo 1 >/sys/fs/cgroup/hedge/{pod.id}/cgroup.kill; "
                 "systemctl start zoned")
         api.reconnect()

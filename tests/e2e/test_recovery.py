@@ -95,7 +95,8 @@ def check_that_a_stalled_client_does_not_make_a_kill_cost_the_zone(node, name):
     run = node.spawn("run", "--zone", name, "--name", "stalled", "busybox", "yes", stdout=subprocess.PIPE)
     assert run.stdout.read(2) == b"y\n"
     sizes = []
-    wait_for(lambda: sizes.append(node.sh("ls -l /var/lib/hedge/zones/*/logs").stdout)
+    # Until then, segments go while ls looks at them.
+    wait_for(lambda: sizes.append(node.sh("ls -l /var/lib/hedge/zones/*/logs", check=False).stdout)
              or sizes[-3:] == sizes[-1:] * 3, "the container to be held back")
     node.zonectl("kill", f"{name}/stalled")
     assert node.inspect(name)["state"] == "running"

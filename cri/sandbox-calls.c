@@ -17,6 +17,7 @@ struct creation {
     struct rpc_call *call;
     struct pod *pod; /* nothing else deletes it meanwhile */
     Hedge__V1__CreateRequest *request;
+    bool id_is_reserved;
 };
 
 static void creation_end(struct creation *creation, const struct err *failure)
@@ -67,12 +68,35 @@ static void on_kernel_pulled(void *owner, void *answer, const struct err *failur
     }
 }
 
+/* The warm zone has gone to another, or is ending. */
+static void create_cold(struct creation *creation)
+{
+    struct pod *pod = creation->pod;
+    struct uuid uuid = uuid_random();
+    message_set_text(&pod->record->id, uuid_format(&uuid).text);
+    pod->was_cut_short = creation->id_is_reserved = false;
+    scoped_pool pool = {0};
+    struct err e;
+    const Runtime__V1__PodSandboxConfig *config = pod->record->config;
+    const Hedge__V1__CreateRequest *zone =
+        plan_zone(&pool, pod->cri->settings, accounting_pod_bounds(config), pod->record->id, config, &e);
+    if (!zone) {
+        creation_end(creation, &e);
+        return;
+    }
+    message_free(creation->request);
+    creation->request = message_copy(zone);
+    rpc_ask(NULL, on_zones(pod->cri, "Create"), zone, on_created, creation);
+}
+
 static void on_created(void *owner, void *answer, const struct err *failure)
 {
     struct creation *creation = owner;
     Hedge__V1__Created *created = answer;
     struct err e;
-    if (failure) {
+    if (failure && failure->code == EEXIST && creation->id_is_reserved) {
+        create_cold(creation);
+    } else if (failure) {
         creation_end(creation, failure);
     } else if (created->kind_case != HEDGE__V1__CREATED__KIND_MISSING_IMAGE) {
         creation_end(creation, adopt_zone(creation->pod, created->zone, &e) < 0 ? &e : NULL);
@@ -106,6 +130,57 @@ static int check_unique(const struct cri *cri, const Runtime__V1__PodSandboxMeta
     return 0;
 }
 
+static const Hedge__V1__CreateRequest *plan_or_refuse(struct pool *pool, struct cri *cri,
+                                                      struct rpc_call *call,
+                                                      const Runtime__V1__RunPodSandboxRequest *request,
+                                                      char *id)
+{
+    struct err e;
+    const Hedge__V1__CreateRequest *zone =
+        plan_zone(pool, cri->settings, accounting_pod_bounds(request->config), id, request->config, &e);
+    if (zone && check_unique(cri, request->config->metadata, &e) == 0)
+        return zone;
+    rpc_finish(call, &e);
+    return NULL;
+}
+
+static void create(struct cri *cri, struct rpc_call *call, const Runtime__V1__RunPodSandboxRequest *request,
+                   const Hedge__V1__CreateRequest *zone)
+{
+    Hedge__Cri__Pod record = HEDGE__CRI__POD__INIT;
+    record.id = zone->id;
+    record.config = request->config;
+    record.handler = request->runtime_handler;
+    record.created_at = (int64_t)realtime_ns();
+    struct creation *creation = xcalloc(1, sizeof *creation);
+    *creation = (struct creation){.call = call,
+                                  .pod = pod_new(cri, message_copy(&record)),
+                                  .request = message_copy(zone),
+                                  .id_is_reserved = cri->settings->pool.most > 0};
+    creation->pod->is_being_created = true;
+    /* It is stored once it is ready. Until then its zone has no pod on record, and goes if we do. */
+    rpc_ask(NULL, on_zones(cri, "Create"), zone, on_created, creation);
+}
+
+static void on_reserved(void *owner, void *answer, const struct err *failure)
+{
+    scoped_errand *errand = owner;
+    const Hedge__V1__Reservation *reservation = answer;
+    if (failure) {
+        rpc_finish(errand->call, failure);
+        return;
+    }
+    /* A zoned that has restarted has forgotten what it reserved. */
+    struct uuid uuid = uuid_random();
+    struct uuid_text fresh = uuid_format(&uuid);
+    char *id = pod_find(errand->cri, reservation->id) ? fresh.text : reservation->id;
+    scoped_pool pool = {0};
+    const Hedge__V1__CreateRequest *zone =
+        plan_or_refuse(&pool, errand->cri, errand->call, errand->request, id);
+    if (zone)
+        create(errand->cri, errand->call, errand->request, zone);
+}
+
 void sandbox_run(struct rpc_call *call, const void *message, void *service)
 {
     const Runtime__V1__RunPodSandboxRequest *request = message;
@@ -118,24 +193,12 @@ void sandbox_run(struct rpc_call *call, const void *message, void *service)
     struct uuid uuid = uuid_random();
     struct uuid_text id = uuid_format(&uuid);
     scoped_pool pool = {0};
-    struct err e;
-    const Hedge__V1__CreateRequest *zone =
-        plan_zone(&pool, cri->settings, accounting_pod_bounds(request->config), id.text, request->config, &e);
-    if (!zone || check_unique(cri, request->config->metadata, &e) < 0) {
-        rpc_finish(call, &e);
-        return;
-    }
-    Hedge__Cri__Pod record = HEDGE__CRI__POD__INIT;
-    record.id = id.text;
-    record.config = request->config;
-    record.handler = request->runtime_handler;
-    record.created_at = (int64_t)realtime_ns();
-    struct creation *creation = xcalloc(1, sizeof *creation);
-    *creation = (struct creation){
-        .call = call, .pod = pod_new(cri, message_copy(&record)), .request = message_copy(zone)};
-    creation->pod->is_being_created = true;
-    /* It is stored once it is ready. Until then its zone has no pod on record, and goes if we do. */
-    rpc_ask(NULL, on_zones(cri, "Create"), zone, on_created, creation);
+    const Hedge__V1__CreateRequest *zone = plan_or_refuse(&pool, cri, call, request, id.text);
+    /* A pod has its zone's id, and a warm zone has one already. */
+    if (zone && cri->settings->pool.most)
+        rpc_ask(NULL, on_zones(cri, "Reserve"), zone, on_reserved, errand_new(cri, call, "", request));
+    else if (zone)
+        create(cri, call, request, zone);
 }
 
 static void on_stopped(void *owner, void *answer, const struct err *failure)

@@ -6,12 +6,14 @@
 #include "daemon/life.h"
 #include "daemon/lookup.h"
 #include "daemon/network/network.h"
+#include "daemon/pool/pool.h"
 #include "daemon/records.h"
 #include "daemon/request.h"
 #include "daemon/resources/resources.h"
 #include "lib/message.h"
 #include "lib/text.h"
 #include "lib/units.h"
+#include "lib/zone-limits.h"
 
 /* Each warden has a user of its own. The first of the range is the image helper's. */
 static int choose_uid(struct zoned *zoned, uint32_t *uid, struct err *e)
@@ -34,18 +36,17 @@ static int choose_uid(struct zoned *zoned, uint32_t *uid, struct err *e)
 }
 
 /* A teardown destroys whichever domain has the zone's id, so that must be no other domain's. */
-static int choose_id(struct zoned *zoned, const char *wanted, struct uuid *uuid, struct err *e)
+static int check_id(struct zoned *zoned, const char *id, struct err *e)
 {
-    if (!uuid_read(wanted, uuid)) {
-        *uuid = uuid_random();
-        return 0;
-    }
+    struct uuid uuid;
     struct xen_domains domains;
+    if (!uuid_read(id, &uuid))
+        return 0;
     if (xen_list_domains(zoned->xen, &domains, e) < 0)
         return -1;
-    bool taken = lookup_by_id(zoned, wanted) || xen_domains_find(&domains, uuid);
+    bool taken = lookup_by_id(zoned, id) || xen_domains_find(&domains, &uuid);
     free(domains.items);
-    return taken ? err_set(e, EEXIST, "the id %s is already in use", wanted) : 0;
+    return taken ? err_set(e, EEXIST, "the id %s is already in use", id) : 0;
 }
 
 static int find_kernel(struct zoned *zoned, const char *reference, struct kernel *kernel,
@@ -62,78 +63,167 @@ static int find_kernel(struct zoned *zoned, const char *reference, struct kernel
     return -1;
 }
 
+/* A zone that is yet to be made. `info` points into the request, the settings and the rest of this. */
+struct draft {
+    Hedge__V1__Zone info;
+    struct kernel kernel;
+    struct uuid_text id;
+    char made_up_name[16];
+};
+
+static void draft_free(struct draft *draft)
+{
+    kernel_free(&draft->kernel);
+    free(draft->info.numa_node);
+}
+
+static int draft_fill(struct draft *draft, struct zoned *zoned, const Hedge__V1__CreateRequest *request,
+                      const char **missing_image, struct err *e)
+{
+    const struct settings *settings = &zoned->settings;
+    Hedge__V1__Zone *info = &draft->info;
+    hedge__v1__zone__init(info);
+    info->id = request->id;
+    info->name = request->name;
+    info->owner = request->owner;
+    info->hostname = request->hostname;
+    info->memory_bytes = request->memory_bytes ?: settings->zones.memory;
+    info->cpu_millis = request->cpu_millis ?: (uint32_t)settings->zones.cpus * 1000;
+    info->kernel = *request->kernel ? request->kernel : settings->zones.kernel;
+    info->network = request->network;
+    info->sysctls = request->sysctls, info->n_sysctls = request->n_sysctls;
+    info->user_namespace = request->user_namespace;
+    info->terms = request->terms;
+    info->created_at = realtime_ns();
+    if (find_kernel(zoned, info->kernel, &draft->kernel, missing_image, e) < 0)
+        return -1;
+    info->elastic = draft->kernel.is_elastic;
+    info->kernel_id = draft->kernel.id;
+    info->kernel_version = draft->kernel.version;
+    return resources_admit(zoned, info, e);
+}
+
+static void draft_name(struct draft *draft, const struct uuid *uuid)
+{
+    Hedge__V1__Zone *info = &draft->info;
+    draft->id = uuid_format(uuid);
+    snprintf(draft->made_up_name, sizeof draft->made_up_name, "zone-%.8s", draft->id.text);
+    info->id = draft->id.text;
+    info->name = *info->name ? info->name : draft->made_up_name;
+    info->hostname = *info->hostname ? info->hostname : info->name;
+}
+
+static struct zone *start_cold(struct zoned *zoned, struct draft *draft, struct err *e)
+{
+    uint32_t uid = 0;
+    if (check_id(zoned, draft->info.id, e) < 0 || choose_uid(zoned, &uid, e) < 0 ||
+        resources_find_boot_memory(zoned, &draft->info, e) < 0)
+        return NULL;
+    struct uuid uuid;
+    if (!uuid_read(draft->info.id, &uuid))
+        uuid = uuid_random();
+    draft_name(draft, &uuid);
+    struct zone *zone = zone_new(zoned, message_copy(&draft->info));
+    zone->kernel = draft->kernel;
+    draft->kernel = (struct kernel){0};
+    zone->uid = uid;
+    zone->heartbeat_ms = (uint32_t)zoned->settings.heartbeat.interval;
+    return zone;
+}
+
+static int check_request(struct zoned *zoned, const Hedge__V1__CreateRequest *request, struct err *e)
+{
+    if ((*request->name && name_check(request->name, e) < 0) || request_check_identity(request, e) < 0 ||
+        network_check(request->network, e) < 0)
+        return -1;
+    const struct zone *bearer = lookup_by_id(zoned, request->id);
+    if (bearer && !bearer->warmth.is_warm)
+        return check_id(zoned, request->id, e);
+    if ((bearer = lookup_by_name(zoned, request->name)))
+        return err_set(e, EEXIST, "the name %s is already in use by zone %s", request->name,
+                       bearer->info->id);
+    return 0;
+}
+
 struct zone *create_zone(struct zoned *zoned, const Hedge__V1__CreateRequest *request,
                          const char **missing_image, struct err *e)
 {
-    const struct settings *settings = &zoned->settings;
-    struct uuid uuid;
+    scoped(draft_free) struct draft draft = {0};
     *missing_image = NULL;
-    if ((*request->name && name_check(request->name, e) < 0) || request_check_identity(request, e) < 0 ||
-        network_check(request->network, e) < 0 || choose_id(zoned, request->id, &uuid, e) < 0)
+    if (check_request(zoned, request, e) < 0 || draft_fill(&draft, zoned, request, missing_image, e) < 0)
         return NULL;
-    struct uuid_text id = uuid_format(&uuid);
-    char made_up_name[16];
-    snprintf(made_up_name, sizeof made_up_name, "zone-%.8s", id.text);
-
-    Hedge__V1__Zone info = HEDGE__V1__ZONE__INIT;
-    info.id = id.text;
-    info.name = *request->name ? request->name : made_up_name;
-    info.owner = request->owner;
-    info.hostname = *request->hostname ? request->hostname : info.name;
-    info.memory_bytes = request->memory_bytes ?: settings->zones.memory;
-    info.cpu_millis = request->cpu_millis ?: (uint32_t)settings->zones.cpus * 1000;
-    info.kernel = *request->kernel ? request->kernel : settings->zones.kernel;
-    info.network = request->network;
-    info.sysctls = request->sysctls, info.n_sysctls = request->n_sysctls;
-    info.user_namespace = request->user_namespace;
-    info.terms = request->terms;
-    info.created_at = realtime_ns();
-
-    const struct zone *namesake = lookup_by_name(zoned, info.name);
-    uint32_t uid = 0;
-    struct kernel kernel;
-    if (namesake) {
-        err_record(e, EEXIST, "the name %s is already in use by zone %s", info.name, namesake->info->id);
+    struct zone *zone = pool_find(zoned, &draft.info);
+    if (zone) {
+        draft_name(&draft, &zone->uuid);
+        pool_claim(zone, &draft.info);
+    } else if (!(zone = start_cold(zoned, &draft, e))) {
         return NULL;
     }
-    if (choose_uid(zoned, &uid, e) < 0 || find_kernel(zoned, info.kernel, &kernel, missing_image, e) < 0)
-        return NULL;
-    info.elastic = kernel.is_elastic;
-    if (resources_admit(zoned, &info, e) < 0) {
-        kernel_free(&kernel);
-        return NULL;
-    }
-    scoped_free uint32_t *numa_node = info.numa_node;
-    info.kernel_id = kernel.id;
-    info.kernel_version = kernel.version;
-    struct zone *zone = zone_new(zoned, message_copy(&info));
-    zone->kernel = kernel;
-    zone->uid = uid;
-    zone->heartbeat_ms = (uint32_t)settings->heartbeat.interval;
+    pool_note_start(zoned, zone->info, zone_has_domain(zone));
     return zone;
+}
+
+struct uuid create_reserve(struct zoned *zoned, const Hedge__V1__CreateRequest *request)
+{
+    scoped(draft_free) struct draft draft = {0};
+    struct err ignored; /* Create will tell */
+    if (draft_fill(&draft, zoned, request, &(const char *){NULL}, &ignored) < 0)
+        return uuid_random();
+    draft.info.id = "";
+    struct zone *zone = pool_find(zoned, &draft.info);
+    if (zone)
+        pool_reserve(zone);
+    return zone ? zone->uuid : uuid_random();
 }
 
 void create_launch(struct zone *zone)
 {
     events_emit_zone(zone, "zone.create", "");
     struct err failure;
-    if (zone_open_directory(zone, &failure) < 0)
+    if ((zone_has_domain(zone) ? pool_wake(zone, &failure) : zone_open_directory(zone, &failure)) < 0)
         zone_fail(zone, &failure);
     zone_changed(zone);
+}
+
+void create_abandon(struct zone *zone)
+{
+    zone->warmth.is_warm = zone_has_domain(zone);
+    if (zone->warmth.is_warm)
+        zone_stop(zone, "%s", "");
+    else
+        zone_unlist(zone);
+}
+
+static struct zone *launch_kept_open(struct zone *zone, struct err *e)
+{
+    zone->info->kept_open = true;
+    if ((zone->warmth.is_warm ? records_save_warm_zone : records_save_zone)(zone, e) < 0) {
+        create_abandon(zone);
+        return NULL;
+    }
+    zone_set_deadline(zone);
+    create_launch(zone);
+    return zone;
+}
+
+struct zone *create_warm(struct zoned *zoned, char *kernel, struct err *e)
+{
+    Hedge__V1__CreateRequest request = HEDGE__V1__CREATE_REQUEST__INIT;
+    request.kernel = kernel;
+    request.owner = "pool";
+    request.memory_bytes = ZONE_MEMORY_LEAST;
+    scoped(draft_free) struct draft draft = {0};
+    struct zone *zone = draft_fill(&draft, zoned, &request, &(const char *){NULL}, e) < 0
+                            ? NULL
+                            : start_cold(zoned, &draft, e);
+    if (zone)
+        zone->warmth.is_warm = true;
+    return zone ? launch_kept_open(zone, e) : NULL;
 }
 
 struct zone *create_kept_open(struct zoned *zoned, const Hedge__V1__CreateRequest *request,
                               const char **missing_image, struct err *e)
 {
     struct zone *zone = create_zone(zoned, request, missing_image, e);
-    if (!zone)
-        return NULL;
-    zone->info->kept_open = true;
-    if (records_save_zone(zone, e) < 0) {
-        zone_unlist(zone);
-        return NULL;
-    }
-    zone_set_deadline(zone);
-    create_launch(zone);
-    return zone;
+    return zone ? launch_kept_open(zone, e) : NULL;
 }

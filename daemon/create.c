@@ -205,6 +205,6 @@ struct container *create_for_run(struct zoned *zoned, const Hedge__V1__RunReques
     if (container)
         create_launch(zone);
     else
-        zone_unlist(zone);
+        create_abandon(zone);
     return container;
 }

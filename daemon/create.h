@@ -9,11 +9,17 @@ struct container *create_for_run(struct zoned *zoned, const Hedge__V1__RunReques
                                  const char **missing_image, struct err *e);
 struct zone *create_kept_open(struct zoned *zoned, const Hedge__V1__CreateRequest *request,
                               const char **missing_image, struct err *e);
+struct zone *create_warm(struct zoned *zoned, char *kernel, struct err *e);
 
-/* Only lists the zone. The caller records it and then launches it, or unlists it. */
+/* The id that gives this request a warm zone or, if none would do, a new id. */
+struct uuid create_reserve(struct zoned *zoned, const Hedge__V1__CreateRequest *request);
+
+/* Only lists the zone, or takes it from the pool. The caller records it and then launches it, or abandons it.
+ */
 struct zone *create_zone(struct zoned *zoned, const Hedge__V1__CreateRequest *request,
                          const char **missing_image, struct err *e);
 void create_launch(struct zone *zone);
+void create_abandon(struct zone *zone);
 
 /* Of a container in the zone; 0 passes. */
 int create_check_limits(const struct zone *zone, uint64_t memory_bytes, uint32_t cpu_millis, struct err *e);

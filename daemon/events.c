@@ -67,6 +67,8 @@ void events_emit_node(struct zoned *zoned, const char *kind, const char *message
 
 void events_emit_change(const struct zone *zone, const char *kind, const char *detail)
 {
+    if (zone->warmth.is_warm)
+        return;
     Hedge__V1__Event event = event_about(zone);
     emit(zone->zoned->events, &event, kind, detail);
 }

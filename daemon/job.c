@@ -19,9 +19,9 @@
  * max_indirect_segments: a disk request's cost is mostly its round trip, so let one carry 512 KiB.
  * rcu_expedited: making a cgroup or a mount waits for grace periods, which on a few CPUs are cheap to force.
  * boot_wait_for_devices: it polls; zone-init waits for a disk only when it needs one.
- * noreplace-smp: on one CPU Linux would patch 7,000 lock prefixes away, with a change of page tables for
- * each. hash_entries: Linux would size these tables for good by the little memory that it boots with. */
-static const char kernel_command_line[] =
+ * noreplace-smp: on one CPU Linux would patch 7,000 lock prefixes away, changing page tables each time.
+ * hash_entries: Linux would size these tables for good by the little memory that it boots with. */
+const char kernel_command_line[] =
     "console=hvc0 quiet panic=-1 xen_blkfront.max_queues=1 xen_blkfront.feature_persistent=0 "
     "xen_blkfront.max_indirect_segments=128 xen_netfront.max_queues=1 rcupdate.rcu_expedited=1 "
     "initcall_blacklist=boot_wait_for_devices noreplace-smp memhp_default_state=online "

@@ -42,3 +42,6 @@ never_null char *zone_scratch_path(const struct zone *zone, uint32_t slot);
 
 /* Opens the zone's log directory, making it first if it is new. */
 int zone_open_directory(struct zone *zone, struct err *e);
+
+/* What every zone's has. */
+extern const char kernel_command_line[];

@@ -31,7 +31,7 @@ struct zone *lookup_by_name(struct zoned *zoned, const char *name)
 {
     struct zone *zone = NULL;
     TAILQ_FOREACH (zone, &zoned->zones, siblings)
-        if (text_equal(zone->info->name, name))
+        if (!zone->warmth.is_warm && text_equal(zone->info->name, name))
             break;
     return zone;
 }
@@ -47,11 +47,12 @@ struct container *lookup_in_zone(struct zone *zone, const char *name)
 
 static int lookup_zone(struct zoned *zoned, const char *text, struct zone **found, struct err *e)
 {
-    if ((*found = lookup_by_id(zoned, text)) || (*found = lookup_by_name(zoned, text)))
+    if (((*found = lookup_by_id(zoned, text)) && !(*found)->warmth.is_warm) ||
+        (*found = lookup_by_name(zoned, text)))
         return 0;
     struct zone *zone = NULL;
     TAILQ_FOREACH (zone, &zoned->zones, siblings) {
-        if (!*text || strncasecmp(zone->info->id, text, strlen(text)) != 0)
+        if (!*text || zone->warmth.is_warm || strncasecmp(zone->info->id, text, strlen(text)) != 0)
             continue;
         if (*found)
             return err_set(e, EINVAL, "the ids of several zones start with %s", text);

@@ -4,6 +4,7 @@
 #include "daemon/disk/scratch.h"
 #include "daemon/events.h"
 #include "daemon/liveness.h"
+#include "daemon/pool/pool.h"
 #include "daemon/reconcile.h"
 #include "daemon/records.h"
 #include "daemon/resources/resources.h"
@@ -29,7 +30,8 @@ static const char *user_of_image(const char *id, void *context)
     const struct zone *zone = NULL;
     const struct container *container = NULL;
     TAILQ_FOREACH (zone, &zoned->zones, siblings) {
-        if (text_equal(zone->info->kernel_id, id) && zone->info->state != ZONE_STATE(STOPPED))
+        if (text_equal(zone->info->kernel_id, id) && zone->info->state != ZONE_STATE(STOPPED) &&
+            !zone->warmth.is_warm)
             return zone->info->name;
         if (volumes_hold_image(zone, id))
             return zone->info->name;
@@ -38,6 +40,11 @@ static const char *user_of_image(const char *id, void *context)
                 return zone->info->name;
     }
     return NULL;
+}
+
+static void on_images_swept(void *context)
+{
+    pool_review_soon(context);
 }
 
 static int claim_directories(const struct settings *settings, struct err *e)
@@ -58,6 +65,7 @@ static int open_images(struct zoned *zoned, struct err *e)
                                       .helper_path = installed_path("libexec/hedge/zone-image"),
                                       .builtin_directory = installed_path("share/hedge"),
                                       .user_of = user_of_image,
+                                      .sweeping = on_images_swept,
                                       .context = zoned};
     zoned->images = images_open(&options, e);
     return zoned->images ? 0 : -1;
@@ -89,9 +97,10 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
         !(zoned->scratch = scratch_template_make(zoned->settings.zones.disk_size, false, e)))
         return -1;
     if (records_open(zoned, e) < 0 || open_images(zoned, e) < 0 || liveness_start(zoned, e) < 0 ||
-        resources_open(zoned, e) < 0 || reconcile(zoned, e) < 0 || resources_start(zoned, e) < 0)
+        resources_open(zoned, e) < 0)
         return -1;
-    return serve(zoned, e);
+    pool_open(zoned);
+    return reconcile(zoned, e) < 0 || resources_start(zoned, e) < 0 ? -1 : serve(zoned, e);
 }
 
 int main(int argc, char **argv)

@@ -6,6 +6,7 @@
 #include "daemon/life.h"
 #include "daemon/liveness.h"
 #include "daemon/lookup.h"
+#include "daemon/pool/pool.h"
 #include "daemon/resources/resources.h"
 #include "daemon/volume/volumes.h"
 #include "daemon/warden-link.h"
@@ -43,7 +44,9 @@ static void on_grace_over(void *owner)
 static void adopt(struct zone *zone, const struct xen_domain *domain)
 {
     struct err e;
-    zone->has_disks = zone->configured = true;
+    zone->has_disks = true;
+    zone->has_card = zone->warmth.is_warm;
+    zone->configured = !zone->warmth.is_warm;
     if (zone_is_live(zone))
         resources_adopt(zone, domain);
     if (warden_adopt(zone, &e) < 0)
@@ -64,8 +67,8 @@ static void reconcile_zone(struct zone *zone, const struct xen_domain *domain)
     struct err e;
     if (zone->info->state == ZONE_STATE(UNRESPONSIVE))
         zone->info->state = ZONE_STATE(RUNNING);
-    if (zone->info->state == ZONE_STATE(STARTING))
-        zone_stop(zone, "zoned ended while it was starting");
+    if (zone->info->state == ZONE_STATE(STARTING) && !(zone->warmth.is_warm && pool_adopt(zone, domain)))
+        zone_stop(zone, "%s", zone->warmth.is_warm ? "" : "zoned ended while it was starting");
     if (zone_open_directory(zone, &e) < 0 && !zone->removing)
         log_error("zone %s: %s", zone->info->name, e.text);
     if (!domain || zone->removing)

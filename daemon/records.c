@@ -24,6 +24,9 @@ static const char *const migrations[] = {
 
     "ALTER TABLE volumes ADD has_mounts INTEGER NOT NULL DEFAULT 0;"
     "ALTER TABLE volumes ADD can_be_written INTEGER NOT NULL DEFAULT 0",
+
+    "CREATE TABLE warm_zones (zone TEXT PRIMARY KEY REFERENCES zones ON DELETE CASCADE,"
+    "  recipe INTEGER NOT NULL, addons_offset INTEGER NOT NULL, addons_size INTEGER NOT NULL) STRICT",
     NULL,
 };
 
@@ -64,6 +67,16 @@ static int load_volume(sqlite3_stmt *row, void *context, struct err *e)
     return 0;
 }
 
+static int load_warmth(sqlite3_stmt *row, void *context, struct err *e)
+{
+    (void)e;
+    struct zone *zone = context;
+    zone->warmth = (struct warmth){.is_warm = true, .recipe = column_number(row, 0)};
+    zone->warmth.is_ready = zone->warmth.recipe != 0;
+    zone->addons_extent = (struct extent){column_number(row, 1), column_number(row, 2)};
+    return 0;
+}
+
 static int load_zone(sqlite3_stmt *row, void *context, struct err *e)
 {
     struct zoned *zoned = context;
@@ -78,7 +91,10 @@ static int load_zone(sqlite3_stmt *row, void *context, struct err *e)
     zone->last_container = (uint32_t)column_number(row, 4);
     zone->removing = column_number(row, 5);
     zone->last_volume = (uint32_t)column_number(row, 7);
-    if (db_query(zoned->db, load_volume, zone, e,
+    if (db_query(zoned->db, load_warmth, zone, e,
+                 "SELECT recipe, addons_offset, addons_size FROM warm_zones WHERE zone = ?",
+                 db_text(zone->info->id)) < 0 ||
+        db_query(zoned->db, load_volume, zone, e,
                  "SELECT info, number, slot, disk_offset, disk_size, is_file, digest, has_mounts,"
                  " can_be_written FROM volumes WHERE zone = ? ORDER BY number",
                  db_text(zone->info->id)) < 0)
@@ -114,6 +130,18 @@ int records_save_zone(const struct zone *zone, struct err *e)
                   db_integer(zone->console_port), db_integer(zone->heartbeat_ms),
                   db_integer(zone->last_container), db_integer(zone->removing),
                   db_integer(zone->last_volume));
+}
+
+int records_save_warm_zone(const struct zone *zone, struct err *e)
+{
+    sqlite3 *db = zone->zoned->db;
+    if (db_run(db, e, "BEGIN") < 0)
+        return -1;
+    bool failed = records_save_zone(zone, e) < 0 ||
+                  db_run(db, e, "INSERT OR REPLACE INTO warm_zones VALUES (?, ?, ?, ?)",
+                         db_text(zone->info->id), db_integer(zone->warmth.recipe),
+                         db_integer(zone->addons_extent.offset), db_integer(zone->addons_extent.size)) < 0;
+    return db_end(db, failed ? -1 : 0, e);
 }
 
 int records_save_container(const struct container *container, struct err *e)

@@ -7,6 +7,7 @@
 int records_open(struct zoned *zoned, struct err *e);
 
 int records_save_zone(const struct zone *zone, struct err *e);
+int records_save_warm_zone(const struct zone *zone, struct err *e);
 int records_save_container(const struct container *container, struct err *e);
 int records_save_volume(const struct volume *volume, struct err *e);
 

@@ -6,6 +6,7 @@
 #include "daemon/job.h"
 #include "daemon/life.h"
 #include "daemon/network/network.h"
+#include "daemon/pool/pool.h"
 #include "daemon/process.h"
 #include "daemon/records.h"
 #include "daemon/resources/resources.h"
@@ -139,6 +140,8 @@ static void on_torn_down(struct job *job, const struct err *failure)
 {
     struct zone *zone = job->zone;
     zone->info->domain = 0;
+    if (zone->warmth.is_warm)
+        pool_note_teardown(zone);
     if (is_stuck(zone, failure))
         return;
     volumes_end(zone);

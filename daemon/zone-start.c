@@ -6,6 +6,7 @@
 #include "daemon/life.h"
 #include "daemon/liveness.h"
 #include "daemon/network/network.h"
+#include "daemon/pool/pool.h"
 #include "daemon/process.h"
 #include "daemon/records.h"
 #include "daemon/resources/resources.h"
@@ -85,10 +86,14 @@ static void configure(struct zone *zone)
 
 static void advance_boot(struct zone *zone)
 {
-    if (!zone->working && !zone_has_domain(zone))
+    if (!zone->working && !zone_has_domain(zone) && !zone->zoned->pool.is_yielding)
         job_start(zone, NULL, job_build_domain, on_built);
-    else if (!zone->working && !zone->has_disks)
+    else if (!zone->working && zone_has_domain(zone) && !zone->has_disks)
         job_start(zone, NULL, job_create_disks, on_disks_created);
+    if (zone->warmth.is_warm) {
+        pool_advance(zone);
+        return;
+    }
     bool has_network = network_advance(zone);
     if (zone->info->state != ZONE_STATE(STARTING) || !zone_has_booted(zone))
         return;

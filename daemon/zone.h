@@ -91,6 +91,7 @@ struct zone {
     struct warden warden;
     struct zone_network *network; /* daemon/network/ keeps it */
     struct zone_resources resources;
+    struct warmth warmth;
     struct watches watches;
     struct timer *notice, *pause, *client_grace;
     unsigned exec_count, dial_count;
@@ -107,7 +108,7 @@ struct zone {
     struct extent addons_extent;
     struct connection *configure_call;
     struct timer *deadline; /* if it has no container, with one of its own */
-    bool has_disks, configured;
+    bool has_disks, has_card, configured;
     uint64_t phase_began_at;
     int start_errno;
 

@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 
 #include "daemon/image/images.h"
+#include "daemon/pool/state.h"
 #include "daemon/resources/state.h"
 #include "lib/mailbox.h"
 #include "lib/timer.h"
@@ -35,6 +36,7 @@ struct zoned {
     struct watches watches;   /* on every zone */
 
     struct node_resources resources;
+    struct warm_pool pool;
     struct timer *liveness_timer;
     uint64_t liveness_checked_at;
     bool alerting;

@@ -66,6 +66,12 @@ static const struct config_key resource_keys[] = {
     {0},
 };
 
+static const struct config_key pool_keys[] = {
+    {"least", CONFIG_NUMBER, AT(pool.least), .initial = "4", RANGE(0, 256)},
+    {"most", CONFIG_NUMBER, AT(pool.most), .initial = "16", RANGE(0, 256)},
+    {0},
+};
+
 static const struct config_key heartbeat_keys[] = {
     {"interval", CONFIG_DURATION, AT(heartbeat.interval), .initial = "5s", RANGE(100, HOUR_MS)},
     {"deadline", CONFIG_DURATION, AT(heartbeat.deadline), .initial = "60s", RANGE(100, 24 * HOUR_MS)},
@@ -124,6 +130,7 @@ static const struct config_key keys[] = {
     {"runtime_directory", CONFIG_TEXT, AT(runtime_directory), .initial = "/run/hedge", .check = check_path},
     {"zones", CONFIG_SECTION, .keys = zone_keys},
     {"resources", CONFIG_SECTION, .keys = resource_keys},
+    {"pool", CONFIG_SECTION, .keys = pool_keys},
     {"heartbeat", CONFIG_SECTION, .keys = heartbeat_keys, .check = check_heartbeat},
     {"images", CONFIG_SECTION, .keys = image_keys},
     {"volumes", CONFIG_SECTION, .keys = volume_keys},

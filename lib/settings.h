@@ -32,6 +32,9 @@ struct settings {
         uint64_t shrink_deadline; /* 30 s */
     } resources;
     struct {
+        uint64_t least, most; /* 4 and 16; the second wins */
+    } pool;
+    struct {
         uint64_t interval;    /* 5 s; from 100 ms */
         uint64_t deadline;    /* 60 s */
         uint64_t alert_zones; /* 3 */

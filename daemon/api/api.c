@@ -111,6 +111,8 @@ static void api_list(struct rpc_call *call, const void *request, void *service)
     scoped_message Hedge__V1__ZoneList *list = xcalloc(1, sizeof *list);
     hedge__v1__zone_list__init(list);
     TAILQ_FOREACH (zone, &zoned->zones, siblings) {
+        if (zone->warmth.is_warm)
+            continue;
         list->zones = xreallocarray(list->zones, list->n_zones + 1, sizeof(void *));
         list->zones[list->n_zones++] = describe_briefly(zone);
     }
@@ -144,6 +146,8 @@ void api_serve(struct zoned *zoned, struct rpc_server *server)
         {"ReadFile", api_read_file},
         {"Resize", api_resize},
         {"Status", api_status},
+        {"Reserve", api_reserve},
+        {"Pools", api_pools},
         {NULL, NULL},
     };
     rpc_server_add(server, &hedge__v1__zones__descriptor, methods, zoned);

@@ -29,6 +29,8 @@ struct images_options {
     const char *builtin_directory; /* archives that ship with Hedge */
     /* The name of a zone that needs the image, or NULL. Such an image is not deleted. */
     const char *(*user_of)(const char *id, void *context);
+    /* If set, it hears of each sweep. One follows whatever changes a name, and the removal of each zone. */
+    void (*sweeping)(void *context);
     void *context;
 };
 

@@ -67,6 +67,8 @@ void sweep_start(struct images *images, void (*done)(void *context), void *conte
     struct sweep *sweep = xcalloc(1, sizeof *sweep);
     *sweep = (struct sweep){.images = images, .done = done, .context = context};
     LIST_INSERT_HEAD(&images->sweeps, sweep, link);
+    if (images->options.sweeping)
+        images->options.sweeping(images->options.context);
     struct err e;
     if (db_query(images->store.reader, doom_if_unused, sweep, &e,
                  "SELECT id, unwanted_since FROM images WHERE unwanted_since != 0") < 0)

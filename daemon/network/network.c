@@ -21,7 +21,7 @@ struct zone_network {
     struct connection *request, *link_call;
     struct timer *retry;
     Hedge__Net__Added *added;
-    bool offered, joined, linked, complained;
+    bool joined, linked, complained;
 };
 
 static char *socket_path(const struct zone *zone)
@@ -131,6 +131,15 @@ static void on_card_offered(struct job *job, const struct err *failure)
         zone_fail(job->zone, failure);
 }
 
+void network_offer_card(struct zone *zone)
+{
+    /* The disks and the warden are needed sooner. */
+    if (!zone->has_card && !zone->working && zone->has_disks && zone->warden.listener < 0) {
+        zone->has_card = true;
+        job_start(zone, NULL, job_offer_card, on_card_offered);
+    }
+}
+
 static bool is_every_address(const char *address)
 {
     return !*address || text_equal(address, "0.0.0.0") || text_equal(address, "::");
@@ -187,14 +196,10 @@ bool network_advance(struct zone *zone)
         }
         return true;
     }
-    /* The disks and the warden are needed sooner. */
-    if (!network->offered && !zone->working && zone->has_disks && zone->warden.listener < 0) {
-        network->offered = true;
-        job_start(zone, NULL, job_offer_card, on_card_offered);
-    }
+    network_offer_card(zone);
     if (network->retry)
         return false;
-    bool can_connect = network->added && network->offered;
+    bool can_connect = network->added && zone->has_card;
     if (!network->request && (!network->added || (can_connect && !network->joined)))
         ask_zone_net(zone);
     if (can_connect && !network->linked && !network->link_call && zone_has_booted(zone))

@@ -11,6 +11,9 @@ int network_check(const Hedge__V1__Network *network, struct err *e);
  * filled in. Reports progress with zone_changed, and failure with zone_fail. */
 bool network_advance(struct zone *zone);
 
+/* Part of that, once its turn has come. A warm zone gets its card before it has a network. */
+void network_offer_card(struct zone *zone);
+
 /* Stops waiting and frees `zone->network`. For a zone that is stopping; may be repeated. */
 void network_abandon(struct zone *zone);
 

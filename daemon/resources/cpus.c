@@ -38,6 +38,12 @@ static uint16_t cap_of(const struct zone *zone)
     return millis >= usable * 1000 ? 0 : (uint16_t)howmany(millis, 10);
 }
 
+void cpus_put_last(struct zone *zone)
+{
+    struct err ignored; /* it then has the usual share */
+    xen_schedule_domain(zone->zoned->xen, zone->info->domain, WEIGHT_LEAST, 0, &ignored);
+}
+
 void cpus_advance(struct zone *zone)
 {
     struct zone_resources *resources = &zone->resources;

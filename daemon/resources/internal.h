@@ -5,7 +5,7 @@
 
 static inline bool is_managed(const struct zone *zone)
 {
-    return zone_has_domain(zone) && zone->info->state < ZONE_STATE(STOPPING);
+    return zone_has_domain(zone) && zone->info->state < ZONE_STATE(STOPPING) && !zone->warmth.is_warm;
 }
 
 /* memory.c. The first is what the zone is sure of, with `more` for a container. */
@@ -16,6 +16,7 @@ int memory_find(struct zoned *zoned, uint64_t bytes, struct err *e);
 void memory_limit_changed(struct zone *zone, uint64_t before);
 
 /* cpus.c */
+void cpus_put_last(struct zone *zone);
 void cpus_advance(struct zone *zone);
 void cpus_start_sampling(struct zoned *zoned);
 

@@ -3,6 +3,7 @@
 
 #include "daemon/events.h"
 #include "daemon/life.h"
+#include "daemon/pool/pool.h"
 #include "daemon/resources/internal.h"
 #include "daemon/resources/memory-plan.h"
 #include "lib/log.h"
@@ -17,7 +18,7 @@ enum { LOOK_INTERVAL_MS = 500 };
 uint64_t memory_request_of(const struct zone *zone, uint64_t more)
 {
     const Hedge__V1__Zone *info = zone->info;
-    if (info->state >= ZONE_STATE(STOPPING))
+    if (info->state >= ZONE_STATE(STOPPING) || zone->warmth.is_warm)
         return 0;
     if (!info->elastic)
         return info->memory_bytes;
@@ -145,6 +146,8 @@ static void carry_out_all(struct zoned *zoned, const struct memory_plan *plan, u
         }
         holder++;
     }
+    if (plan->is_short)
+        pool_yield(zoned);
     node->starved_since = plan->is_any_starved ? node->starved_since ?: now : 0;
     if (is_unsettled && !node->memory_timer)
         timer_set(&node->memory_timer, zoned->loop, LOOK_INTERVAL_MS, on_timer, zoned);
@@ -163,14 +166,18 @@ static int rebalance(struct zoned *zoned, struct memory_plan *plan, struct err *
     uint64_t now = monotonic_ns(), starved_since = zoned->resources.starved_since;
     scoped_free struct holder *holders = NULL;
     const struct zone *zone = NULL;
+    plan->free = host.free_memory;
     TAILQ_FOREACH (zone, &zoned->zones, siblings) {
         holders = xreallocarray(holders, plan->count + 1, sizeof *holders);
         bool has_stopped = zone->info->state == ZONE_STATE(STOPPED);
         holders[plan->count++] =
             describe(zone, has_stopped ? NULL : xen_domains_find(&domains, &zone->uuid), now);
+        /* It is on its way, and no domain is built until it has come. */
+        if (plan->newcomer && zoned->pool.is_yielding && zone->warmth.is_warm &&
+            zone->info->state == ZONE_STATE(STOPPING))
+            plan->free += holders[plan->count - 1].held;
     }
     plan->holders = holders;
-    plan->free = host.free_memory;
     plan->may_force = starved_since && now - starved_since >= FORCE_AFTER_NS;
     memory_plan_make(plan);
     carry_out_all(zoned, plan, now);
@@ -196,6 +203,11 @@ int memory_find(struct zoned *zoned, uint64_t bytes, struct err *e)
     struct memory_account account;
     if (rebalance(zoned, &plan, e) < 0)
         return -1;
+    if (plan.spare < bytes && zoned->pool.is_yielding) {
+        plan = (struct memory_plan){.newcomer = bytes};
+        if (rebalance(zoned, &plan, e) < 0)
+            return -1;
+    }
     if (plan.spare >= bytes)
         return 0;
     if (resources_account(zoned, &account, e) < 0)

@@ -34,6 +34,8 @@ int resources_start(struct zoned *zoned, struct err *e)
 void resources_built(struct zone *zone)
 {
     struct zone_resources *resources = &zone->resources;
+    if (zone->warmth.is_warm)
+        cpus_put_last(zone);
     if (!is_managed(zone))
         return;
     resources->allowance = resources_boot_memory(zone->info);

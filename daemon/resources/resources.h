@@ -7,8 +7,9 @@
 int resources_open(struct zoned *zoned, struct err *e);
 int resources_start(struct zoned *zoned, struct err *e);
 
-/* Checks a new zone's limits, fills in what follows from them, and finds its memory. */
+/* Checks a new zone's limits, and fills in what follows from them. */
 int resources_admit(struct zoned *zoned, Hedge__V1__Zone *info, struct err *e);
+int resources_find_boot_memory(struct zoned *zoned, const Hedge__V1__Zone *info, struct err *e);
 
 /* For a container that is about to ask for this much more. */
 int resources_check_request(struct zone *zone, uint64_t more, struct err *e);

@@ -122,7 +122,7 @@ int resources_admit(struct zoned *zoned, Hedge__V1__Zone *info, struct err *e)
         settle_cpus(zoned, info, e) < 0)
         return -1;
     uint64_t request = memory_request_of(&(struct zone){.info = info}, 0);
-    if (check_requests(&account, 0, request, e) < 0 || memory_find(zoned, resources_boot_memory(info), e) < 0)
+    if (check_requests(&account, 0, request, e) < 0)
         return -1;
     uint32_t node = 0;
     if (choose_node(zoned, info, request, &node)) {
@@ -130,6 +130,11 @@ int resources_admit(struct zoned *zoned, Hedge__V1__Zone *info, struct err *e)
         info->n_numa_node = 1;
     }
     return 0;
+}
+
+int resources_find_boot_memory(struct zoned *zoned, const Hedge__V1__Zone *info, struct err *e)
+{
+    return memory_find(zoned, resources_boot_memory(info), e);
 }
 
 static int check_lowering(const Hedge__V1__Zone *info, struct err *e)

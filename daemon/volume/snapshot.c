@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "lib/file.h"
+#include "lib/fingerprint.h"
 #include "lib/text.h"
 #include "lib/units.h"
 
@@ -129,26 +130,19 @@ static int compare_entries(const void *left, const void *right)
     return (a->kind == ENTRY_KIND(LINK)) - (b->kind == ENTRY_KIND(LINK)) ?: strcmp(a->path, b->path);
 }
 
-/* FNV-1a. It only spares a zone an update that would change nothing. */
-static uint64_t mix(uint64_t digest, const void *data, size_t size)
-{
-    for (size_t i = 0; i < size; i++)
-        digest = (digest ^ ((const uint8_t *)data)[i]) * 0x100000001b3;
-    return digest;
-}
-
+/* The digest only spares a zone an update that would change nothing. */
 static void finish(struct snapshot *snapshot)
 {
     if (snapshot->count)
         qsort(snapshot->entries, snapshot->count, sizeof *snapshot->entries, compare_entries);
-    uint64_t digest = mix(0xcbf29ce484222325, &snapshot->root, sizeof snapshot->root);
+    uint64_t digest = fingerprint_add(FINGERPRINT_START, &snapshot->root, sizeof snapshot->root);
     for (size_t i = 0; i < snapshot->count; i++) {
         const struct snapshot_entry *entry = &snapshot->entries[i];
         uint64_t numbers[] = {entry->kind, entry->size};
-        digest = mix(digest, numbers, sizeof numbers);
-        digest = mix(digest, &entry->attributes, sizeof entry->attributes);
-        digest = mix(digest, entry->path, strlen(entry->path) + 1);
-        digest = mix(digest, entry->data, entry->size);
+        digest = fingerprint_add(digest, numbers, sizeof numbers);
+        digest = fingerprint_add(digest, &entry->attributes, sizeof entry->attributes);
+        digest = fingerprint_add(digest, entry->path, strlen(entry->path) + 1);
+        digest = fingerprint_add(digest, entry->data, entry->size);
     }
     snapshot->digest = digest ?: 1;
 }

@@ -50,7 +50,10 @@ def node():
     """HEDGE_TEST_NODE=NAME:PORT uses a node that is up with --offline --forward PORT, and leaves it up."""
     if existing := os.environ.get("HEDGE_TEST_NODE"):
         name, port = existing.split(":")
-        yield Node(Path(os.environ.get("HEDGE_HOME", Path.home() / ".local/state/hedge")), name, int(port))
+        home = Path(os.environ.get("HEDGE_HOME", Path.home() / ".local/state/hedge"))
+        borrowed = Node(home, name, int(port))
+        borrowed.set_pool(False)
+        yield borrowed
     else:
         with temporary_node() as made:
             made.sh(FIXED_ADDRESSES)
@@ -89,7 +92,7 @@ def lasting_zones(node, assert_nothing_held):
 @pytest.fixture(scope="session")
 def cluster(node, assert_nothing_held):
     """For test_kube_*.py. kubelet takes up to a minute to remove a pod, so leaks are sought once, at the end,
-    and the last file's pods are removed for it."""
+    and the last file's pods are removed for it. Until then the pool is on, as it is for users."""
     made = Cluster(node)
     borrowed = "HEDGE_TEST_NODE" in os.environ
     if made.local.directory.exists():
@@ -97,10 +100,12 @@ def cluster(node, assert_nothing_held):
     try:
         made.local.up(KUBELET_SETTINGS)
         without_pods = holdings(node)
+        node.set_pool(True)
         yield made
         if not borrowed:
             wait_for(lambda: made.namespaces_with_pods() <= {made.last_namespace}, "kubelet to remove pods")
         made.local.root_zone.remove_pods()
+        node.set_pool(False)
         assert_holdings(node, without_pods)
     finally:
         made.local.down(keep_programs=borrowed)

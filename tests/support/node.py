@@ -42,6 +42,7 @@ class Node:
         self.home = home
         self.name = name
         self.registry_port = registry_port
+        self.pool_settings = ""
         self.env = {key: value for key, value in os.environ.items() if key != "HEDGE_SOCKET"}
         self.env.update(HEDGE_HOME=str(home), HEDGE_NODE=name, HEDGE_NETWORK="none",
                         DOCKER_CONFIG=str(home / "docker"))
@@ -75,20 +76,34 @@ class Node:
     def down(self) -> None:
         self.zonectl("node", "down")
 
+    def zone_ids(self) -> set[str]:
+        return {line.split("/")[0] for line in self.zonectl("ps", "-aq").stdout.decode().split()}
+
     def remove_zones(self) -> None:
-        zones = {line.split("/")[0] for line in self.zonectl("ps", "-aq").stdout.decode().split()}
-        if zones:
+        if zones := self.zone_ids():
             # Some may be going by themselves.
             self.zonectl("rm", "-f", *zones, check=False)
+
+    def configure(self, text: str) -> None:
+        text = text if text.startswith("pool:") else self.pool_settings + text
+        self.sh(f"mkdir -p /etc/hedge; cat >{CONFIGURATION}; {RESTART_DAEMONS}", input=text.encode())
 
     @contextlib.contextmanager
     def configured(self, text: str) -> Iterator[None]:
         """Runs the daemons with this hedge.yaml for a while."""
         try:
-            self.sh(f"mkdir -p /etc/hedge; cat >{CONFIGURATION}; {RESTART_DAEMONS}", input=text.encode())
+            self.configure(text)
             yield
         finally:
-            self.sh(f"rm -f {CONFIGURATION}; {RESTART_DAEMONS}")
+            self.configure("")
+
+    def set_pool(self, on: bool) -> None:
+        """Warm zones come and go by themselves, and would hide what a test has left behind."""
+        self.pool_settings = "" if on else "pool: {most: 0}\n"
+        self.configure("")
+        if not on:
+            listed = "ls /var/lib/hedge/zones | wc -l"
+            wait_for(lambda: int(self.sh(listed).stdout) == len(self.zone_ids()), "the pool to go")
 
 
 @contextlib.contextmanager
@@ -98,6 +113,8 @@ def temporary_node(**environment: str) -> Iterator[Node]:
         node.env.update(environment)
         try:
             node.up()
+            if environment.get("HEDGE_XEN") != "none":
+                node.set_pool(False)
             yield node
         finally:
             node.zonectl("node", "down", check=False)

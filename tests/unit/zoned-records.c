@@ -148,6 +148,24 @@ static void migrated_rows_take_what_is_new_and_go_with_their_zone(void **state)
     assert_string_equal(reopen()->info->name, "job");
 }
 
+static void a_zone_is_warm_until_its_record_is_replaced(void **state)
+{
+    (void)state;
+    struct zone *web = reopen();
+    assert_false(web->warmth.is_warm);
+    web->warmth.recipe = UINT64_MAX - 1;
+    web->addons_extent = (struct extent){256 * GIB, 8192};
+    assert_int_equal(records_save_warm_zone(web, &e), 0);
+    web = reopen();
+    assert_true(web->warmth.is_ready && web->warmth.recipe == UINT64_MAX - 1 &&
+                web->addons_extent.size == 8192);
+
+    assert_int_equal(records_delete_zone(web, &e) | records_save_zone(web, &e), 0);
+    web = TAILQ_NEXT(reopen(), siblings);
+    assert_string_equal(web->info->name, "web");
+    assert_false(web->warmth.is_warm);
+}
+
 static void the_earlier_release_refuses_a_migrated_file(void **state)
 {
     (void)state;
@@ -163,6 +181,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(format_1_keeps_its_zones_and_containers, write_format_1,
                                         close_records),
         cmocka_unit_test_setup_teardown(migrated_rows_take_what_is_new_and_go_with_their_zone, write_format_1,
+                                        close_records),
+        cmocka_unit_test_setup_teardown(a_zone_is_warm_until_its_record_is_replaced, write_format_1,
                                         close_records),
         cmocka_unit_test_setup_teardown(the_earlier_release_refuses_a_migrated_file, write_format_1,
                                         close_records),

@@ -55,3 +55,18 @@ int xen_attach_interface(struct xen *xen, uint32_t domain, struct err *e)
     struct store_device device = {.kind = "vif", .domain = domain};
     return store_transact(xen->store, describe, &device, e) < 0 ? -1 : await_back_end(domain, e);
 }
+
+static bool is_connected(struct xen *xen, struct store_device device)
+{
+    scoped_free char *state = store_read_back(xen->store, &device, "state");
+    return state && *state == '0' + XenbusStateConnected;
+}
+
+bool xen_are_devices_connected(struct xen *xen, uint32_t domain, uint32_t disks)
+{
+    for (uint32_t index = 0; index < disks; index++)
+        if (!is_connected(
+                xen, (struct store_device){.kind = "vbd", .domain = domain, .number = disk_number(index)}))
+            return false;
+    return is_connected(xen, (struct store_device){.kind = "vif", .domain = domain});
+}

@@ -130,6 +130,9 @@ int xen_add_disk(struct xen *xen, uint32_t domain, struct xen_disk disk, dev_t *
  * domain is to choose its own MAC address. */
 int xen_attach_interface(struct xen *xen, uint32_t domain, struct err *e);
 
+/* Whether the domain has connected to that card, and to this many disks from xvda on. */
+bool xen_are_devices_connected(struct xen *xen, uint32_t domain, uint32_t disks);
+
 /* What the card's other end is called in this domain. It appears down. */
 struct xen_interface_name {
     char text[16];

@@ -16,7 +16,7 @@ struct verb {
 };
 
 extern const struct verb run_verb, exec_verb, attach_verb, ps_verb, inspect_verb, logs_verb, stop_verb,
-    kill_verb, wait_verb, rm_verb, console_verb, events_verb, top_verb, update_verb, status_verb,
+    kill_verb, wait_verb, rm_verb, console_verb, events_verb, top_verb, update_verb, status_verb, pool_verb,
     image_pull_verb, image_import_verb, image_ls_verb, image_rm_verb, version_verb, help_verb;
 
 /* Ends with NULL. */

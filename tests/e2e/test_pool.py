@@ -1,0 +1,120 @@
+"""Zones that are booted ahead: what a start gets from one, and how the pool keeps itself."""
+
+import json
+import time
+
+import pytest
+
+from support import oci
+from support.node import BUILD, wait_for
+from support.resources import IMAGE, MIB, domain_of, memory_left, node_status
+
+POOL = "pool: {least: 1, most: 2}\n"
+NETWORK = ("--network", "default")
+
+
+def pools(node):
+    return json.loads(node.zonectl("pool", "-o", "json").stdout)
+
+
+def await_full(node):
+    """Returns the warm zones' domains."""
+    def is_full():
+        listed = pools(node)
+        return all(pool["ready"] == pool["wanted"] for pool in listed) and listed[0]["ready"]
+    wait_for(is_full, "the pool to fill")
+    return paused_domains(node)
+
+
+def paused_domains(node):
+    """Not the large one that holds memory for memory_left."""
+    rows = map(str.split, node.sh("xl list").stdout.decode().splitlines()[2:])
+    return {int(row[1]) for row in rows if row[4] == "--p---" and 0 < int(row[2]) <= 48}
+
+
+def was_warm(node, zone):
+    return node.inspect(zone)["start_phases"][0]["name"] == "claim"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def pool(node, probes, lasting_zones):
+    with node.configured(POOL):
+        yield
+        node.remove_zones()
+
+
+def test_a_warm_zone_is_hidden_and_becomes_the_zone_that_was_asked_for(node, zone):
+    warm = await_full(node)
+    identity = node.sh("ls /var/lib/hedge/zones").stdout.decode().strip()
+    assert len(warm) == 1 and node.zonectl("ps", "-aq").stdout == b""
+    assert b"no such zone" in node.zonectl("rm", "-f", identity[:8], check=False).stderr
+    events = node.zonectl("events", "--since", "1h", "--no-follow", "-o", "json").stdout
+    assert identity.encode() not in events
+    assert (node_status(node)["requested_memory_bytes"], node_status(node)["running_zones"]) == (0, 0)
+
+    node.sh("systemctl kill --signal=KILL zoned; systemctl restart zoned")
+    assert await_full(node) == warm
+
+    name = zone(*NETWORK, "--memory", "300m", "--cpus", "2", image=IMAGE)
+    assert was_warm(node, name)
+    assert (node.inspect(name)["id"], {node.inspect(name)["domain"]}) == (identity, warm)
+    began = time.time()
+    said = node.zonectl("exec", name, "sh", "-ec", """date +%s; hostname; nproc
+        ping -c1 $(ip route | awk '/default/ { print $3; exit }') >/dev/null
+        load-probe touch 200""").stdout.decode().split()
+    assert began - 30 < int(said[0]) < time.time() + 30
+    assert said[1:4] == [name, "2", "touched"]
+    assert domain_of(node, name).allowed_memory <= 300 * MIB
+
+    # No zone serves twice, also after a restart.
+    node.sh("systemctl restart zoned")
+    assert node.inspect(name)["state"] == "running" and not warm & await_full(node)
+    node.zonectl("rm", "-f", name)
+
+
+def test_an_empty_pool_means_a_cold_start_and_demand_enlarges_it(node, api):
+    await_full(node)
+    reserved = [api.call("Reserve", network={}).id for _ in range(3)]
+    names = [api.call("Create", id=identity, network={}).zone.name for identity in reserved]
+    assert was_warm(node, names[0]) and not was_warm(node, names[-1])
+    assert pools(node)[0]["wanted"] == 2
+    node.zonectl("rm", "-f", *names)
+
+
+def test_the_pool_yields_its_memory(node, zone):
+    await_full(node)
+    with memory_left(node, 40):
+        # Without a network, it cannot have a warm zone itself.
+        assert not was_warm(node, zone("--memory", "48m"))
+        wait_for(lambda: "the node has only" in pools(node)[0]["problem"], "the pool to say why it is empty")
+        wait_for(lambda: not paused_domains(node), "the warm zones to go")
+    node.remove_zones()
+
+
+def test_a_pool_follows_its_kernel(node, zone):
+    def import_kernel(mark):
+        metadata = b"KERNEL_ARCH=x86_64\nKERNEL_VERSION=6.12.0\nKERNEL_ELASTIC=1\n"
+        image = oci.kernel_image((BUILD / "kernel/vmlinux").read_bytes(), oci.file("mark", mark),
+                                 metadata=metadata)
+        node.zonectl("image", "import", "-", input=oci.archive(image, "other-kernel:latest"))
+
+    default = await_full(node)
+    import_kernel(b"first")
+    node.zonectl("run", "--rm", *NETWORK, "--kernel", "other-kernel", "busybox", "true")
+    first = await_full(node) - default
+    assert len(first) == 1 and pools(node)[1]["kernel"] == "other-kernel"
+
+    import_kernel(b"second")
+    wait_for(lambda: await_full(node) - default - first and not first & paused_domains(node),
+             "its replacement")
+    node.zonectl("image", "rm", "other-kernel")
+    wait_for(lambda: paused_domains(node) == default, "its pool to go")
+    assert len(pools(node)) == 1
+
+
+def test_a_pod_gets_a_warm_zone(node, cri):
+    await_full(node)
+    pod = cri.run_pod("warm")
+    container = cri.start(pod, "main")
+    assert was_warm(node, pod) and cri.pod_status(pod)["network"]["ip"]
+    assert cri.sh(container, "hostname") == (0, "warm\n")

@@ -1,6 +1,7 @@
-BENCH_INPUTS := $(BUILD)/bench/marker-init.cpio $(BUILD)/bench/cri-client
+BENCH_CLIENTS := $(BUILD)/bench/cri-client $(BUILD)/bench/start-client
+BENCH_INPUTS := $(BUILD)/bench/marker-init.cpio $(BENCH_CLIENTS)
 
-$(BUILD)/bench/cri-client: $(BUILD)/obj/bench/cri-client.o $(BUILD)/obj/libhedge.a
+$(BENCH_CLIENTS): $(BUILD)/bench/%: $(BUILD)/obj/bench/%.o $(BUILD)/obj/libhedge.a
 	@mkdir -p $(@D)
 	@$(CC) -s -static-pie $(LD_HARDENING) -o $@ $^ -lnghttp2 -lprotobuf-c
 

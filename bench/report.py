@@ -3,10 +3,11 @@
 import dataclasses
 import json
 import math
+import random
 import statistics
 import sys
 from pathlib import Path
-from typing import Optional, Sequence
+from typing import Callable, Optional, Sequence
 
 
 @dataclasses.dataclass
@@ -26,16 +27,30 @@ def progress(text: str) -> None:
     print(f"==> {text}", file=sys.stderr)
 
 
-def standard_error(samples: Sequence[float]) -> float:
-    return statistics.stdev(samples) / math.sqrt(len(samples)) if len(samples) > 1 else 0.0
+Statistic = Callable[[Sequence[float]], float]
+
+
+def percentile_95(samples: Sequence[float]) -> float:
+    return statistics.quantiles(samples, n=20, method="inclusive")[-1]
+
+
+def standard_error(samples: Sequence[float], statistic: Statistic) -> float:
+    """Of anything but the mean, by resampling."""
+    if len(samples) < 2:
+        return 0.0
+    if statistic is statistics.fmean:
+        return statistics.stdev(samples) / math.sqrt(len(samples))
+    dice = random.Random(1)
+    return statistics.stdev(statistic(dice.choices(samples, k=len(samples))) for _ in range(1000))
 
 
 def compare(name: str, peer: str, unit: str, ours: Sequence[float], theirs: Sequence[float],
-            target: Optional[float] = None) -> Row:
-    our_mean, their_mean = statistics.mean(ours), statistics.mean(theirs)
-    ratio = our_mean / their_mean
-    error = math.hypot(standard_error(ours), ratio * standard_error(theirs)) / their_mean
-    return Row(name, peer, unit, round(our_mean, 2), round(their_mean, 2), round(ratio, 3),
+            target: Optional[float] = None, statistic: Statistic = statistics.fmean) -> Row:
+    our_figure, their_figure = statistic(ours), statistic(theirs)
+    ratio = our_figure / their_figure
+    error = math.hypot(standard_error(ours, statistic),
+                       ratio * standard_error(theirs, statistic)) / their_figure
+    return Row(name, peer, unit, round(our_figure, 2), round(their_figure, 2), round(ratio, 3),
                round(error, 3), target)
 
 

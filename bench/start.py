@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from bench import pod_start
 from bench.report import Row, compare, progress
 from support.node import BUILD, Node
 
@@ -121,4 +122,4 @@ def measure_idle(peers: Peers) -> list[Row]:
 
 def measure(node: Node) -> list[Row]:
     peers = Peers(node)
-    return measure_starts(peers) + measure_idle(peers)
+    return measure_starts(peers) + measure_idle(peers) + pod_start.measure(node)

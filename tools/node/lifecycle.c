@@ -32,6 +32,8 @@ static int start_services(const struct node *node, const char *script, struct er
 /* Repeatable, so it also completes an `up` that was killed half way. */
 static int finish_boot(const struct node *node, struct err *e)
 {
+    if (!node_machine_has_xen())
+        return start_services(node, FINISH_BOOT, e);
     int changes = node_stage_install(node, e);
     if (changes < 0)
         return err_wrap(e, "install Hedge in the root zone");

@@ -65,16 +65,22 @@ static char *xen_command_line(const struct node_machine *machine)
                      machine->kvm ? "" : " spec-ctrl=eager-fpu", getenv("HEDGE_XEN_OPTIONS") ?: "");
 }
 
-/* Multiboot modules, separated by commas. systemd halts at basic.target until our own files are installed. */
-static char *boot_modules(const struct node_machine *machine)
+bool node_machine_has_xen(void)
+{
+    return !text_equal(getenv("HEDGE_XEN") ?: "", "none");
+}
+
+/* systemd halts at basic.target until our own files are installed. */
+static char *linux_command_line(const struct node_machine *machine)
 {
     char ports[NODE_FORWARDS_MAX * sizeof "65535:"] = "";
     for (size_t i = 0, used = 0; i < machine->forward_count; i++)
         used += (size_t)snprintf(ports + used, sizeof ports - used, "%u:", machine->forwards[i]);
-    return xasprintf("vmlinux console=hvc0 quiet loglevel=5 panic=-1 audit=0 cryptomgr.notests "
+    return xasprintf("console=%s quiet loglevel=5 panic=-1 audit=0 cryptomgr.notests "
                      "systemd.unit=basic.target systemd.show_status=error systemd.log_color=0 "
-                     "systemd.setenv=" NODE_FORWARD_VARIABLE "=%s%s%s,initrd",
-                     ports, machine->offline ? "" : " hedge.online", machine->kvm ? "" : EMULATED_OPENSSL);
+                     "systemd.setenv=" NODE_FORWARD_VARIABLE "=%s%s%s",
+                     node_machine_has_xen() ? "hvc0" : "ttyS0", ports,
+                     machine->offline ? "" : " hedge.online", machine->kvm ? "" : EMULATED_OPENSSL);
 }
 
 int node_machine_exec(const struct node_machine *machine, int link, struct err *e)
@@ -82,7 +88,9 @@ int node_machine_exec(const struct node_machine *machine, int link, struct err *
     scoped_free char *cpus = xasprintf("%" PRIu64, machine->cpus);
     scoped_free char *memory = xasprintf("%" PRIu64 "M", machine->memory / MIB);
     scoped_free char *chardev = xasprintf("socket,id=link,fd=%d", link);
-    scoped_free char *xen_options = xen_command_line(machine), *modules = boot_modules(machine);
+    scoped_free char *xen_options = xen_command_line(machine), *linux_options = linux_command_line(machine);
+    scoped_free char *multiboot_modules = xasprintf("vmlinux %s,initrd", linux_options);
+    bool has_xen = node_machine_has_xen();
     struct node_path own_xen = node_build_file("hypervisor/xen");
     const char *const options[][2] = {
         {"-nodefaults", "-no-user-config"},
@@ -100,9 +108,9 @@ int node_machine_exec(const struct node_machine *machine, int link, struct err *
         {"-device", "virtio-serial-pci,max_ports=2"},
         {"-device", "virtserialport,chardev=link,name=" NODE_PORT_NAME},
         {"-nic", machine->offline ? "none" : "user,model=virtio-net-pci,ipv6=off"},
-        {"-kernel", getenv("HEDGE_XEN") ?: own_xen.text},
-        {"-append", xen_options},
-        {"-initrd", modules},
+        {"-kernel", has_xen ? getenv("HEDGE_XEN") ?: own_xen.text : "vmlinux"},
+        {"-append", has_xen ? xen_options : linux_options},
+        {"-initrd", has_xen ? multiboot_modules : "initrd"},
     };
     const char *arguments[2 * COUNT_OF(options) + EXTRA_WORDS_MAX + 2] = {QEMU};
     size_t count = 1;

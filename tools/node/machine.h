@@ -15,6 +15,10 @@ void node_machine_fill_defaults(struct node_machine *machine);
 uint64_t node_machine_root_memory(const struct node_machine *machine);
 bool node_machine_forwards(const struct node_machine *machine, uint32_t port);
 
+/* False for the benchmarks' baseline, HEDGE_XEN=none: the root zone's Linux alone, with none of our daemons.
+ */
+bool node_machine_has_xen(void);
+
 /* The settings that the node last started with. */
 int node_machine_save(const struct node *node, const struct node_machine *machine, struct err *e);
 int node_machine_load(const struct node *node, struct node_machine *machine, struct err *e);

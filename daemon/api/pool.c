@@ -21,7 +21,7 @@ void api_pools(struct rpc_call *call, const void *request, void *service)
     Hedge__V1__Pool pools[SHELVES_MAX], *listed[SHELVES_MAX];
     Hedge__V1__PoolList list = HEDGE__V1__POOL_LIST__INIT;
     list.pools = listed;
-    for (struct shelf *shelf = zoned->pool.shelves; shelf < zoned->pool.shelves + SHELVES_MAX; shelf++) {
+    each_shelf (shelf, zoned) {
         if (!shelf->kernel)
             continue;
         struct stock stock = pool_count(zoned, shelf);

@@ -3,6 +3,10 @@
 
 #include "daemon/zone.h"
 
+#define each_shelf(shelf, zoned) \
+    for (struct shelf * (shelf) = (zoned)->pool.shelves; (shelf) < (zoned)->pool.shelves + SHELVES_MAX; \
+         (shelf)++)
+
 /* Before any zone is adopted. */
 void pool_open(struct zoned *zoned);
 

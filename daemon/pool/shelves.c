@@ -2,10 +2,6 @@
 #include "daemon/pool/internal.h"
 #include "lib/text.h"
 
-#define each_shelf(shelf, zoned) \
-    for (struct shelf * (shelf) = (zoned)->pool.shelves; (shelf) < (zoned)->pool.shelves + SHELVES_MAX; \
-         (shelf)++)
-
 static bool holds(const struct shelf *shelf, const Hedge__V1__Zone *info)
 {
     return shelf->kernel_id && text_equal(shelf->kernel_id, info->kernel_id);
@@ -13,18 +9,20 @@ static bool holds(const struct shelf *shelf, const Hedge__V1__Zone *info)
 
 struct shelf *shelf_of(struct zoned *zoned, const Hedge__V1__Zone *info)
 {
-    each_shelf(shelf, zoned) if (holds(shelf, info)) return shelf;
+    each_shelf (shelf, zoned)
+        if (holds(shelf, info))
+            return shelf;
     return NULL;
 }
 
 struct shelf *shelf_for(struct zoned *zoned, const Hedge__V1__Zone *info)
 {
     struct shelf *found = shelf_of(zoned, info);
-    each_shelf(shelf, zoned) if (!found && !shelf->kernel && info->elastic)
-    {
-        *shelf = (struct shelf){.kernel = xstrdup(info->kernel), .kernel_id = xstrdup(info->kernel_id)};
-        found = shelf;
-    }
+    each_shelf (shelf, zoned)
+        if (!found && !shelf->kernel && info->elastic) {
+            *shelf = (struct shelf){.kernel = xstrdup(info->kernel), .kernel_id = xstrdup(info->kernel_id)};
+            found = shelf;
+        }
     return found;
 }
 
@@ -48,8 +46,7 @@ static void look_up_kernel(struct zoned *zoned, struct shelf *shelf)
 
 void shelves_refresh(struct zoned *zoned)
 {
-    each_shelf(shelf, zoned)
-    {
+    each_shelf (shelf, zoned) {
         if (!shelf->kernel)
             continue;
         look_up_kernel(zoned, shelf);

@@ -178,7 +178,7 @@ static void on_review_due(void *owner)
     struct shelf *emptiest = NULL;
     uint32_t fewest = UINT32_MAX, booting = 0;
     bool may_change = false;
-    for (struct shelf *shelf = zoned->pool.shelves; shelf < zoned->pool.shelves + SHELVES_MAX; shelf++) {
+    each_shelf (shelf, zoned) {
         struct stock stock = pool_count(zoned, shelf);
         booting += stock.booting;
         may_change |= stock.ready != stock.wanted || demand_at(&shelf->demand, monotonic_ns());

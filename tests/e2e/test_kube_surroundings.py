@@ -23,6 +23,7 @@ def mount(name, path, **fields):
     return {"name": name, "mountPath": path, **fields}
 
 
+LABELS = {"items": [{"path": "meta/labels", "fieldRef": {"fieldPath": "metadata.labels"}}]}
 FURNISHED = pod(
     "furnished",
     container("main", "mkdir /www; hostname >/www/name; exec httpd -f -p 8080 -h /www",
@@ -31,7 +32,8 @@ FURNISHED = pod(
               env=[{"name": "ADDRESS", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
               volumeMounts=[mount("settings", "/settings"), mount("secret", "/secret"),
                             mount("settings", "/etc/colour", subPath="colour"),
-                            mount("disk", "/disk"), mount("memory", "/memory")]),
+                            mount("disk", "/disk"), mount("memory", "/memory"),
+                            mount("downward", "/downward"), mount("projected", "/projected")]),
     container("user", "trap exit TERM; echo begin; sleep infinity & wait", securityContext=USER,
               resources={"limits": {"memory": "32Mi"}},
               volumeMounts=[mount("disk", "/part", subPath="s"), mount("memory", "/memory")]),
@@ -41,6 +43,9 @@ FURNISHED = pod(
                "options": [{"name": "attempts", "value": "1"}]},
     volumes=[{"name": "settings", "configMap": {"name": "settings"}},
              {"name": "secret", "secret": {"secretName": "secret", "defaultMode": 0o440}},
+             {"name": "downward", "downwardAPI": LABELS},
+             {"name": "projected", "projected": {"sources": [{"downwardAPI": LABELS},
+                                                             {"secret": {"name": "secret"}}]}},
              {"name": "disk", "emptyDir": {}},
              {"name": "memory", "emptyDir": {"medium": "Memory", "sizeLimit": "8Mi"}}])
 
@@ -105,6 +110,13 @@ def test_a_config_map_follows_its_changes(home):
     home.kubectl("annotate", "pod", "furnished", "changed=yes")
     wait_for(lambda: sh(home, "ls /settings").split() == ["colour", "size"], "the new keys")
     assert sh(home, "cat /settings/colour /settings/size /etc/colour") == "bluelargered"
+
+
+def test_downward_and_projected_volumes_follow_the_pod(home):
+    assert sh(home, "cat /downward/meta/labels /projected/password") == "open sesame"
+    home.kubectl("label", "pod", "furnished", "room=attic")
+    wait_for(lambda: sh(home, "cat /downward/meta/labels /projected/meta/labels") == 'room="attic"' * 2,
+             "the label")
 
 
 def test_empty_dirs_are_shared_by_containers(home):

@@ -48,8 +48,8 @@ class Request(http.server.BaseHTTPRequestHandler):
 class MockRegistry(http.server.ThreadingHTTPServer):
     """`intercept` sees each request first, and returns true if it has answered it."""
 
-    def __init__(self, tls=None):
-        super().__init__(("127.0.0.1", 0), Request)
+    def __init__(self, tls=None, port=0):
+        super().__init__(("127.0.0.1", port), Request)
         self.host = f"127.0.0.1:{self.server_port}"
         self.url = f"{'https' if tls else 'http'}://{self.host}"
         self.content, self.headers, self.seen = {}, {}, []

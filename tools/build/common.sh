@@ -83,3 +83,17 @@ debian_sources() {
         grep -E ' (bookworm|stable|oldstable)(-updates|-security)? main$' | grep -v ' cdrom:' | sort -u | grep . ||
         die "apt knows no source of Debian 12; run apt-get update"
 }
+
+# own_apt_state <SOURCES: gives apt a state in ./apt, so that the machine's needs no further source.
+own_apt_state() {
+    mkdir -p apt/lists/partial apt/cache
+    cat >apt/sources.list
+    # One mirror without them need not matter.
+    own_apt apt-get update || true
+}
+
+# own_apt PROGRAM ARGUMENT...: uses that state.
+own_apt() {
+    "$1" -o "Dir::Etc::SourceList=$PWD/apt/sources.list" -o Dir::Etc::SourceParts=/dev/null \
+        -o "Dir::State::Lists=$PWD/apt/lists" -o "Dir::Cache=$PWD/apt/cache" "${@:2}"
+}

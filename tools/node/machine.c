@@ -12,8 +12,10 @@
 enum { EXTRA_WORDS_MAX = 64 };
 
 /* Xen's root zone dies under emulation with SMAP on, and PVH zones do with the next four. ERMS makes
- * kernels copy and clear memory with byte instructions, which QEMU runs a byte at a time. */
-#define EMULATED_CPU "max,-smap,-rdtscp,-pku,-mpx,-la57,-erms"
+ * kernels copy and clear memory with byte instructions, which QEMU runs a byte at a time, and Linux 6.1
+ * dies of FSRM without it. QEMU 7.2 does not know the last three by name. */
+#define EMULATED_CPU "max,-smap,-rdtscp,-pku,-mpx,-la57,-erms,-fsrm"
+#define OWN_EMULATED_CPU EMULATED_CPU ",-fzrm,-fsrs,-fsrc"
 
 /* Emulated, OpenSSL's vector code hashes at a third of the speed of its plain code. The CPU keeps those
  * instructions all the same, since some images need them. */
@@ -78,9 +80,22 @@ static char *linux_command_line(const struct node_machine *machine)
         used += (size_t)snprintf(ports + used, sizeof ports - used, "%u:", machine->forwards[i]);
     return xasprintf("console=%s quiet loglevel=5 panic=-1 audit=0 cryptomgr.notests "
                      "systemd.unit=basic.target systemd.show_status=error systemd.log_color=0 "
-                     "systemd.setenv=" NODE_FORWARD_VARIABLE "=%s%s%s",
+                     "systemd.setenv=" NODE_FORWARD_VARIABLE "=%s%s%s %s",
                      node_machine_has_xen() ? "hvc0" : "ttyS0", ports,
-                     machine->offline ? "" : " hedge.online", machine->kvm ? "" : EMULATED_OPENSSL);
+                     machine->offline ? "" : " hedge.online", machine->kvm ? "" : EMULATED_OPENSSL,
+                     getenv("HEDGE_LINUX_OPTIONS") ?: "");
+}
+
+/* QEMU splits the list at single commas. */
+static char *list_modules(const char *linux_options)
+{
+    scoped_free char *escaped = xcalloc(2, strlen(linux_options) + 1);
+    for (char *end = escaped; *linux_options; linux_options++) {
+        *end++ = *linux_options;
+        if (*linux_options == ',')
+            *end++ = ',';
+    }
+    return xasprintf("vmlinux %s,initrd", escaped);
 }
 
 int node_machine_exec(const struct node_machine *machine, int link, struct err *e)
@@ -89,15 +104,19 @@ int node_machine_exec(const struct node_machine *machine, int link, struct err *
     scoped_free char *memory = xasprintf("%" PRIu64 "M", machine->memory / MIB);
     scoped_free char *chardev = xasprintf("socket,id=link,fd=%d", link);
     scoped_free char *xen_options = xen_command_line(machine), *linux_options = linux_command_line(machine);
-    scoped_free char *multiboot_modules = xasprintf("vmlinux %s,initrd", linux_options);
+    scoped_free char *multiboot_modules = list_modules(linux_options);
     bool has_xen = node_machine_has_xen();
     struct node_path own_xen = node_build_file("hypervisor/xen");
+    struct node_path firmware = node_build_file("node/qemu"), own_qemu = node_build_file("node/qemu/" QEMU);
+    bool has_own_qemu = access(own_qemu.text, X_OK) == 0;
+    const char *emulated_cpu = has_own_qemu ? OWN_EMULATED_CPU : EMULATED_CPU;
     const char *const options[][2] = {
+        {"-L", firmware.text},
         {"-nodefaults", "-no-user-config"},
         {"-no-reboot", NULL},
         {"-machine", "q35,sata=off,smbus=off"},
         {"-accel", machine->kvm ? "kvm" : "tcg,thread=multi"},
-        {"-cpu", machine->kvm ? "host" : EMULATED_CPU},
+        {"-cpu", machine->kvm ? "host" : emulated_cpu},
         {"-smp", cpus},
         {"-m", memory},
         {"-display", "none"},
@@ -124,6 +143,6 @@ int node_machine_exec(const struct node_machine *machine, int link, struct err *
             return err_set(e, E2BIG, "HEDGE_QEMU_OPTIONS has more than %d words", EXTRA_WORDS_MAX);
         arguments[count++] = word;
     }
-    execvp(QEMU, (char *const *)arguments);
+    execvp(has_own_qemu ? own_qemu.text : QEMU, (char *const *)arguments);
     return err_sys(e, "run " QEMU " (Debian's package qemu-system-x86)");
 }

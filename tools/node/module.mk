@@ -5,7 +5,11 @@ NODE_LIBS :=
 NODE_AGENT_SOURCES := $(wildcard tools/node/agent/*.c tools/node/link/*.c)
 
 .PHONY: node-image
-node-image: $(BUILD)/hypervisor/xen $(BUILD)/node/image-id $(BUILD)/node/agent.cpio
+node-image: $(BUILD)/hypervisor/xen $(BUILD)/node/image-id $(BUILD)/node/agent.cpio \
+	$(BUILD)/node/qemu/qemu-system-x86_64
+
+$(BUILD)/node/qemu/qemu-system-x86_64: tools/node/fetch-qemu
+	@$< $(@D) || echo "Nodes will use the installed QEMU. Before 8.1, it now and then crashes an emulated kernel." >&2
 
 $(BUILD)/node/image-id: $(shell find tools/node/image)
 	@tools/node/image/build-image $(@D)

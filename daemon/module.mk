@@ -7,6 +7,7 @@ DAEMON_UNITS += daemon/zoned.service
 $(eval $(call unit_test,zoned-process,daemon/process.c,-lprotobuf-c))
 $(eval $(call unit_test,zoned-records,daemon/records.c,-lprotobuf-c -lsqlite3 -lsystemd))
 $(eval $(call unit_test,zoned-silence,daemon/silence.c,))
+$(eval $(call unit_test,xen-kernel-file,tools/xen/kernel-file.c,))
 $(eval $(call unit_test,zoned-volume,$(addprefix daemon/volume/,snapshot.c parcels.c watcher.c),-lprotobuf-c -lsystemd))
 $(eval $(call unit_test,share-policy,$(wildcard daemon/share/policy*.c),-lprotobuf-c))
 $(eval $(call unit_test,zoned-memory-plan,daemon/resources/memory-plan.c,))

@@ -4,10 +4,15 @@
 
 #include "lib/units.h"
 #include "tools/xen/internal.h"
+#include "tools/xen/kernel-file.h"
 
 #include <xenguest.h>
 
 enum { EVENT_PORTS_MAX = 1023, GRANT_FRAMES_MAX = 64 };
+
+/* Xen's TSC_MODE_NEVER_EMULATE. By default it traps every read of a counter that it does not trust, though
+ * Linux corrects for such a counter itself. */
+enum { NATIVE_TIME_STAMPS = 2 };
 
 struct build {
     xc_interface *control;
@@ -35,6 +40,8 @@ static int equip(struct build *build, struct err *e)
 {
     xc_interface *control = build->control;
     uint64_t memory = build->spec->memory;
+    if (xc_domain_set_tsc_info(control, build->domain, NATIVE_TIME_STAMPS, 0, 0, 0) < 0)
+        return err_sys(e, "give the domain the time-stamp counter");
     if (xc_domain_max_vcpus(control, build->domain, build->spec->vcpus) < 0 ||
         xc_cpuid_apply_policy(control, build->domain, false, NULL, 0, true, false, false, NULL, NULL) < 0)
         return err_sys(e, "give the domain %u CPUs", build->spec->vcpus);
@@ -80,6 +87,9 @@ static void image_release(struct xc_dom_image **image)
 static int load(struct build *build, struct err *e)
 {
     const struct xen_domain_spec *spec = build->spec;
+    scoped(kernel_file_close) struct kernel_file kernel = {.fd = -1};
+    if (kernel_file_open(&kernel, spec->kernel_path, e) < 0)
+        return -1;
     scoped(image_release) struct xc_dom_image *image =
         xc_dom_allocate(build->control, spec->command_line, "");
     if (!image)
@@ -90,13 +100,17 @@ static int load(struct build *build, struct err *e)
     image->console_evtchn = build->console_port;
     /* Claiming first makes a start that cannot fit fail at once, and takes nothing from one that can. */
     image->claim_enabled = 1;
-    if (xc_dom_kernel_file(image, spec->kernel_path) != 0 ||
+    if (xc_dom_kernel_mem(image, kernel.bytes, kernel.size) != 0 ||
         xc_dom_module_mem(image, spec->initrd, spec->initrd_size, NULL) != 0 ||
         xc_dom_boot_xen_init(image, build->control, build->domain) != 0 || xc_dom_parse_image(image) != 0)
         return builder_error(build, "read the kernel", e);
     if (xc_dom_mem_init(image, (unsigned)(spec->memory / MIB)) != 0 || xc_dom_boot_mem_init(image) != 0)
         return memory_error(build, e);
-    if (xc_dom_build_image(image) != 0 || xc_dom_boot_image(image) != 0 || xc_dom_gnttab_init(image) != 0)
+    kernel_file_hide_segments(&kernel);
+    char *memory = xc_dom_build_image(image) == 0 ? xc_dom_seg_to_ptr(image, &image->kernel_seg) : NULL;
+    if (memory && kernel_file_read_segments(&kernel, memory, image->kernel_seg.pages * XC_PAGE_SIZE, e) < 0)
+        return -1;
+    if (!memory || xc_dom_boot_image(image) != 0 || xc_dom_gnttab_init(image) != 0)
         return builder_error(build, "load the kernel", e);
     build->store_frame = xc_dom_p2m(image, image->xenstore_pfn);
     return 0;

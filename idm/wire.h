@@ -7,7 +7,7 @@
 #include "idm/idm.h"
 
 #define IDM_MAGIC 0x4d444948U /* "HIDM" */
-#define IDM_LAYOUT_VERSION 1  /* of the header, the frame header and the hello */
+#define IDM_LAYOUT_VERSION 2  /* of the header, the frame header and the hello */
 #define IDM_VERSION 1         /* of everything after the hello */
 #define IDM_OLDEST_VERSION 1
 
@@ -16,10 +16,11 @@
 
 enum {
     IDM_PAGE_SIZE = 4096,
-    IDM_RING_SIZE = 128 * 1024, /* a power of two: indices wrap */
+    IDM_RING_SIZE =
+        256 * 1024, /* a power of two, as indices wrap; with three full frames, both ends can work at once */
     IDM_RING_PAGES = 2 * IDM_RING_SIZE / IDM_PAGE_SIZE,
     /* A message may begin while less than this is unacknowledged on its stream. */
-    IDM_WINDOW = 128 * 1024,
+    IDM_WINDOW = 256 * 1024,
     /* A message moves its stream's offset by its size plus this, so that credit bounds their number too. */
     IDM_MESSAGE_COST = 64,
     /* A message from the zone always fits one frame. */
@@ -73,7 +74,7 @@ static_assert(offsetof(struct idm_header, epoch_asked) == 8, "wire format");
 static_assert(offsetof(struct idm_header, to_zone) == 64, "wire format");
 static_assert(offsetof(struct idm_header, from_zone) == 128, "wire format");
 static_assert(offsetof(struct idm_header, grants) == 192, "wire format");
-static_assert(sizeof(struct idm_header) == 448, "wire format");
+static_assert(sizeof(struct idm_header) == 704, "wire format");
 static_assert(sizeof(struct idm_frame) == 24 && offsetof(struct idm_frame, offset) == 16, "wire format");
 static_assert(sizeof(struct idm_hello) == 24, "wire format");
 static_assert(sizeof(struct idm_frame) + IDM_PAYLOAD_MAX <= IDM_RING_SIZE, "a frame fits the ring");

@@ -33,11 +33,8 @@ static void pump(struct idm *link)
 static _Noreturn void serve(struct idm *link, struct idm_zone_end *end)
 {
     for (int doorbell = idm_zone_end_fd(end);; loop_wait()) {
-        if (loop_ready(doorbell)) {
-            loop_clear(doorbell);
-            idm_zone_end_clear(end);
+        if (loop_ready(doorbell))
             pump(link);
-        }
         /* Each depends only on those before it. */
         children_advance();
         configure_advance();
@@ -47,6 +44,11 @@ static _Noreturn void serve(struct idm *link, struct idm_zone_end *end)
         abandoned_outputs_advance();
         report_advance();
         pump(link);
+        /* Last, since the warden can work on our answer meanwhile. */
+        if (loop_ready(doorbell)) {
+            loop_clear(doorbell);
+            idm_zone_end_clear(end);
+        }
     }
 }
 

@@ -96,9 +96,11 @@ static int serve(const struct options *options, struct err *e)
     if (warden_watch(w, &termination, e) < 0 ||
         xen_attach(config.context, w, (uint32_t)options->console_port, e) < 0)
         return -1;
-    while (!w->done)
+    while (!w->done) {
         if (warden_turn(w, true, e) < 0)
             return -1;
+        xen_unmask_ports(config.context);
+    }
     return 0;
 }
 

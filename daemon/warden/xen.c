@@ -30,6 +30,7 @@ struct xen {
     xenevtchn_handle *events;
     struct port console_port, link_port;
     struct watch events_watch, store_watch;
+    bool ports_masked;
 };
 
 static int open_handles(struct xen *xen, struct err *e)
@@ -140,16 +141,30 @@ static void store_ready(void *owner, uint32_t events)
     warden_break(xen->warden, &e);
 }
 
-/* A port stays masked from its delivery until it is written back. The turn goes on to pump the link. */
+/* The turn goes on to pump the link. */
 static void events_ready(void *owner, uint32_t events)
 {
     (void)events;
     struct xen *xen = owner;
+    xen->ports_masked = true;
+    console_drain(xen->warden);
+}
+
+/* A port stays masked from its delivery until it is written back, and Xen keeps what comes meanwhile. */
+void xen_unmask_ports(struct xen *xen)
+{
+    if (!xen->ports_masked)
+        return;
+    xen->ports_masked = false;
     evtchn_port_t ports[2];
     ssize_t size = read(xen->events_watch.fd, ports, sizeof ports);
     if (size > 0)
         (void)!write(xen->events_watch.fd, ports, (size_t)size);
-    console_drain(xen->warden);
+    /* The second may have come after the turn had looked. */
+    if (size == sizeof ports) {
+        console_drain(xen->warden);
+        xen->warden->busy = true;
+    }
 }
 
 int xen_attach(struct xen *xen, struct warden *w, uint32_t console_port, struct err *e)

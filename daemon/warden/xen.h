@@ -12,3 +12,6 @@ int xen_attach(struct xen *xen, struct warden *w, uint32_t console_port, struct 
 
 /* If the zone has announced its rings: attaches the link or breaks it, and seals the process either way. */
 void xen_find_rings(void *xen);
+
+/* After each turn, when the zone already has its answers to work on. */
+void xen_unmask_ports(struct xen *xen);

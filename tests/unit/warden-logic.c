@@ -428,14 +428,14 @@ static void announcements_are_parsed_strictly(void **state)
 {
     (void)state;
     struct announcement found;
-    assert_int_equal(announcement_parse("1 8 4294967295", 14, &found, &e), 0);
+    assert_int_equal(announcement_parse("2 8 4294967295", 14, &found, &e), 0);
     assert_true(found.header_grant == 8 && found.port == UINT32_MAX);
-    const char *bad[] = {"",       "1",     "1 9",   "1 9 5 ", " 1 9 5", "1  9 5",         "1 9 5 6",
-                         "1 9 -5", "1 0 5", "1 1 5", "1 9 0",  "x 9 5",  "1 9 4294967296", "2 9 5"};
+    const char *bad[] = {"",       "2",     "2 9",   "2 9 5 ", " 2 9 5", "2  9 5",         "2 9 5 6",
+                         "2 9 -5", "2 0 5", "2 1 5", "2 9 0",  "x 9 5",  "2 9 4294967296", "1 9 5"};
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         assert_int_equal(announcement_parse(bad[i], strlen(bad[i]), &found, &e), -1);
-    assert_mentions(e.text, "layout 2");
-    assert_int_equal(announcement_parse("1 9 5\0x", 7, &found, &e), -1);
+    assert_mentions(e.text, "layout 1");
+    assert_int_equal(announcement_parse("2 9 5\0x", 7, &found, &e), -1);
 }
 
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)

@@ -5,7 +5,7 @@ include $(sort $(wildcard */module.mk)) $(sort $(wildcard */*/module.mk))
 include tools/build/stage.mk tools/build/lint.mk
 
 .PHONY: all built run cluster cluster-down test test-unit test-images test-e2e soak bench lint format clean help
-.PHONY: built-for-tests sync as-root packages test-packages unit-tests test-beside-node test-downloads
+.PHONY: bench-docs built-for-tests sync as-root packages test-packages unit-tests test-beside-node test-downloads
 
 # What is built depends on packages, so they are installed first and make starts afresh.
 PARALLEL_MAKE = $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -75,6 +75,11 @@ soak: as-root built-for-tests
 ## The benchmarks, or the one named by BENCH=
 bench: built-for-tests
 	@HEDGE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests /usr/bin/python3 -m bench $(BENCH)
+
+## Put the last results of the benchmarks into docs/performance.md
+bench-docs:
+	@tools/build/install-packages $(BENCH_PACKAGES)
+	@HEDGE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests /usr/bin/python3 -m bench.publish
 
 built-for-tests: test-packages
 	+@$(PARALLEL_MAKE) built $(E2E_INPUTS) $(BENCH_INPUTS) $(CLUSTER_INPUTS)

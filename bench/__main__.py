@@ -1,11 +1,26 @@
 import json
+import os
+import re
+import shutil
+import subprocess
 import sys
+from pathlib import Path
+from typing import Any
 
-from bench import cri, report, resources, start, storage
+from bench import cri, idm, report, resources, runtime, start, storage
 from support.node import BUILD, temporary_node
 
-BENCHMARKS = {"start": start.measure, "cri": cri.measure, "storage": storage.measure,
-              "resources": resources.measure}
+QEMU = "qemu-system-x86_64"
+BENCHMARKS = {"start": start.measure, "runtime": runtime.measure, "idm": idm.measure, "cri": cri.measure,
+              "storage": storage.measure, "resources": resources.measure}
+
+
+def describe_machine(status: Any) -> str:
+    model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    qemu = shutil.which(QEMU, path=BUILD / "node/qemu") or QEMU
+    version = re.findall(r"\d+\.\d+", subprocess.check_output([qemu, "--version"], text=True))[0]
+    how = "Under KVM" if status["accelerator"] == "kvm" else f"**Emulated**, by QEMU {version} without KVM"
+    return f"{how}, on {len(os.sched_getaffinity(0))} cores ({model})."
 
 
 def main(names: list[str]) -> int:
@@ -19,9 +34,10 @@ def main(names: list[str]) -> int:
             rows = BENCHMARKS[name](node)
             # Cutting its power is quicker than any cleaning up.
             node.zonectl("node", "rm", check=False)
-        machine = "under KVM" if status["accelerator"] == "kvm" else "EMULATED"
-        print(f"\n{name}, {machine}\n{report.table(rows)}")
+        text = f"{describe_machine(status)}\n\n{report.table(rows)}\n"
+        print(f"\n{name}: {text}")
         report.save(rows, BUILD / "bench" / f"{name}.json")
+        (BUILD / "bench" / f"{name}.md").write_text(text)
     return 0
 
 

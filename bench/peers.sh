@@ -15,7 +15,7 @@ timed() {
 prepare() {
     xenstore-write /bench/init none
     xenstore-chmod /bench/init b0
-    chmod +x block.sh
+    chmod +x block.sh channel-probe toolstack-client
     mkdir -p /run/xen bundle/rootfs/bin
     systemd-run --quiet --unit=bench-console /usr/lib/xen-4.17/bin/xenconsoled --interactive
     install busybox bundle/rootfs/bin/true
@@ -32,6 +32,7 @@ name = "$1"
 type = "pv"
 memory = $2
 maxmem = 128
+tsc_mode = "native"
 kernel = "/root/bench/vmlinux"
 ramdisk = "/root/bench/marker-init.cpio"
 cmdline = "$3"
@@ -40,20 +41,36 @@ disk = ["vdev=xvda,access=ro,script=/root/bench/block.sh,target=/dev/mapper/$1-i
 EOF
 }
 
-# xl_start NAME: from `xl create` to the guest's init. The watch fires once when it is set, then for init.
+# xl_start NAME: from `xl create` to the guest's init, and to its own end. The watch fires once when it is set,
+# then for init.
 xl_start() {
     local began ended
     exec 3< <(xenstore-watch -n 2 /bench/init)
     read -r -u 3
     now began
-    xl create -q "$1.cfg" >&2 &
+    timed xl create -qe "$1.cfg" >created &
     read -r -t 120 -u 3
     now ended
     wait "$!"
-    echo $((ended - began))
+    echo $((ended - began)) "$(<created)"
+}
+
+# channels ROUNDS: against a guest whose init is channel-probe.
+channels() {
+    xl create -q /dev/null 'name="channels"' 'type="pv"' memory=64 'tsc_mode="native"' 'kernel="vmlinux"' \
+        'ramdisk="channel-probe.cpio"' 'cmdline="console=hvc0 quiet"'
+    local domain
+    domain=$(xl domid channels)
+    for _ in {1..120}; do
+        ! xenstore-exists "/local/domain/$domain/data/"{idm,vchan/event-channel} || break
+        sleep 1
+    done
+    ./channel-probe "$domain" "$1"
+    xl destroy channels
 }
 
 zone_start() { timed zonectl run --rm --network none busybox true; }
+toolstack_start() { ./toolstack-client "$2" /dev/mapper/"$1"-{images,writes}; }
 runc_start() { timed runc run --bundle bundle bench; }
 
 # What the kernel holds that is neither cache nor any process's own, in KiB. Grant mappings and the back

@@ -9,22 +9,19 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Callable, NamedTuple, Optional
 
+from bench import machines
 from bench.cri import CONTAINERD, OURS
+from bench.machines import BARE, KATA, ROOT
+from bench.pods import FILL_USUAL_VOLUMES, KUBELET_PODS, USUAL_VOLUMES
 from bench.report import Row, Statistic, compare, percentile_95, progress
-from bench.storage_pods import FILL_USUAL_VOLUMES, KUBELET_PODS, USUAL_VOLUMES
 from support import oci
-from support.node import BUILD, Node, temporary_node, wait_for
+from support.node import Node, wait_for
 from tools.cluster.cri import Cri
-from tools.cluster.root_zone import RootZone
 
 ROUNDS = 5
 STARTS_IN_A_ROUND = 2
 BURST = 10
 TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount"
-BARE, ROOT = "runc without Xen", "runc in the root zone"
-# The cluster holds containerd to one thread, which suits only an emulated root zone.
-STOCK_CONTAINERD = """sed -i /GOMAXPROCS/d /run/systemd/system/containerd.service.d/cluster.conf
-systemctl daemon-reload; systemctl restart containerd"""
 
 
 class Start(NamedTuple):
@@ -73,15 +70,6 @@ class Peer:
         return [Start(*(int(word) / 1000 for word in row[1:])) for row in rows]
 
 
-def prepare(node: Node) -> RootZone:
-    root_zone = RootZone(node.home / "nodes" / node.name, node.env)
-    root_zone.set_up()
-    for name in "start-client", "cri-client":
-        node.sh(f"cat >/root/{name}; chmod +x /root/{name}", input=(BUILD / "bench" / name).read_bytes())
-    node.sh("ctr --namespace k8s.io images import -", input=(BUILD / "images/busybox.tar").read_bytes())
-    return root_zone
-
-
 def await_pool(node: Node) -> Any:
     def full() -> Any:
         pool = json.loads(node.zonectl("pool", "-o", "json").stdout)[0]
@@ -121,28 +109,29 @@ def tabulate(starts: dict[str, list[Start]], pool: Any) -> list[Row]:
         return compare(name, theirs.removeprefix("burst of "), "ms", our_times, their_times, target,
                        statistic)
 
+    def details(name: str, ours: str, theirs: str) -> list[Row]:
+        return [row(f"{name}, 95th percentile", ours, theirs, statistic=percentile_95),
+                row(f"{name}, phase: sandbox", ours, theirs, part=lambda start: start.sandbox),
+                row(f"{name}, phase: container", ours, theirs,
+                    part=lambda start: start.output - start.sandbox)]
+
     rows = []
     for kind, target in ("warm", 1.1), ("cold", 2.0):
-        rows += [row(f"{kind} pod", kind, BARE, target),
-                 row(f"{kind} pod, 95th percentile", kind, BARE, statistic=percentile_95),
-                 row(f"{kind} pod, phase: sandbox", kind, BARE, part=lambda start: start.sandbox),
-                 row(f"{kind} pod, phase: container", kind, BARE,
-                     part=lambda start: start.output - start.sandbox),
-                 row(f"{kind} pod", kind, ROOT)]
+        rows += [row(f"{kind} pod", kind, BARE, target), *details(f"{kind} pod", kind, BARE),
+                 *(row(f"{kind} pod", kind, peer) for peer in (ROOT, KATA) if peer in starts)]
     size = f"{pool['ready']} warm zones of {int(pool['memory_bytes']) >> 20} MiB in all"
-    return [*rows, row(f"burst of {BURST}, with {size}", "burst", f"burst of {BARE}", 2.0)]
+    return [*rows, row(f"burst of {BURST}, with {size}", "burst", f"burst of {BARE}", 2.0),
+            *details("burst", "burst", f"burst of {BARE}")]
 
 
 def measure(node: Node) -> list[Row]:
-    root_zone = prepare(node)
-    with temporary_node(HEDGE_XEN="none") as bare, Cri(root_zone.cri_socket) as cri:
-        prepare(bare)
-        bare.sh(STOCK_CONTAINERD)
+    root_zone = machines.prepare(node)
+    with machines.without_xen() as bare, Cri(root_zone.cri_socket) as cri:
         ours = Peer(node, cri, OURS, "hedge")
         peers = {BARE: Peer(bare, cri, CONTAINERD), ROOT: Peer(node, cri, CONTAINERD)}
+        if machines.add_kata(bare):
+            peers[KATA] = Peer(bare, cri, CONTAINERD, "kata")
         progress("Pods: warming the caches")
         for peer in peers.values():
             peer.start()
-        rows = tabulate(*take_turns(ours, peers))
-        bare.zonectl("node", "rm")
-    return rows
+        return tabulate(*take_turns(ours, peers))

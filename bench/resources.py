@@ -5,8 +5,8 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from bench.cri import Client
+from bench.pods import USUAL_VOLUMES, Pod
 from bench.report import Row, compare, progress
-from bench.storage_pods import USUAL_VOLUMES, Pod
 from support.node import Node, temporary_node
 from support.resources import IMAGE, MIB, SPIN, debians_xen, domains, install_probes
 from tools.cluster.cri import Cri

@@ -1,13 +1,12 @@
 """A cold start beside xl and runc, and what an idle zone costs the root zone."""
 
-import shlex
 import time
 from collections import defaultdict
-from pathlib import Path
 
-from bench import pod_start
+from bench import peers as root_zone
+from bench import gvisor, pod_start
 from bench.report import Row, compare, progress
-from support.node import BUILD, Node
+from support.node import Node
 
 RUNS = 10
 IDLE_ZONES = 8
@@ -22,11 +21,8 @@ XL = "xl create, to init"
 class Peers:
     def __init__(self, node: Node) -> None:
         self.node = node
-        node.sh("mkdir -p /root/bench")
-        for path in (*Path(__file__).parent.glob("*.sh"), BUILD / "kernel/vmlinux",
-                     BUILD / "bench/marker-init.cpio", Path("/bin/busybox")):
-            node.sh(f"cat >/root/bench/{path.name}", input=path.read_bytes())
-        self.call("prepare")
+        root_zone.install(node)
+        gvisor.install(node)
 
         # xl's guests are given what a real zone turns out to have.
         node.zonectl("run", "-d", "--name", "model", "busybox", "sleep", "infinity")
@@ -36,14 +32,12 @@ class Peers:
         node.remove_zones()
 
     def call(self, *words: object) -> list[float]:
-        script = f". /root/bench/peers.sh; {shlex.join(map(str, words))}"
-        output = self.node.zonectl("node", "exec", "--", "bash", "-ec", script).stdout
-        return [float(word) for word in output.split()]
+        return [float(word) for word in root_zone.call(self.node, *words).split()]
 
-    def milliseconds(self, *words: object) -> float:
+    def milliseconds(self, *words: object) -> list[float]:
         # The last peer's pages are still being scrubbed, which must not be the next one's cost.
         time.sleep(2)
-        return self.call(*words)[0] / 1000
+        return [microseconds / 1000 for microseconds in self.call(*words)]
 
     def describe_guest(self, name: str) -> None:
         self.call("xl_describe", name, BOOT_MIB, self.command_line, *self.sectors)
@@ -51,8 +45,8 @@ class Peers:
 
 def our_phases(peers: Peers) -> dict[str, float]:
     """A zone's record goes with it, so the phases come from a run without --rm."""
-    running = peers.milliseconds("timed", "zonectl", "run", "--network=none", "--name", "phases",
-                                 "busybox", "true")
+    [running] = peers.milliseconds("timed", "zonectl", "run", "--network=none", "--name", "phases",
+                                   "busybox", "true")
     phases = {phase["name"]: int(phase["duration_ns"]) / 1e6
               for phase in peers.node.inspect("phases")["start_phases"]}
     peers.node.remove_zones()
@@ -65,15 +59,23 @@ def measure_starts(peers: Peers) -> list[Row]:
     phases: dict[str, list[float]] = defaultdict(list)
     for run in range(RUNS + 1):
         progress(f"Run {run} of {RUNS}" if run else "Warming the caches")
-        taken = {"zone": peers.milliseconds("zone_start"), "xl": peers.milliseconds("xl_start", "guest")}
+        taken = {}
+        [taken["zone"]] = peers.milliseconds("zone_start")
+        [taken["toolstack"]] = peers.milliseconds("toolstack_start", "guest", peers.command_line)
+        taken["xl"], taken["xl alone"] = peers.milliseconds("xl_start", "guest")
         peers.node.sh("xl destroy guest")
-        taken["runc"] = peers.milliseconds("runc_start")
+        [taken["runc"]] = peers.milliseconds("runc_start")
+        [taken["runsc"]] = peers.milliseconds("timed", *gvisor.RUNSC.split(), "--network=none", "run",
+                                              "--bundle=bundle", "bench")
         for results, sample in ((times, taken), (phases, our_phases(peers))):
             for name, value in sample.items():
                 results[name] += [value] if run else []
     return [compare("cold run --rm, start to exit", XL, "ms", times["zone"], times["xl"], target=1.0),
             compare("cold run --rm, start to exit", "runc run, in the root zone", "ms", times["zone"],
                     times["runc"]),
+            compare("cold run --rm, start to exit", "runsc run, in the root zone", "ms", times["zone"],
+                    times["runsc"]),
+            compare("toolstack", "xl create, to its exit", "ms", times["toolstack"], times["xl alone"], 0.25),
             *(compare(f"phase: {name}", XL, "ms", samples, times["xl"]) for name, samples in phases.items())]
 
 

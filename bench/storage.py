@@ -6,21 +6,24 @@ import time
 from collections import defaultdict
 from typing import NamedTuple
 
-from bench import storage_pods
+from bench import gvisor
 from bench.cri import Client
+from bench.pods import EMPTY_DIR, USUAL_VOLUMES, Pod, Shell, ShellFailure, import_image, open_shell
 from bench.report import Row, compare, progress
-from bench.storage_pods import EMPTY_DIR, HOME, IMAGE, USUAL_VOLUMES, Pod, Shell, ShellFailure, open_shell
+from support import software
 from support.node import Node
 from tools.cluster.cri import Cri
 from tools.cluster.root_zone import RootZone
 
+HOME = "/srv/storage-bench"
+IMAGE = "docker.io/library/storage-bench:latest"
 # Each place gets this many rounds, and then more until its time is up.
 ROUNDS_LEAST = 2
 PLACE_SECONDS = 45
 STARTS = 5
 FILE_MIB = 32
 RANDOM_BLOCKS = 512
-ZONE, RUNC, GVISOR = "zone", "runc", "gVisor"
+ZONE, RUNC, GVISOR = "zone", "runc", gvisor.NAME
 
 FIO = (f"fio --output-format=json --eta=never --thread --clocksource=clock_gettime --gtod_reduce=1 "
        f"--disk_util=0 --ioengine=psync --fallocate=none --stonewall --size={FILE_MIB}m")
@@ -100,13 +103,13 @@ def measure_files(client: Client) -> list[Row]:
             run_once(root_zone, shells[runtime], EMPTY, 0)
 
         progress("Preparing gVisor")
-        stack.callback(node.sh, f"{storage_pods.RUNSC} delete --force bench", check=False)
-        gvisor = stack.enter_context(
-            open_shell(node, storage_pods.gvisor_shell_command(node, pods[RUNC], f"{HOME}/shared/{GVISOR}")))
+        stack.callback(node.sh, gvisor.DELETE, check=False)
+        shell = stack.enter_context(
+            open_shell(node, gvisor.shell_command(pods[RUNC], shared=f"{HOME}/shared/{GVISOR}")))
         try:
-            gvisor.run("fio --version")
-            lay_out(gvisor, SHARED)
-            shells[GVISOR] = gvisor
+            shell.run("fio --version")
+            lay_out(shell, SHARED)
+            shells[GVISOR] = shell
         except ShellFailure as failure:
             progress(f"gVisor failed: {failure}")
             failures.append(Row(SHARED.name, GVISOR, "ms", 0, 0, 0, 0, SHARED.targets[GVISOR],
@@ -135,5 +138,6 @@ def measure(node: Node) -> list[Row]:
         client = Client(node, cri)
         starts = measure_starts(client)
         progress("Importing the image")
-        storage_pods.install(node)
+        import_image(node, software.fio_archive(IMAGE))
+        gvisor.install(node)
         return [*measure_files(client), starts]

@@ -6,6 +6,7 @@ import tarfile
 import tempfile
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any, Sequence
 
 from support import oci
 
@@ -15,14 +16,14 @@ LOADER = "lib64/ld-linux-x86-64.so.2"
 NOTHING_INSTALLED = ("--no-install-recommends", "-o", "Dir::State::status=/dev/null")
 
 
-def with_dependencies(packages):
+def with_dependencies(packages: Sequence[str]) -> list[str]:
     """The names of the packages' files, which have their versions."""
     listed = oci.run("apt-get", "install", "--print-uris", "-qq", *NOTHING_INSTALLED,
                      "-o", "Dir::Cache::archives=" + tempfile.gettempdir(), *packages)
     return sorted(line.split()[1] for line in listed.decode().splitlines())
 
 
-def linked_by(tree, name):
+def linked_by(tree: Path, name: str) -> list[str]:
     with open(tree / name, "rb") as file:
         if file.read(4) != b"\x7fELF":
             return []
@@ -33,8 +34,9 @@ def linked_by(tree, name):
                       for each in libraries)]
 
 
-def needed_for(tree, patterns, without):
-    pending, found = [], set()
+def needed_for(tree: Path, patterns: Sequence[str], without: Sequence[str]) -> list[str]:
+    pending: list[str] = []
+    found: set[str] = set()
     for pattern in patterns:
         matches = [str(path.relative_to(tree)) for path in tree.glob(pattern)]
         assert matches, f"the packages have no {pattern}"
@@ -53,12 +55,12 @@ def needed_for(tree, patterns, without):
     return sorted(found | {str(parent) for name in found for parent in Path(name).parents[:-1]})
 
 
-def as_roots(entry):
+def as_roots(entry: tarfile.TarInfo) -> tarfile.TarInfo:
     entry.mtime, entry.uid, entry.gid, entry.uname, entry.gname = oci.MTIME, 0, 0, "", ""
     return entry
 
 
-def pack(tree, names):
+def pack(tree: Path, names: Sequence[str]) -> bytes:
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
         for name in names:
@@ -66,11 +68,11 @@ def pack(tree, names):
     return packed.getvalue()
 
 
-def layer(packages, patterns, without=()):
+def layer(packages: Sequence[str], patterns: Sequence[str], without: Sequence[str] = ()) -> bytes:
     """A tar archive of what the patterns match in those packages and their dependencies."""
     files = with_dependencies(packages)
     key = oci.digest(repr((files, patterns, without)).encode() + Path(__file__).read_bytes())
-    target = oci.CACHE / "test-debian-layers" / f"{packages[0]}-{key[7:23]}.tar"
+    target: Path = oci.CACHE / "test-debian-layers" / f"{packages[0]}-{key[7:23]}.tar"
     if not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent) as work:
@@ -83,7 +85,7 @@ def layer(packages, patterns, without=()):
     return target.read_bytes()
 
 
-def image(debian_layer, *entries, path="/usr/sbin:/usr/bin:/sbin:/bin"):
+def image(debian_layer: bytes, *entries: Any, path: str = "/usr/sbin:/usr/bin:/sbin:/bin") -> Any:
     """That layer on top of busybox, and under these further entries."""
     return oci.Image(oci.busybox_layer(), debian_layer, oci.tar(*entries), methods=("plain",),
                      run_config={"Env": ["PATH=" + path]})

@@ -1,18 +1,14 @@
-"""The pods of the storage benchmark, made through the CRI as kubelet would, and a shell in each."""
+"""Pods made through the CRI as kubelet would, and a shell in each."""
 
 import contextlib
-import json
 import select
 import subprocess
 import uuid
-from typing import Any, Iterator
+from typing import Any, Iterator, Mapping
 
 from bench.cri import OURS, Client
-from support import software
 from support.node import DEADLINE, Node
 
-HOME = "/srv/storage-bench"
-IMAGE = "docker.io/library/storage-bench:latest"
 KUBELET_PODS = "/var/lib/kubelet/pods"
 EMPTY_DIR = "volumes/kubernetes.io~empty-dir/scratch"
 USUAL_VOLUMES = {
@@ -31,7 +27,6 @@ fill volumes/kubernetes.io~projected/token token ca.crt namespace
 fill volumes/kubernetes.io~configmap/settings settings.yaml
 mkdir -p {EMPTY_DIR} containers/main; cp /etc/hosts etc-hosts; : >containers/main/message
 """
-RUNSC = f"{HOME}/usr/bin/runsc --root {HOME}/runsc --network=none --ignore-cgroups"
 
 
 class ShellFailure(Exception):
@@ -74,57 +69,49 @@ class Pod:
     """Has one idle container. `shared` is a directory of the node, to be its /shared."""
 
     def __init__(self, client: Client, handler: str, image: str, volumes: dict[str, str],
-                 shared: str = "") -> None:
+                 shared: str = "", limits: Mapping[str, int] = {}, socket: str = OURS) -> None:
         self.client = client
         self.handler = handler
+        self.socket = socket
         uid = str(uuid.uuid4())
         self.directory = f"{KUBELET_PODS}/{uid}"
         client.node.sh(f"mkdir -p {self.directory} {shared}; cd {self.directory}\n{FILL_USUAL_VOLUMES}")
         mounts = [{"container_path": inside, "host_path": f"{self.directory}/{outside}"}
                   for inside, outside in volumes.items()]
         mounts += [{"container_path": "/shared", "host_path": shared}] if shared else []
-        sandbox = {"metadata": {"name": "bench", "namespace": "default", "uid": uid}, "linux": {},
+        linux = {"resources": limits} if limits else {}
+        sandbox = {"metadata": {"name": "bench", "namespace": "default", "uid": uid}, "linux": linux,
                    "log_directory": self.directory}
         self.start_ms = 0.0
         self.id = self.call("RunPodSandbox", config=sandbox, runtime_handler=handler)["pod_sandbox_id"]
         self.container = self.call("CreateContainer", pod_sandbox_id=self.id, sandbox_config=sandbox, config={
             "metadata": {"name": "main"}, "image": {"image": image}, "command": ["sleep", "infinity"],
-            "log_path": "log", "mounts": mounts, "linux": {}})["container_id"]
+            "log_path": "log", "mounts": mounts, "linux": linux})["container_id"]
         self.call("StartContainer", container_id=self.container)
 
     def call(self, method: str, **request: Any) -> Any:
-        taken, answer = self.client.timed(OURS, method, request)
+        taken, answer = self.client.timed(self.socket, method, request)
         self.start_ms += taken
         return answer
 
     def shell_command(self) -> str:
-        if self.handler:
+        if self.handler == "hedge":
             return f"exec zonectl exec -i {self.id} sh"
+        if self.handler:
+            return f"exec ctr --namespace k8s.io task exec --exec-id shell {self.container} sh"
         return f"exec runc --root /run/containerd/runc/k8s.io exec {self.container} sh"
+
+    def address(self) -> str:
+        status = self.client.timed(self.socket, "PodSandboxStatus", {"pod_sandbox_id": self.id})[1]["status"]
+        return str(status["network"]["ip"])
 
     def remove(self) -> None:
         for method in ("StopPodSandbox", "RemovePodSandbox"):
-            self.client.cri.call(method, {"pod_sandbox_id": self.id})
+            self.client.timed(self.socket, method, {"pod_sandbox_id": self.id})
         self.client.node.sh(f"rm -r {self.directory}")
 
 
-def install(node: Node) -> None:
-    """The image goes into both stores, and gVisor into HOME."""
-    node.sh(f"mkdir -p {HOME}; cd {HOME}; cat >image.tar\n"
-            "zonectl image import image.tar & ctr --namespace k8s.io images import image.tar; wait $!\n"
-            "rm image.tar", input=software.fio_archive(IMAGE), timeout=600)
-    node.sh(f"tar -xmC {HOME}", input=software.gvisor_layer())
-
-
-def gvisor_shell_command(node: Node, model: Pod, shared: str) -> str:
-    """It runs on the root filesystem of that pod of runc's."""
-    bundle = {
-        "ociVersion": "1.0.0",
-        "process": {"args": ["sh"], "cwd": "/", "env": ["PATH=/usr/bin:/bin"],
-                    "capabilities": {kind: ["CAP_CHOWN", "CAP_FOWNER", "CAP_DAC_OVERRIDE"]
-                                     for kind in ("bounding", "effective", "permitted")}},
-        "root": {"path": f"/run/containerd/io.containerd.runtime.v2.task/k8s.io/{model.container}/rootfs"},
-        "mounts": [{"destination": "/shared", "type": "bind", "source": shared, "options": ["rbind", "rw"]}],
-    }
-    node.sh(f"mkdir -p {shared}; cat >{HOME}/config.json", input=json.dumps(bundle).encode())
-    return f"cd {HOME}; exec {RUNSC} run bench"
+def import_image(node: Node, archive: bytes, for_zones: bool = True) -> None:
+    ours = "zonectl image import image.tar" if for_zones else "true"
+    node.sh(f"cd /root; cat >image.tar\n{ours} & ctr --namespace k8s.io images import image.tar; wait $!\n"
+            "rm image.tar", input=archive, timeout=600)

@@ -20,12 +20,13 @@
  * rcu_expedited: making a cgroup or a mount waits for grace periods, which on a few CPUs are cheap to force.
  * boot_wait_for_devices: it polls; zone-init waits for a disk only when it needs one.
  * noreplace-smp: on one CPU Linux would patch 7,000 lock prefixes away, changing page tables each time.
+ * clocksource: Xen's own takes a system call to read. Linux goes back to it if the counter proves unsteady.
  * hash_entries: Linux would size these tables for good by the little memory that it boots with. */
 const char kernel_command_line[] =
     "console=hvc0 quiet panic=-1 xen_blkfront.max_queues=1 xen_blkfront.feature_persistent=0 "
     "xen_blkfront.max_indirect_segments=128 xen_netfront.max_queues=1 rcupdate.rcu_expedited=1 "
     "initcall_blacklist=boot_wait_for_devices noreplace-smp memhp_default_state=online "
-    "dhash_entries=32768 ihash_entries=16384 thash_entries=4096";
+    "dhash_entries=32768 ihash_entries=16384 thash_entries=4096 clocksource=tsc";
 
 /* Linux keeps page structures by the section, so the rest of the first costs little. */
 #define FIRST_SECTION (128 * MIB)

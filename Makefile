@@ -4,7 +4,7 @@ include tools/build/rules.mk
 include $(sort $(wildcard */module.mk)) $(sort $(wildcard */*/module.mk))
 include tools/build/stage.mk tools/build/lint.mk
 
-.PHONY: all built run cluster cluster-down test test-unit test-images test-e2e soak bench lint format clean help
+.PHONY: all built run cluster cluster-down test test-unit test-images test-filter test-e2e soak bench lint format clean help
 .PHONY: bench-docs built-for-tests sync as-root packages test-packages unit-tests test-beside-node test-downloads
 
 # What is built depends on packages, so they are installed first and make starts afresh.
@@ -45,7 +45,7 @@ test: as-root built-for-tests
 # A node keeps little more than one core busy, so all that needs none runs meanwhile, and reports when it is done.
 test-beside-node:
 	@MAKEFLAGS= tools/build/in-idle-time $(MAKE) -j1 --keep-going BUILD=$(BUILD) \
-		test-downloads test-images test-unit lint >$(BUILD)/beside-node.log 2>&1; \
+		test-downloads test-images test-filter test-unit lint >$(BUILD)/beside-node.log 2>&1; \
 		status=$$?; cat $(BUILD)/beside-node.log; exit $$status
 
 test-downloads: test-packages
@@ -62,6 +62,11 @@ unit-tests: $(UNIT_TESTS)
 test-images: as-root test-packages
 	+@$(PARALLEL_MAKE) $(PROGRAMS) $(IMAGE_TEST_INPUTS)
 	@$(PYTEST) tests/images
+
+## The packet filter on this machine's kernel, in namespaces, without Xen
+test-filter: as-root test-packages
+	+@$(PARALLEL_MAKE) $(FILTER_TEST_INPUTS)
+	@$(PYTEST) tests/filter
 
 ## The tests on real Xen; PYTEST_ARGS='-k NAME' picks some
 test-e2e: as-root built-for-tests

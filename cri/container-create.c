@@ -51,6 +51,8 @@ static int check_joining(const struct pod *pod, const Runtime__V1__ContainerMeta
 {
     if (pod->record->stage != POD_STAGE(READY))
         return err_set(e, ESRCH, "pod %s has stopped", pod->record->id);
+    if (pod->is_quarantined)
+        return err_set(e, EBUSY, "pod %s is in quarantine", pod->record->id);
     const struct container *container = NULL;
     TAILQ_FOREACH (container, &pod->containers, siblings) {
         const Runtime__V1__ContainerMetadata *other = container->record->config->metadata;

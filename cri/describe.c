@@ -4,15 +4,19 @@
 
 static Runtime__V1__PodSandboxState pod_state(const struct pod *pod)
 {
-    return pod->record->stage == POD_STAGE(READY) ? RUNTIME__V1__POD_SANDBOX_STATE__SANDBOX_READY
-                                                  : RUNTIME__V1__POD_SANDBOX_STATE__SANDBOX_NOTREADY;
+    return pod->record->stage == POD_STAGE(READY) && !pod->is_quarantined
+               ? RUNTIME__V1__POD_SANDBOX_STATE__SANDBOX_READY
+               : RUNTIME__V1__POD_SANDBOX_STATE__SANDBOX_NOTREADY;
 }
 
 static Runtime__V1__ContainerState container_state(const struct container *container)
 {
     switch (container->record->stage) {
     case CONTAINER_STAGE(RUNNING):
-        return RUNTIME__V1__CONTAINER_STATE__CONTAINER_RUNNING;
+        /* kubelet takes a pod's readiness from its containers alone, and "exited" or "unknown" for their end.
+         */
+        return container->pod->is_quarantined ? RUNTIME__V1__CONTAINER_STATE__CONTAINER_CREATED
+                                              : RUNTIME__V1__CONTAINER_STATE__CONTAINER_RUNNING;
     case CONTAINER_STAGE(EXITED):
         return RUNTIME__V1__CONTAINER_STATE__CONTAINER_EXITED;
     default:

@@ -146,9 +146,19 @@ struct container *container_find(const struct cri *cri, const char *id)
     return NULL;
 }
 
+void pod_mark_quarantined(struct pod *pod, bool is_quarantined)
+{
+    if (pod->is_quarantined == is_quarantined || pod->record->stage != POD_STAGE(READY))
+        return;
+    pod->is_quarantined = is_quarantined;
+    if (!pod->is_being_created)
+        events_emit(pod, pod->record->id, is_quarantined ? EVENT(STOPPED) : EVENT(STARTED));
+}
+
 void pod_mark_stopped(struct pod *pod)
 {
     Hedge__Cri__Pod *record = pod->record;
+    pod->is_quarantined = false;
     if (record->stage != POD_STAGE(READY))
         return;
     record->stage = POD_STAGE(STOPPED);

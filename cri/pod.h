@@ -36,7 +36,9 @@ struct pod {
     bool is_being_created; /* it is neither stored nor shown yet */
     bool needed_kernel;    /* which had to be pulled */
     bool is_in_doubt;      /* tracker.c is asking zoned about its zone */
-    bool was_cut_short;    /* its zone stopped before we heard that it had started */
+    bool is_quarantined;
+    bool is_quarantine_in_doubt; /* until an event, which is newer than any list under way */
+    bool was_cut_short;          /* its zone stopped before we heard that it had started */
     struct cpu_rate rate;
 };
 
@@ -55,6 +57,8 @@ bool id_is_meant(const char *id, const char *given);
 
 /* Whether it has the form of our ids, which containerd's have not. */
 bool id_is_ours(const char *id);
+
+void pod_mark_quarantined(struct pod *pod, bool is_quarantined);
 
 /* Its zone has stopped or gone. */
 void pod_mark_stopped(struct pod *pod);

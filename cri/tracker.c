@@ -69,6 +69,8 @@ static void compare_pod(struct pod *pod, const Hedge__V1__ZoneList *list)
         zone = text_equal(list->zones[i]->id, pod->record->id) ? list->zones[i] : NULL;
     if (pod->is_in_doubt && (!zone || zone->state >= HEDGE__V1__ZONE__STATE__STOPPING))
         pod_mark_stopped(pod);
+    if (zone && pod->is_quarantine_in_doubt)
+        pod_mark_quarantined(pod, zone->quarantine != NULL);
     struct container *container = NULL;
     TAILQ_FOREACH (container, &pod->containers, siblings) {
         if (container->is_in_doubt && container->record->stage == CONTAINER_STAGE(STARTING))
@@ -99,11 +101,21 @@ static void on_list(void *owner, void *answer, const struct err *failure)
 static void on_event(void *owner, const void *message)
 {
     const Hedge__V1__Event *event = message;
-    struct pod *pod = text_equal(event->kind, "zone.stop") ? pod_find(owner, event->zone_id) : NULL;
-    if (pod && pod->is_being_created)
+    bool stops = text_equal(event->kind, "zone.stop"),
+         quarantines = text_equal(event->kind, "zone.quarantine");
+    struct pod *pod = stops || quarantines || text_equal(event->kind, "zone.release")
+                          ? pod_find(owner, event->zone_id)
+                          : NULL;
+    if (!pod)
+        return;
+    if (!stops) {
+        pod->is_quarantine_in_doubt = false;
+        pod_mark_quarantined(pod, quarantines);
+    } else if (pod->is_being_created) {
         pod->was_cut_short = true;
-    else if (pod)
+    } else {
         pod_mark_stopped(pod);
+    }
 }
 
 static void on_events_ended(void *owner, const struct err *failure)
@@ -133,6 +145,7 @@ void tracker_start(struct cri *cri)
     struct container *container = NULL;
     TAILQ_FOREACH (pod, &cri->pods, siblings) {
         pod->is_in_doubt = !pod->is_being_created;
+        pod->is_quarantine_in_doubt = true;
         TAILQ_FOREACH (container, &pod->containers, siblings)
             container->is_in_doubt =
                 container->record->stage == CONTAINER_STAGE(STARTING) && !container->is_being_started;

@@ -6,6 +6,7 @@
 #include "daemon/life.h"
 #include "daemon/lookup.h"
 #include "daemon/process.h"
+#include "daemon/quarantine.h"
 #include "daemon/records.h"
 #include "daemon/request.h"
 #include "daemon/resources/resources.h"
@@ -36,6 +37,8 @@ int create_check_limits(const struct zone *zone, uint64_t memory_bytes, uint32_t
 static int check_joining(struct zone *zone, const Hedge__V1__RunRequest *request, struct err *e)
 {
     const Hedge__V1__Zone *info = zone->info;
+    if (quarantine_check(zone, e) < 0)
+        return -1;
     if (info->state != ZONE_STATE(RUNNING) || zone->closed || zone->winding_down)
         return err_set(e, ESRCH, "zone %s is %s", info->name,
                        info->state == ZONE_STATE(UNRESPONSIVE) ? "unresponsive" : "not running");

@@ -4,6 +4,7 @@
 
 #include "daemon/events.h"
 #include "daemon/life.h"
+#include "daemon/quarantine.h"
 #include "daemon/silence.h"
 #include "lib/log.h"
 #include "lib/units.h"
@@ -17,6 +18,7 @@ enum {
 static void check_domain(struct zone *zone, const struct xen_domain *domain)
 {
     if (!domain || domain->state == DOMAIN_DYING) {
+        quarantine_lapse(zone);
         zone_stop(zone, "its domain was destroyed from outside Hedge");
     } else if (domain->state == DOMAIN_CRASHED || domain->state == DOMAIN_POWERED_OFF) {
         zone->wants_last_words = true;
@@ -65,7 +67,7 @@ int liveness_start(struct zoned *zoned, struct err *e)
 
 static bool is_silent(const struct zone *zone)
 {
-    return zone_is_live(zone) && zone->warden.link != LINK_STATE(UP);
+    return zone_is_live(zone) && zone->warden.link != LINK_STATE(UP) && !zone->info->quarantine;
 }
 
 static void count_silence(struct zone *zone, const struct xen_domain *domain, uint64_t elapsed_ns)
@@ -123,7 +125,7 @@ static void on_check(void *owner)
     TAILQ_FOREACH (zone, &zoned->zones, siblings) {
         if (is_silent(zone))
             timer_set(&zoned->liveness_timer, zoned->loop, CHECK_INTERVAL_MS, on_check, zoned);
-        if (zone->info->state != ZONE_STATE(UNRESPONSIVE))
+        if (zone->info->state != ZONE_STATE(UNRESPONSIVE) || zone->info->quarantine)
             continue;
         if (zoned->alerting) {
             zone->silent_ns = 0;

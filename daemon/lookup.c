@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "daemon/quarantine.h"
 #include "lib/text.h"
 
 int name_check(const char *name, struct err *e)
@@ -82,8 +83,20 @@ struct container *lookup_container(struct zoned *zoned, const char *text, struct
     return container;
 }
 
+struct zone *lookup_whole_zone(struct zoned *zoned, const char *text, struct err *e)
+{
+    struct target target;
+    if (lookup_target(zoned, text, &target, e) < 0)
+        return NULL;
+    if (target.container)
+        err_record(e, EINVAL, "%.200s is a container, not a zone", text);
+    return target.container ? NULL : target.zone;
+}
+
 int zone_check_running(const struct zone *zone, struct err *e)
 {
+    if (quarantine_check(zone, e) < 0)
+        return -1;
     if (zone->info->state == ZONE_STATE(UNRESPONSIVE))
         return err_set(e, ETIMEDOUT, "zone %s is unresponsive", zone->info->name);
     return zone_is_live(zone) ? 0 : err_set(e, ESRCH, "zone %s is not running", zone->info->name);

@@ -18,9 +18,12 @@ struct target {
 };
 int lookup_target(struct zoned *zoned, const char *text, struct target *target, struct err *e);
 
+struct zone *lookup_whole_zone(struct zoned *zoned, const char *text, struct err *e);
+
 /* ZONE alone is the zone's oldest container. */
 struct container *lookup_container(struct zoned *zoned, const char *text, struct err *e);
 
-/* These fail, saying what it is doing instead, unless it runs and the zone answers. */
+/* These fail, saying what it is doing instead, unless it runs and the zone answers and is not in quarantine.
+ */
 int zone_check_running(const struct zone *zone, struct err *e);
 int container_check_running(const struct container *container, struct err *e);

@@ -1,9 +1,9 @@
-#include <libgen.h>
 
 #include "daemon/api/api.h"
 #include "daemon/disk/scratch.h"
 #include "daemon/events.h"
 #include "daemon/liveness.h"
+#include "daemon/network/network.h"
 #include "daemon/pool/pool.h"
 #include "daemon/reconcile.h"
 #include "daemon/records.h"
@@ -18,12 +18,6 @@
 #define INITRD_MAX (64 * MIB)
 
 /* The files that come with zoned are found from where it is, PREFIX/sbin. */
-static char *installed_path(const char *relative)
-{
-    scoped_free char *self = realpath("/proc/self/exe", NULL);
-    return xasprintf("%s/%s", self ? dirname(dirname(self)) : "/usr", relative);
-}
-
 static const char *user_of_image(const char *id, void *context)
 {
     const struct zoned *zoned = context;
@@ -62,8 +56,8 @@ static int open_images(struct zoned *zoned, struct err *e)
     static struct images_options options;
     options = (struct images_options){.loop = zoned->loop,
                                       .settings = &zoned->settings,
-                                      .helper_path = installed_path("libexec/hedge/zone-image"),
-                                      .builtin_directory = installed_path("share/hedge"),
+                                      .helper_path = service_installed_path("libexec/hedge/zone-image"),
+                                      .builtin_directory = service_installed_path("share/hedge"),
                                       .user_of = user_of_image,
                                       .sweeping = on_images_swept,
                                       .context = zoned};
@@ -88,9 +82,9 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
     zoned->settings = *settings;
     TAILQ_INIT(&zoned->zones);
     zoned->events = events_new();
-    zoned->warden_path = installed_path("libexec/hedge/" WARDEN_PROGRAM);
-    zoned->server_path = installed_path("libexec/hedge/" SERVER_PROGRAM);
-    scoped_free char *initrd_path = installed_path("libexec/hedge/zone-init.cpio");
+    zoned->warden_path = service_installed_path("libexec/hedge/" WARDEN_PROGRAM);
+    zoned->server_path = service_installed_path("libexec/hedge/" SERVER_PROGRAM);
+    scoped_free char *initrd_path = service_installed_path("libexec/hedge/zone-init.cpio");
     if (!(zoned->mailbox = mailbox_new(loop, e)) || !(zoned->xen = xen_open(e)) ||
         claim_directories(&zoned->settings, e) < 0 ||
         !(zoned->initrd = file_read(AT_FDCWD, initrd_path, INITRD_MAX, &zoned->initrd_size, e)) ||
@@ -100,6 +94,7 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
         resources_open(zoned, e) < 0)
         return -1;
     pool_open(zoned);
+    network_listen_for_alarms(zoned);
     return reconcile(zoned, e) < 0 || resources_start(zoned, e) < 0 ? -1 : serve(zoned, e);
 }
 

@@ -8,6 +8,7 @@
 #include "daemon/network/network.h"
 #include "daemon/pool/pool.h"
 #include "daemon/process.h"
+#include "daemon/quarantine.h"
 #include "daemon/records.h"
 #include "daemon/resources/resources.h"
 #include "daemon/volume/volumes.h"
@@ -43,6 +44,8 @@ void zone_stop(struct zone *zone, const char *reason_format, ...)
     va_start(args, reason_format);
     vsnprintf(reason, sizeof reason, reason_format, args);
     va_end(args);
+    if (quarantine_defers_end(zone, reason))
+        return;
     /* A zone that never came to run was never the user's to remove. */
     zone->removing |= zone->info->state == ZONE_STATE(STARTING);
     zone->info->state = ZONE_STATE(STOPPING);
@@ -64,6 +67,8 @@ void zone_fail(struct zone *zone, const struct err *failure)
 
 void zone_remove(struct zone *zone)
 {
+    if (quarantine_defers_end(zone, "it was removed"))
+        return;
     zone->removing = true;
     if (zone->info->state < ZONE_STATE(STOPPING))
         zone_stop(zone, "it was removed");
@@ -117,7 +122,12 @@ static void advance_running(struct zone *zone)
         zone_advance_start(zone);
     if (zone->has_disks)
         warden_advance(zone);
-    if (!wanted) {
+    quarantine_advance(zone);
+    if (zone_is_live(zone))
+        network_send_rules(zone);
+    if (zone->info->quarantine) {
+        /* Even the disks of containers that have ended stay. */
+    } else if (!wanted) {
         wind_down(zone);
     } else if (zone->has_disks) {
         advance_containers(zone);

@@ -32,6 +32,7 @@ static void zone_unref(struct zone *zone)
     fd_close(&zone->log_directory);
     kernel_free(&zone->kernel);
     message_free(zone->info);
+    free(zone->quarantine.trigger);
     free(zone->directory);
     free(zone->socket_path);
     free(zone);

@@ -73,6 +73,20 @@ struct warden {
     struct timer *timer; /* delays a restart, or bounds the wait for its finish */
 };
 
+/* The rules that are on their way to zone-net. */
+struct zone_filter {
+    struct connection *request;
+    struct timer *retry;
+    bool is_outdated; /* they have changed again since */
+    struct err refusal;
+};
+
+struct zone_quarantine {
+    char *trigger;      /* why it is to begin, once the zone runs */
+    bool has_paused;    /* this zoned has paused the domain */
+    unsigned gatherers; /* of evidence */
+};
+
 struct zone {
     TAILQ_ENTRY(zone) siblings;
     struct zoned *zoned;
@@ -90,6 +104,8 @@ struct zone {
     int log_directory;
     struct warden warden;
     struct zone_network *network; /* daemon/network/ keeps it */
+    struct zone_filter filter;
+    struct zone_quarantine quarantine;
     struct zone_resources resources;
     struct warmth warmth;
     struct watches watches;

@@ -40,4 +40,6 @@ struct zoned {
     struct timer *liveness_timer;
     uint64_t liveness_checked_at;
     bool alerting;
+    struct connection *alarms; /* zone-net's */
+    struct timer *alarms_retry;
 };

@@ -1,5 +1,6 @@
 #include "lib/netlink.h"
 
+#include <linux/net_namespace.h>
 #include <poll.h>
 #include <string.h>
 
@@ -70,6 +71,8 @@ static size_t fixed_size(uint16_t type)
         return sizeof(struct ifaddrmsg);
     case RTM_FAM(RTM_NEWNEIGH):
         return sizeof(struct ndmsg);
+    case RTM_FAM(RTM_NEWNSID):
+        return sizeof(struct rtgenmsg);
     default:
         return type == NLMSG_ERROR ? sizeof(struct nlmsgerr) : sizeof(struct rtmsg); /* a rule's is as long */
     }
@@ -186,6 +189,22 @@ struct nlmsghdr *netlink_get_link(int fd, const char *name, struct err *e)
         return netlink_message(found.items[--found.count]);
     err_prepend(e, "look up %s", name);
     return NULL;
+}
+
+int netlink_name_namespace(int fd, int other_namespace, struct err *e)
+{
+    struct netlink_request request;
+    netlink_begin(&request, RTM_NEWNSID, &(struct rtgenmsg){0}, sizeof(struct rtgenmsg));
+    netlink_put_u32(&request, NETNSA_FD, (uint32_t)other_namespace);
+    netlink_put_u32(&request, NETNSA_NSID, (uint32_t)NETNSA_NSID_NOT_ASSIGNED);
+    if (netlink_change(fd, &request.header, 0, e) < 0 && e->code != EEXIST)
+        return err_wrap(e, "name a network namespace");
+    request.header.nlmsg_type = RTM_GETNSID;
+    scoped(netlink_list_free) struct netlink_list found = {0};
+    if (exchange(fd, &request.header, NLM_F_ACK, &found, e) < 0)
+        return err_wrap(e, "look up a network namespace");
+    int id = found.count ? (int)netlink_u32(netlink_message(found.items[0]), NETNSA_NSID, UINT32_MAX) : -1;
+    return id < 0 ? err_set(e, ENOENT, "a network namespace has no id") : id;
 }
 
 static int await_news(int news, int client, uint64_t deadline, struct err *e)

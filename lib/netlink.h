@@ -58,6 +58,9 @@ struct nlmsghdr *netlink_get_link(int fd, const char *name, struct err *e);
 struct nlmsghdr *netlink_await_link(const char *name, unsigned flags, int timeout_ms, int client,
                                     struct err *e);
 
+/* Returns the id by which the socket's network namespace knows another, giving it one if need be. */
+int netlink_name_namespace(int fd, int other_namespace, struct err *e);
+
 /* Starts a request that changes the interface, and sets these of its flags. */
 void netlink_begin_link(struct netlink_request *request, int index, unsigned flags);
 

@@ -1,6 +1,7 @@
 #include "lib/service.h"
 
 #include <getopt.h>
+#include <libgen.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -31,6 +32,12 @@ int service_lock(const char *directory, struct err *e)
     return errno == EWOULDBLOCK
                ? err_set(e, EBUSY, "another %s is using %s", program_invocation_short_name, directory)
                : err_sys(e, "lock %s", directory);
+}
+
+char *service_installed_path(const char *relative)
+{
+    scoped_free char *self = realpath("/proc/self/exe", NULL);
+    return xasprintf("%s/%s", self ? dirname(dirname(self)) : "/usr", relative);
 }
 
 static int start_loop(sd_event **loop, struct err *e)

@@ -16,3 +16,6 @@ int service_main(const struct service *service, int argc, char **argv);
 
 /* Keeps a second copy of the daemon off a directory, until the process ends. */
 int service_lock(const char *directory, struct err *e);
+
+/* Of a file that was installed with this program, from the directory above its own. */
+never_null char *service_installed_path(const char *relative);

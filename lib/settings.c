@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/config.h"
+#include "lib/rule.h"
 #include "lib/text.h"
 
 #define SECOND_MS ((uint64_t)1000)
@@ -41,6 +42,52 @@ static int check_heartbeat(const void *value, struct err *e)
     if (settings->heartbeat.deadline <= settings->heartbeat.interval)
         return err_set(e, EINVAL, "deadline (%" PRIu64 "ms) must be longer than interval (%" PRIu64 "ms)",
                        settings->heartbeat.deadline, settings->heartbeat.interval);
+    return 0;
+}
+
+static int check_egress(const void *value, struct err *e)
+{
+    return rules_check(&(char *){(char *)value}, 1, false, e);
+}
+
+static int check_ingress(const void *value, struct err *e)
+{
+    return rules_check(&(char *){(char *)value}, 1, true, e);
+}
+
+static int check_access(const void *value, struct err *e)
+{
+    struct rule rule;
+    if (rule_parse(value, &rule, e) < 0)
+        return -1;
+    return rule.denies || rule.host == HOST_NAME
+               ? err_set(e, EINVAL, "\"%s\" does not allow addresses, which is all that can be done here",
+                         (const char *)value)
+               : 0;
+}
+
+static int check_address(const void *value, struct err *e)
+{
+    return address_parse(value, &(struct in6_addr){0})
+               ? 0
+               : err_set(e, EINVAL, "\"%s\" is not an IP address", (const char *)value);
+}
+
+static int check_bandwidth(const void *value, struct err *e)
+{
+    return bandwidth_parse(value, &(uint64_t){0}, e);
+}
+
+static int check_network(const void *value, struct err *e)
+{
+    const struct settings *settings = value;
+    for (char **text = settings->network.egress; *text && !*settings->network.resolvers; text++) {
+        struct rule rule;
+        if (rule_parse(*text, &rule, e) == 0 && rule.host == HOST_NAME)
+            return err_set(e, EINVAL,
+                           "the rule \"%s\" needs resolvers, or a pod could choose who answers for it",
+                           *text);
+    }
     return 0;
 }
 
@@ -98,6 +145,23 @@ static const struct config_key network_keys[] = {
      .check = check_path},
     {"cni_plugin_directories", CONFIG_TEXT_LIST, AT(network.cni_plugin_directories), .check = check_path},
     {"cni_timeout", CONFIG_DURATION, AT(network.cni_timeout), .initial = "60s", RANGE(SECOND_MS, HOUR_MS)},
+    {"egress", CONFIG_TEXT_LIST, AT(network.egress), .check = check_egress},
+    {"ingress", CONFIG_TEXT_LIST, AT(network.ingress), .check = check_ingress},
+    {"node_access", CONFIG_TEXT_LIST, AT(network.node_access), .check = check_access},
+    {"resolvers", CONFIG_TEXT_LIST, AT(network.resolvers), .check = check_address},
+    {"egress_bandwidth", CONFIG_TEXT, AT(network.egress_bandwidth), .check = check_bandwidth},
+    {"ingress_bandwidth", CONFIG_TEXT, AT(network.ingress_bandwidth), .check = check_bandwidth},
+    {"packet_rate", CONFIG_NUMBER, AT(network.packet_rate), .initial = "0", RANGE(0, PACKET_RATE_MAX)},
+    {"flows", CONFIG_NUMBER, AT(network.flows), .initial = "16384", RANGE(16, 1048576)},
+    {0},
+};
+
+static const struct config_key quarantine_keys[] = {
+    {"denials_per_minute", CONFIG_NUMBER, AT(quarantine.denials_per_minute), .initial = "0",
+     RANGE(0, 1000000)},
+    {"on_forgery", CONFIG_FLAG, AT(quarantine.on_forgery), .initial = "false"},
+    {"on_protocol_violation", CONFIG_FLAG, AT(quarantine.on_protocol_violation), .initial = "false"},
+    {"pause", CONFIG_FLAG, AT(quarantine.pause), .initial = "false"},
     {0},
 };
 
@@ -134,7 +198,8 @@ static const struct config_key keys[] = {
     {"heartbeat", CONFIG_SECTION, .keys = heartbeat_keys, .check = check_heartbeat},
     {"images", CONFIG_SECTION, .keys = image_keys},
     {"volumes", CONFIG_SECTION, .keys = volume_keys},
-    {"network", CONFIG_SECTION, .keys = network_keys},
+    {"network", CONFIG_SECTION, .keys = network_keys, .check = check_network},
+    {"quarantine", CONFIG_SECTION, .keys = quarantine_keys},
     {"kubernetes", CONFIG_SECTION, .keys = kubernetes_keys},
     {"registries", CONFIG_MAP, AT(registries), .keys = registry_keys, .check = check_host,
      .entry_size = sizeof(struct registry_settings),

@@ -47,10 +47,19 @@ struct settings {
         char **allowed_paths, **readable_paths, **only_paths, **protected_paths;
     } volumes;
     struct {
-        char *cni_config_directory;    /* /etc/cni/net.d */
-        char **cni_plugin_directories; /* empty stands for /opt/cni/bin and /usr/lib/cni */
-        uint64_t cni_timeout;          /* 60 s for each plugin */
+        char *cni_config_directory;              /* /etc/cni/net.d */
+        char **cni_plugin_directories;           /* empty stands for /opt/cni/bin and /usr/lib/cni */
+        uint64_t cni_timeout;                    /* 60 s for each plugin */
+        char **egress, **ingress, **node_access; /* one rule in each */
+        char **resolvers;
+        char *egress_bandwidth, *ingress_bandwidth; /* or NULL */
+        uint64_t packet_rate;                       /* 0 is no limit */
+        uint64_t flows;                             /* 16,384 for each zone */
     } network;
+    struct {
+        uint64_t denials_per_minute; /* 0 is never */
+        bool on_forgery, on_protocol_violation, pause;
+    } quarantine;
     struct {
         char *containerd;        /* its socket, or NO_CONTAINERD */
         char *kubelet_directory; /* /var/lib/kubelet */

@@ -1,5 +1,6 @@
 #include "lib/socket.h"
 
+#include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -38,4 +39,10 @@ int socket_connect(const char *path, struct err *e)
     if (connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
         return err_sys(e, "connect to %s", path);
     return fd_take(&fd);
+}
+
+int socket_check_wanted(int client, struct err *e)
+{
+    return poll(&(struct pollfd){client, POLLRDHUP, 0}, 1, 0) > 0 ? err_set(e, ECANCELED, "it was cancelled")
+                                                                  : 0;
 }

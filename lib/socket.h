@@ -8,3 +8,6 @@
 /* Replaces what is at `path` with a socket that only its owner can use. */
 int socket_listen(const char *path, struct err *e);
 int socket_connect(const char *path, struct err *e);
+
+/* Fails with ECANCELED once the client has closed its end. -1 stands for one that never does. */
+int socket_check_wanted(int client, struct err *e);

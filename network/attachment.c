@@ -1,11 +1,11 @@
 #include "network/attachment.h"
 
-#include <poll.h>
 #include <string.h>
 
 #include "lib/file.h"
 #include "lib/log.h"
 #include "lib/message.h"
+#include "lib/socket.h"
 #include "network/capabilities.h"
 #include "network/namespace.h"
 #include "network/nftables.h"
@@ -42,12 +42,6 @@ static int record_write(const struct plugin_call *call, const struct progress *p
                 : err_set(e, EINVAL, "the CNI arguments are not UTF-8");
 }
 
-static int check_wanted(int client, struct err *e)
-{
-    return poll(&(struct pollfd){client, POLLRDHUP, 0}, 1, 0) > 0 ? err_set(e, ECANCELED, "it was cancelled")
-                                                                  : 0;
-}
-
 static json_t *choose_plugins(const struct settings *settings, const Hedge__V1__Network *network,
                               struct err *e)
 {
@@ -67,7 +61,7 @@ static int run_plugins(const struct plugin_call *call, struct progress *progress
 {
     while (progress->succeeded < json_array_size(progress->plugins)) {
         json_t *result = NULL;
-        if (check_wanted(call->client, e) < 0 ||
+        if (socket_check_wanted(call->client, e) < 0 ||
             plugin_run(call, json_array_get(progress->plugins, progress->tried++), progress->result, &result,
                        e) < 0)
             return -1;
@@ -82,7 +76,7 @@ Hedge__Net__Added *attachment_add(const struct settings *settings, const char *z
                                   const Hedge__V1__Network *network, int client, struct err *e)
 {
     /* The request to remove it may have overtaken this one. */
-    if (check_wanted(client, e) < 0 || attachment_remove(settings, zone, e) < 0)
+    if (socket_check_wanted(client, e) < 0 || attachment_remove(settings, zone, e) < 0)
         return NULL;
     scoped_free char *arguments = capabilities_arguments(network);
     struct namespace_path path = namespace_path(zone);

@@ -1,5 +1,6 @@
 #include "network/capabilities.h"
 
+#include "lib/rule.h"
 #include "lib/text-append.h"
 #include "lib/text.h"
 
@@ -39,32 +40,14 @@ static json_t *annotations(const Hedge__V1__Network *network)
     return map;
 }
 
-/* A Kubernetes quantity, or 0. */
-static double quantity(const char *text)
-{
-    static const char prefixes[] = "kMGTP", binary_prefixes[] = "KMGTP";
-    char *suffix = NULL;
-    double value = strtod(text, &suffix);
-    if (!*suffix)
-        return value;
-    bool binary = text_equal(suffix + 1, "i");
-    const char *first = binary ? binary_prefixes : prefixes, *prefix = strchr(first, *suffix);
-    if (!prefix || (!binary && suffix[1]))
-        return 0;
-    for (; prefix >= first; prefix--)
-        value *= binary ? 1024 : 1000;
-    return value;
-}
-
 static int add_rate(json_t *offer, const json_t *annotated, const char *direction, struct err *e)
 {
     scoped_free char *name = xasprintf("kubernetes.io/%s-bandwidth", direction);
     if (!json_object_get(annotated, name))
         return 0;
-    const char *text = configuration_text(annotated, name);
-    double rate = quantity(text);
-    if (!(rate >= 1e3 && rate <= 1e15))
-        return err_set(e, EINVAL, "the annotation %s: \"%.60s\" is not a quantity from 1k to 1P", name, text);
+    uint64_t rate = 0;
+    if (bandwidth_parse(configuration_text(annotated, name), &rate, e) < 0)
+        return err_wrap(e, "the annotation %s", name);
     scoped_free char *rate_key = xasprintf("%sRate", direction), *burst_key = xasprintf("%sBurst", direction);
     json_auto_t *more =
         json_pack("{s{sIsI}}", "bandwidth", rate_key, (json_int_t)rate, burst_key, (json_int_t)UINT32_MAX);

@@ -20,7 +20,8 @@ static bool has_arrived(const char *zone, const char *name)
     return link;
 }
 
-static int fetch(const char *zone, const char *name, int timeout_ms, int client, struct err *e)
+static int fetch(const char *zone, const char *name, uint32_t index, int timeout_ms, int client,
+                 struct err *e)
 {
     scoped_fd int target = open(namespace_path(zone).text, O_RDONLY | O_CLOEXEC);
     if (target < 0)
@@ -31,6 +32,7 @@ static int fetch(const char *zone, const char *name, int timeout_ms, int client,
     struct netlink_request request;
     netlink_begin_link(&request, netlink_link_index(link), 0);
     netlink_put_u32(&request, IFLA_NET_NS_FD, (uint32_t)target);
+    netlink_put_u32(&request, IFLA_NEW_IFINDEX, index);
     scoped_fd int fd = netlink_open(e);
     return fd < 0 || netlink_change(fd, &request.header, 0, e) < 0 ? err_wrap(e, "move %s", name) : 0;
 }
@@ -54,12 +56,15 @@ static int connect_to_cni(const char *name, struct err *e)
     return netlink_change(fd, &request.header, 0, e) < 0 ? err_wrap(e, "bring up %s", name) : 0;
 }
 
-int join_interface(const char *zone, const char *name, int timeout_ms, int client, struct err *e)
+int join_fetch(const char *zone, const char *name, uint32_t index, int timeout_ms, int client, struct err *e)
 {
     if (!*name || strlen(name) >= IFNAMSIZ)
         return err_set(e, EINVAL, "\"%.60s\" is not the name of an interface", name);
-    if (!has_arrived(zone, name) && fetch(zone, name, timeout_ms, client, e) < 0)
-        return -1;
+    return has_arrived(zone, name) ? 0 : fetch(zone, name, index, timeout_ms, client, e);
+}
+
+int join_connect(const char *zone, const char *name, int timeout_ms, int client, struct err *e)
+{
     scoped(namespace_leave) int previous = namespace_enter(zone, e);
     if (previous < 0 || connect_to_cni(name, e) < 0)
         return -1;

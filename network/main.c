@@ -9,6 +9,9 @@
 #include "lib/service.h"
 #include "lib/socket.h"
 #include "lib/timer.h"
+#include "network/filter/maps.h"
+#include "network/filter/node-addresses.h"
+#include "network/flows/serve.h"
 #include "network/namespace.h"
 #include "network/request.h"
 #include "network/zone-net.h"
@@ -62,22 +65,40 @@ static void client_free(void *owner)
     count_workers(-1);
 }
 
+/* The flow log is ours, so it is brought up to date before a process is given a copy or changes a zone. */
+static void dispatch(const Hedge__Net__Request *request, struct framed *client)
+{
+    if (request->kind_case == NET_REQUEST(FLOWS))
+        flow_log_drain();
+    else if (request->kind_case == NET_REQUEST(RULES))
+        flow_log_note_change(request->zone);
+    else if (request->kind_case == NET_REQUEST(REMOVE))
+        flow_log_note_removal(request->zone);
+
+    if (request->kind_case == NET_REQUEST(ALARMS) ||
+        (request->kind_case == NET_REQUEST(FLOWS) && request->flows->follow)) {
+        flows_follow(request, fd_take(&client->fd));
+    } else if (request_is_quick(request)) {
+        request_serve(server.settings, request, client);
+    } else if (become_worker(client->fd)) {
+        client->fd = CLIENT_FD;
+        request_serve(server.settings, request, client);
+        _exit(EXIT_SUCCESS);
+    }
+}
+
 static int on_request(sd_event_source *source, int fd, uint32_t events, void *owner)
 {
-    (void)source, (void)events;
+    (void)source, (void)fd, (void)events;
     struct client *client = owner;
     struct err ignored; /* a client that asks for nothing needs no answer */
     scoped_message Hedge__Net__Request *request = NULL;
     if (framed_receive(&client->socket, &hedge__net__request__descriptor, (ProtobufCMessage **)&request,
                        &ignored) == 0)
         return 0;
-    if (request && request->kind_case == NET_REQUEST(STATUS)) {
-        request_serve(server.settings, request, &client->socket);
-    } else if (request && become_worker(fd)) {
-        client->socket.fd = CLIENT_FD;
-        request_serve(server.settings, request, &client->socket);
-        _exit(EXIT_SUCCESS);
-    }
+    client->source = sd_event_source_disable_unref(client->source);
+    if (request)
+        dispatch(request, &client->socket);
     client_free(client);
     return 0;
 }
@@ -110,9 +131,12 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
 {
     server.settings = settings;
     scoped_free char *records = xasprintf("%s/" ZONE_NET_RECORDS, settings->state_directory);
+    scoped_free char *filters = filter_record_path(settings, "");
     scoped_free char *path = xasprintf("%s/" ZONE_NET_SOCKET, settings->runtime_directory);
     if (dir_make(settings->runtime_directory, 0755, e) < 0 || dir_make(records, 0700, e) < 0 ||
-        service_lock(records, e) < 0 || namespaces_prepare(e) < 0)
+        service_lock(records, e) < 0 || namespaces_prepare(e) < 0 || dir_make(filters, 0700, e) < 0 ||
+        maps_prepare(settings, e) < 0 || node_addresses_follow(loop, settings, e) < 0 ||
+        flows_start(loop, settings, e) < 0)
         return -1;
     int listener = socket_listen(path, e);
     if (listener < 0)
@@ -131,7 +155,8 @@ int main(int argc, char **argv)
 {
     static const struct service service = {
         .name = "zone-net",
-        .purpose = "Runs the node's CNI plugins for zones, and joins each zone to the result.",
+        .purpose =
+            "Runs the node's CNI plugins for zones, joins each zone to the result, and filters its packets.",
         .start = start,
     };
     return service_main(&service, argc, argv);

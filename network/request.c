@@ -7,12 +7,18 @@
 #include "lib/framed-wait.h"
 #include "lib/log.h"
 #include "lib/message.h"
+#include "lib/socket.h"
 #include "lib/text.h"
 #include "lib/uuid.h"
 #include "network/attachment.h"
+#include "network/capture.h"
 #include "network/configuration.h"
+#include "network/filter/filter.h"
+#include "network/flows/serve.h"
 #include "network/join.h"
 #include "network/namespace.h"
+
+enum { QUICK_WAIT_MS = 1000 };
 
 /* Each zone has a byte of one file, so that no file has to be removed while others wait for it. */
 static int lock_zone(const struct settings *settings, const char *zone, struct err *e)
@@ -28,48 +34,100 @@ static int lock_zone(const struct settings *settings, const char *zone, struct e
     return fd < 0 || fcntl(fd, F_SETLKW, &byte) < 0 ? err_sys(e, "lock %s", path) : fd_take(&fd);
 }
 
-static int perform(const struct settings *settings, const Hedge__Net__Request *request, int client,
+static int remove_network(const struct settings *settings, const char *zone, struct err *e)
+{
+    return filter_remove(settings, zone, e) < 0 ? -1 : attachment_remove(settings, zone, e);
+}
+
+static Hedge__Net__Added *add(const struct settings *settings, const Hedge__Net__Request *request, int client,
+                              struct err *e)
+{
+    scoped_message Hedge__Net__Added *added =
+        filter_remove(settings, request->zone, e) < 0
+            ? NULL
+            : attachment_add(settings, request->zone, request->add, client, e);
+    if (!added || filter_create(settings, request, added, e) == 0)
+        return pointer_take(added);
+    struct err later;
+    if (remove_network(settings, request->zone, &later) < 0)
+        log_warning("zone %s: %s", request->zone, later.text);
+    return NULL;
+}
+
+/* The interface is down until its filter is on it. */
+static int join(const struct settings *settings, const char *zone, const char *name, int client,
+                struct err *e)
+{
+    int timeout_ms = (int)settings->zones.start_timeout;
+    scoped_message Hedge__Net__Filter *filter = filter_record_read(settings, zone, e);
+    if (!filter || join_fetch(zone, name, filter->index, timeout_ms, client, e) < 0 ||
+        filter_attach(settings, filter, e) < 0)
+        return -1;
+    return join_connect(zone, name, timeout_ms, client, e);
+}
+
+static int change_zone(const struct settings *settings, const Hedge__Net__Request *request, int client,
+                       Hedge__Net__Added **added, struct err *e)
+{
+    scoped_fd int lock = lock_zone(settings, request->zone, e);
+    if (lock < 0)
+        return -1;
+    switch (request->kind_case) {
+    case NET_REQUEST(ADD):
+        return (*added = add(settings, request, client, e)) ? 0 : -1;
+    case NET_REQUEST(JOIN):
+        return join(settings, request->zone, request->join, client, e);
+    case NET_REQUEST(RULES):
+        /* Its client may have sent newer ones since, which must not be overtaken. */
+        return socket_check_wanted(client, e) < 0 ? -1
+                                                  : filter_change(settings, request->zone, request->rules, e);
+    case NET_REQUEST(REMOVE):
+        return remove_network(settings, request->zone, e);
+    default:
+        return err_set(e, ENOSYS, "zone-net does not know this request");
+    }
+}
+
+static int perform(const struct settings *settings, const Hedge__Net__Request *request, struct framed *client,
                    Hedge__Net__Added **added, struct err *e)
 {
     if (request->kind_case == NET_REQUEST(STATUS)) {
         json_auto_t *plugins = configuration_load(settings, e);
         return plugins ? 0 : -1;
     }
-    scoped_fd int lock = lock_zone(settings, request->zone, e);
-    if (lock < 0)
-        return -1;
-    switch (request->kind_case) {
-    case NET_REQUEST(ADD):
-        *added = attachment_add(settings, request->zone, request->add, client, e);
-        return *added ? 0 : -1;
-    case NET_REQUEST(JOIN):
-        return join_interface(request->zone, request->join, (int)settings->zones.start_timeout, client, e);
-    case NET_REQUEST(REMOVE):
-        return attachment_remove(settings, request->zone, e);
-    default:
-        return err_set(e, ENOSYS, "zone-net does not know this request");
-    }
+    if (request->kind_case == NET_REQUEST(FLOWS))
+        return flows_list(request->flows->zone, client, e);
+    if (request->kind_case == NET_REQUEST(CAPTURE))
+        return capture_serve(settings, request->zone, client, e);
+    int result = change_zone(settings, request, client->fd, added, e);
+    if (result < 0)
+        log_warning("zone %.36s: %s", request->zone, e->text);
+    return result;
+}
+
+bool request_is_quick(const Hedge__Net__Request *request)
+{
+    return request->kind_case == NET_REQUEST(STATUS) || request->kind_case == NET_REQUEST(TRAFFIC);
 }
 
 void request_serve(const struct settings *settings, const Hedge__Net__Request *request, struct framed *client)
 {
     struct err e;
-    Hedge__Net__Answer answer = HEDGE__NET__ANSWER__INIT;
     Hedge__Net__Failure failure = HEDGE__NET__FAILURE__INIT;
-    Hedge__Net__Empty done = HEDGE__NET__EMPTY__INIT;
     scoped_message Hedge__Net__Added *added = NULL;
-    if (perform(settings, request, client->fd, &added, &e) < 0) {
+    if (request->kind_case == NET_REQUEST(TRAFFIC)) {
+        scoped_message Hedge__Net__TrafficList *traffic = flows_measure_traffic(settings);
+        framed_send_wait(client, net_answer(TRAFFIC, .traffic = traffic), QUICK_WAIT_MS, &e);
+    } else if (perform(settings, request, client, &added, &e) < 0) {
         failure.code = e.code;
         failure.text = text_make_printable(e.text);
-        answer.kind_case = NET_ANSWER(FAILURE), answer.failure = &failure;
-        if (request->kind_case != NET_REQUEST(STATUS))
-            log_warning("zone %.36s: %s", request->zone, e.text);
+        framed_send_wait(client, net_answer(FAILURE, .failure = &failure), CLIENT_WAIT_MS, &e);
     } else if (added) {
-        answer.kind_case = NET_ANSWER(ADDED), answer.added = added;
+        framed_send_wait(client, net_answer(ADDED, .added = added), CLIENT_WAIT_MS, &e);
     } else {
-        answer.kind_case = NET_ANSWER(DONE), answer.done = &done;
+        framed_send_wait(client, net_answer(DONE, .done = &(Hedge__Net__Empty)HEDGE__NET__EMPTY__INIT),
+                         CLIENT_WAIT_MS, &e);
     }
-    framed_send_wait(client, &answer, CLIENT_WAIT_MS, &e);
 }
 
 void request_sweep(const struct settings *settings)
@@ -87,7 +145,9 @@ void request_sweep(const struct settings *settings)
             continue;
         if (!text_equal(zone.text, entry->d_name))
             unlinkat(dirfd(records), entry->d_name, 0); /* a record that was still being written */
-        else if (!namespace_exists(zone.text) && attachment_remove(settings, zone.text, &e) < 0)
+        else if (namespace_exists(zone.text) && filter_refresh(settings, zone.text, &e) < 0)
+            log_error("bring the filter of zone %s up to date: %s", zone.text, e.text);
+        else if (!namespace_exists(zone.text) && remove_network(settings, zone.text, &e) < 0)
             log_warning("zone %s, which has gone: %s", zone.text, e.text);
     }
     closedir(records);

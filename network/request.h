@@ -7,9 +7,12 @@
 
 enum { CLIENT_WAIT_MS = 60000 };
 
-/* A status request takes no turn and waits for nobody, so it needs no process of its own. */
+/* Such a request takes no turn and waits for nobody, so it needs no process of its own. */
+bool request_is_quick(const Hedge__Net__Request *request);
+
 void request_serve(const struct settings *settings, const Hedge__Net__Request *request,
                    struct framed *client);
 
-/* Removes the networks that were recorded before the node last started. */
+/* Removes the networks that were recorded before the node last started, and brings the filters of the others
+ * up to date. */
 void request_sweep(const struct settings *settings);

@@ -10,3 +10,14 @@
 
 #define NET_REQUEST(kind) HEDGE__NET__REQUEST__KIND_##kind
 #define NET_ANSWER(kind) HEDGE__NET__ANSWER__KIND_##kind
+
+/* Messages for the length of a statement: net_answer(ALARM, .alarm = &alarm). */
+#define net_request(kind, ...) \
+    (&(Hedge__Net__Request){PROTOBUF_C_MESSAGE_INIT(&hedge__net__request__descriptor), \
+                            .kind_case = NET_REQUEST(kind), __VA_ARGS__})
+#define net_answer(kind, ...) \
+    (&(Hedge__Net__Answer){PROTOBUF_C_MESSAGE_INIT(&hedge__net__answer__descriptor), \
+                           .kind_case = NET_ANSWER(kind), __VA_ARGS__})
+
+/* How long a stream of answers waits for a client that does not read. */
+enum { READER_WAIT_MS = 600000 };

@@ -1,6 +1,7 @@
-/* The annotations with which a pod chooses its zone's kernel and memory. */
+/* The annotations with which a pod chooses its zone's kernel, memory and network policy. */
 #include "cri/image/kernels.h"
 #include "cri/plan/internal.h"
+#include "lib/rule.h"
 #include "lib/spelling.h"
 #include "lib/text.h"
 #include "lib/units.h"
@@ -50,31 +51,71 @@ static int choose_memory(const char *value, uint64_t limit, struct choices *choi
     return 0;
 }
 
+static int choose_rules(struct pool *pool, const char *value, bool incoming, Hedge__V1__Policy *policy,
+                        struct err *e)
+{
+    char ***list = incoming ? &policy->ingress : &policy->egress;
+    size_t *count = incoming ? &policy->n_ingress : &policy->n_egress;
+    if (*count)
+        return err_set(e, EINVAL, "another annotation has rules for the same direction");
+    if (rules_split(value, list, count, e) < 0)
+        return -1;
+    for (size_t i = 0; i < *count; i++)
+        pool_keep(pool, (*list)[i]);
+    return rules_check(pool_keep(pool, *list), *count, incoming, e);
+}
+
+static int choose_packet_rate(const char *value, Hedge__V1__Policy *policy, struct err *e)
+{
+    uint64_t rate = 0;
+    if (number_parse(value, 1, PACKET_RATE_MAX, &rate, e) < 0)
+        return -1;
+    policy->packets_per_second = (uint32_t)rate;
+    return 0;
+}
+
 static int refuse_unknown(const char *name, struct err *e)
 {
+    static const char *const known[] = {"kernel", "memory", "egress", "ingress", "packet-rate"};
     struct spelling spelling = {.typed = name};
-    spelling_consider(&spelling, "kernel");
-    spelling_consider(&spelling, "memory");
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        spelling_consider(&spelling, known[i]);
     return spelling.nearest ? err_set(e, EINVAL, "it is unknown; did you mean \"%s\"?", spelling.nearest)
-                            : err_set(e, EINVAL, "it is unknown; a pod can choose \"kernel\" and \"memory\"");
+                            : err_set(e, EINVAL,
+                                      "it is unknown; a pod can choose \"kernel\", \"memory\", \"egress\", "
+                                      "\"ingress\" and \"packet-rate\"");
+}
+
+static int choose(struct pool *pool, const struct settings *settings, const char *key, const char *given,
+                  uint64_t limit, struct choices *choices, struct err *e)
+{
+    if (text_equal(key, "kubernetes.io/egress-bandwidth"))
+        return bandwidth_parse(given, &choices->policy->egress_bits_per_second, e);
+    if (text_equal(key, "kubernetes.io/ingress-bandwidth"))
+        return bandwidth_parse(given, &choices->policy->ingress_bits_per_second, e);
+    if (strncasecmp(key, "hedge/", strlen("hedge/")) != 0 &&
+        strncasecmp(key, "dev.edera/", strlen("dev.edera/")) != 0)
+        return 0;
+    const char *name = strchr(key, '/') + 1;
+    char *value = trimmed(pool, given);
+    if (strcasecmp(name, "kernel") == 0)
+        return choose_kernel(settings, value, choices, e);
+    if (strcasecmp(name, "memory") == 0)
+        return choose_memory(value, limit, choices, e);
+    if (strcasecmp(name, "egress") == 0 || strcasecmp(name, "ingress") == 0)
+        return choose_rules(pool, value, strcasecmp(name, "ingress") == 0, choices->policy, e);
+    return strcasecmp(name, "packet-rate") == 0 ? choose_packet_rate(value, choices->policy, e)
+                                                : refuse_unknown(name, e);
 }
 
 int plan_read_annotations(struct pool *pool, const struct settings *settings,
                           const Runtime__V1__PodSandboxConfig *pod, uint64_t limit, struct choices *choices,
                           struct err *e)
 {
-    *choices = (struct choices){0};
-    for (size_t i = 0; i < pod->n_annotations; i++) {
-        const char *key = pod->annotations[i]->key, *name = strchr(key, '/');
-        if (strncasecmp(key, "hedge/", strlen("hedge/")) != 0 &&
-            strncasecmp(key, "dev.edera/", strlen("dev.edera/")) != 0)
-            continue;
-        char *value = trimmed(pool, pod->annotations[i]->value);
-        int result = strcasecmp(name, "/kernel") == 0   ? choose_kernel(settings, value, choices, e)
-                     : strcasecmp(name, "/memory") == 0 ? choose_memory(value, limit, choices, e)
-                                                        : refuse_unknown(name + 1, e);
-        if (result < 0)
-            return err_wrap(e, "annotation %.100s", key);
-    }
+    *choices = (struct choices){.policy = hedge_new(pool, policy)};
+    for (size_t i = 0; i < pod->n_annotations; i++)
+        if (choose(pool, settings, pod->annotations[i]->key, pod->annotations[i]->value, limit, choices, e) <
+            0)
+            return err_wrap(e, "annotation %.100s", pod->annotations[i]->key);
     return 0;
 }

@@ -25,6 +25,7 @@ int plan_check_not_windows(const ProtobufCMessage *config, uint32_t number, stru
 struct choices {
     char *kernel;          /* or NULL */
     uint64_t memory_bytes; /* or 0 */
+    Hedge__V1__Policy *policy;
 };
 int plan_read_annotations(struct pool *pool, const struct settings *settings,
                           const Runtime__V1__PodSandboxConfig *pod, uint64_t limit, struct choices *choices,

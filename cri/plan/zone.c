@@ -106,6 +106,7 @@ static int fill_zone(struct pool *pool, const struct settings *settings, struct 
         pool_append(pool, zone, sysctls, sysctl);
     }
     zone->network = network_for(pool, zone->id, pod);
+    zone->network->policy = choices.policy;
     return add_ports(pool, pod, zone->network, e);
 }
 

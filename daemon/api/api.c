@@ -97,6 +97,7 @@ static Hedge__V1__Zone *describe_briefly(const struct zone *zone)
     if (info.network) {
         network = *info.network;
         network.n_cni_args = network.n_annotations = 0;
+        network.policy = NULL;
         info.network = &network;
     }
     info.n_sysctls = 0;
@@ -148,6 +149,12 @@ void api_serve(struct zoned *zoned, struct rpc_server *server)
         {"Status", api_status},
         {"Reserve", api_reserve},
         {"Pools", api_pools},
+        {"SetPolicy", api_set_policy},
+        {"Flows", api_flows},
+        {"Capture", api_capture},
+        {"Quarantine", api_quarantine},
+        {"Release", api_release},
+        {"Evidence", api_evidence},
         {NULL, NULL},
     };
     rpc_server_add(server, &hedge__v1__zones__descriptor, methods, zoned);

@@ -4,6 +4,7 @@
 #include "daemon/api/question.h"
 #include "daemon/life.h"
 #include "daemon/lookup.h"
+#include "daemon/quarantine.h"
 
 struct waiter {
     struct rpc_call *call;
@@ -74,7 +75,7 @@ void api_stop(struct rpc_call *call, const void *message, void *service)
     const Hedge__V1__StopRequest *request = message;
     struct target target;
     struct err e;
-    if (lookup_target(service, request->target, &target, &e) < 0) {
+    if (lookup_target(service, request->target, &target, &e) < 0 || quarantine_check(target.zone, &e) < 0) {
         rpc_finish(call, &e);
         return;
     }
@@ -119,7 +120,7 @@ void api_remove(struct rpc_call *call, const void *message, void *service)
     const Hedge__V1__RemoveRequest *request = message;
     struct target target;
     struct err e;
-    if (lookup_target(service, request->target, &target, &e) < 0) {
+    if (lookup_target(service, request->target, &target, &e) < 0 || quarantine_check(target.zone, &e) < 0) {
         rpc_finish(call, &e);
         return;
     }
@@ -145,7 +146,8 @@ void api_kill(struct rpc_call *call, const void *message, void *service)
     struct container *container = lookup_container(service, request->target, &e);
     /* SIGKILL needs no answer: a zone that ignores it is destroyed. */
     bool certain = container && request->signal == SIGKILL && container->step == STEP_STARTED;
-    if (!container || (!certain && container_check_running(container, &e) < 0)) {
+    if (!container || quarantine_check(container->zone, &e) < 0 ||
+        (!certain && container_check_running(container, &e) < 0)) {
         rpc_finish(call, &e);
         return;
     }

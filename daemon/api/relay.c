@@ -31,9 +31,11 @@ static void on_zone_changed(void *owner)
 {
     struct relay *relay = owner;
     const struct zone *zone = relay->zone;
-    if (relay->to_zone)
+    if (relay->to_zone && !zone->info->quarantine)
         return;
-    if (zone_is_live(zone))
+    if (zone->info->quarantine)
+        relay_fail(relay, EBUSY, "the zone was put in quarantine");
+    else if (zone_is_live(zone))
         relay_fail(relay, EIO, "the zone's warden ended, and the connection with it");
     else if (zone->info->state == ZONE_STATE(STOPPED) || zone->stuck.code)
         relay->kind->zone_stopped(relay);

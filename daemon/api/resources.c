@@ -3,6 +3,7 @@
 
 #include "daemon/api/api.h"
 #include "daemon/lookup.h"
+#include "daemon/quarantine.h"
 
 /* A kernel that is not elastic gets its memory first, which has a deadline of its own. */
 enum { ANSWER_TIMEOUT_MS = 30000 };
@@ -53,21 +54,19 @@ static void on_deadline(void *owner)
 void api_resize(struct rpc_call *call, const void *message, void *service)
 {
     const Hedge__V1__ResizeRequest *request = message;
-    struct target target;
     struct err e;
-    int result = lookup_target(service, request->zone, &target, &e);
-    if (result == 0 && target.container)
-        result = err_set(&e, EINVAL, "%.200s is a container, not a zone", request->zone);
+    struct zone *zone = lookup_whole_zone(service, request->zone, &e);
     /* One that does not answer can still be cut down. */
-    if (result < 0 || (!zone_is_live(target.zone) && zone_check_running(target.zone, &e) < 0) ||
-        resources_resize(target.zone, request, &e) < 0) {
+    if (!zone || quarantine_check(zone, &e) < 0 ||
+        (!zone_is_live(zone) && zone_check_running(zone, &e) < 0) ||
+        resources_resize(zone, request, &e) < 0) {
         rpc_finish(call, &e);
         return;
     }
     struct resizing *resizing = xcalloc(1, sizeof *resizing);
-    *resizing = (struct resizing){.call = call, .zone = target.zone};
-    zone_watch(target.zone, &resizing->watch, on_changed, resizing);
-    timer_set(&resizing->deadline, target.zone->zoned->loop, ANSWER_TIMEOUT_MS, on_deadline, resizing);
+    *resizing = (struct resizing){.call = call, .zone = zone};
+    zone_watch(zone, &resizing->watch, on_changed, resizing);
+    timer_set(&resizing->deadline, zone->zoned->loop, ANSWER_TIMEOUT_MS, on_deadline, resizing);
 }
 
 void api_status(struct rpc_call *call, const void *request, void *service)

@@ -3,8 +3,10 @@
 
 #include "daemon/api/api.h"
 #include "daemon/job.h"
+#include "daemon/network/network.h"
 #include "daemon/warden-link.h"
 #include "lib/message.h"
+#include "lib/text.h"
 #include "lib/units.h"
 
 /* A warden that takes longer is represented by its previous answer. */
@@ -15,6 +17,8 @@ struct survey {
     struct zoned *zoned;
     struct watch watch;
     struct timer *deadline;
+    struct connection *to_network;
+    Hedge__Net__TrafficList *traffic; /* or NULL */
 };
 
 static void add_disks(const struct zone *zone, Hedge__V1__ZoneUsage *usage)
@@ -34,7 +38,8 @@ static void add_disks(const struct zone *zone, Hedge__V1__ZoneUsage *usage)
     }
 }
 
-static Hedge__V1__ZoneUsage *describe(struct zone *zone, const struct xen_domain *domain)
+static Hedge__V1__ZoneUsage *describe(struct zone *zone, const struct xen_domain *domain,
+                                      const Hedge__Net__TrafficList *traffic)
 {
     Hedge__V1__ZoneUsage usage = HEDGE__V1__ZONE_USAGE__INIT;
     usage.id = zone->info->id;
@@ -42,6 +47,9 @@ static Hedge__V1__ZoneUsage *describe(struct zone *zone, const struct xen_domain
     usage.cpu_ns = domain->cpu_ns;
     usage.memory_bytes = domain->memory;
     usage.vcpus = domain->vcpus;
+    for (size_t i = 0; traffic && i < traffic->n_zones; i++)
+        if (text_equal(traffic->zones[i]->zone, usage.id))
+            usage.traffic = traffic->zones[i]->traffic;
 
     Hedge__V1__ContainerUsage rows[ZONE_CONTAINERS_MAX], *pointers[ZONE_CONTAINERS_MAX];
     const Hedge__Idm__Heartbeat *heard = zone->warden.usage;
@@ -74,6 +82,8 @@ static void answer(void *owner)
     scoped_free struct survey *survey = owner;
     LIST_REMOVE(&survey->watch, siblings);
     timer_cancel(&survey->deadline);
+    connection_close(&survey->to_network);
+    scoped_message Hedge__Net__TrafficList *traffic = survey->traffic;
     struct xen_domains domains;
     struct err e;
     if (xen_list_domains(survey->zoned->xen, &domains, &e) < 0) {
@@ -88,7 +98,7 @@ static void answer(void *owner)
     TAILQ_FOREACH (zone, &survey->zoned->zones, siblings) {
         const struct xen_domain *domain = zone_is_live(zone) ? xen_domains_find(&domains, &zone->uuid) : NULL;
         if (domain)
-            list->zones[list->n_zones++] = describe(zone, domain);
+            list->zones[list->n_zones++] = describe(zone, domain, traffic);
     }
     free(domains.items);
     rpc_reply(survey->call, list);
@@ -101,7 +111,22 @@ static void answer_if_complete(void *owner)
     TAILQ_FOREACH (zone, &survey->zoned->zones, siblings)
         if (zone->warden.usage_awaited)
             return;
-    answer(owner);
+    if (!survey->to_network)
+        answer(owner);
+}
+
+static void on_traffic_lost(void *owner)
+{
+    connection_close(&((struct survey *)owner)->to_network);
+    answer_if_complete(owner);
+}
+
+static void on_traffic(void *owner, const void *message)
+{
+    const Hedge__Net__Answer *counted = message;
+    if (counted->kind_case == NET_ANSWER(TRAFFIC))
+        ((struct survey *)owner)->traffic = message_copy(counted->traffic);
+    on_traffic_lost(owner);
 }
 
 void api_usage(struct rpc_call *call, const void *request, void *service)
@@ -117,5 +142,10 @@ void api_usage(struct rpc_call *call, const void *request, void *service)
     TAILQ_FOREACH (zone, &zoned->zones, siblings)
         if (zone_is_live(zone))
             warden_ask_usage(zone);
+    static const struct connection_observer observer = {.received = on_traffic, .lost = on_traffic_lost};
+    Hedge__Net__Empty empty = HEDGE__NET__EMPTY__INIT;
+    struct err ignored; /* then there are no such figures */
+    survey->to_network =
+        network_ask(zoned, net_request(TRAFFIC, .traffic = &empty), &observer, survey, &ignored);
     answer_if_complete(survey);
 }

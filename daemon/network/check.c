@@ -1,6 +1,7 @@
 #include <arpa/inet.h>
 
 #include "daemon/network/network.h"
+#include "lib/rule.h"
 #include "lib/text.h"
 #include "lib/units.h"
 #include "lib/zone-limits.h"
@@ -73,17 +74,33 @@ static int check_plugin_input(const Hedge__V1__Network *network, struct err *e)
     return 0;
 }
 
+static int check_policy(const Hedge__V1__Policy *policy, struct err *e)
+{
+    const uint64_t rates[] = {policy->egress_bits_per_second, policy->ingress_bits_per_second};
+    for (size_t i = 0; i < COUNT_OF(rates); i++)
+        if (rates[i] && (rates[i] < BANDWIDTH_LEAST || rates[i] > BANDWIDTH_MAX))
+            return err_set(e, EINVAL, "a bandwidth of %ju bits a second is not from 1k to 1P",
+                           (uintmax_t)rates[i]);
+    if (policy->packets_per_second > PACKET_RATE_MAX)
+        return err_set(e, EINVAL, "the packet rate is over the limit of %d", PACKET_RATE_MAX);
+    if (rules_check(policy->egress, policy->n_egress, false, e) < 0)
+        return err_wrap(e, "egress");
+    return rules_check(policy->ingress, policy->n_ingress, true, e) < 0 ? err_wrap(e, "ingress") : 0;
+}
+
 int network_check(const Hedge__V1__Network *network, struct err *e)
 {
     if (!network)
         return 0;
     if (protobuf_c_message_get_packed_size(&network->base) > NETWORK_SIZE_MAX)
-        return err_set(e, E2BIG, "the network's settings and annotations are over the limit of %s",
+        return err_set(e, E2BIG, "the network's settings, rules and annotations are over the limit of %s",
                        size_format(NETWORK_SIZE_MAX).text);
     if (network->n_ports > PORTS_MAX)
         return err_set(e, E2BIG, "%zu published ports are over the limit of %d", network->n_ports, PORTS_MAX);
     for (size_t i = 0; i < network->n_ports; i++)
         if (check_port(network->ports[i], e) < 0)
             return -1;
+    if (network->policy && check_policy(network->policy, e) < 0)
+        return -1;
     return network->dns && check_dns(network->dns, e) < 0 ? -1 : check_plugin_input(network, e);
 }

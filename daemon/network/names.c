@@ -18,6 +18,11 @@ static bool is_loopback(const char *server)
            (inet_pton(AF_INET6, server, &six) == 1 && IN6_IS_ADDR_LOOPBACK(&six));
 }
 
+static bool read_server(const char *line, char server[INET6_ADDRSTRLEN])
+{
+    return sscanf(line, " nameserver %45[0-9a-fA-F:.]", server) == 1;
+}
+
 char *resolver_without_loopback(const char *text, size_t *servers)
 {
     scoped_free char *lines = xstrdup(text);
@@ -25,7 +30,7 @@ char *resolver_without_loopback(const char *text, size_t *servers)
     *servers = 0;
     for (char *line = strtok_r(lines, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
         char server[INET6_ADDRSTRLEN];
-        bool is_server = sscanf(line, " nameserver %45[0-9a-fA-F:.]", server) == 1;
+        bool is_server = read_server(line, server);
         if (strchr("#;", *line) || !text_is_utf8(line) || (is_server && is_loopback(server)))
             continue;
         *servers += is_server;
@@ -70,6 +75,20 @@ char *network_resolver_text(const struct zone *zone)
         text_append(&text, "nameserver %s\n", dns->servers[i]);
     append_list(&text, "options", dns->options, dns->n_options);
     return text;
+}
+
+char **network_list_resolvers(const struct zone *zone, size_t *count)
+{
+    scoped_free char *lines = network_resolver_text(zone);
+    char **servers = NULL, *rest = NULL, server[INET6_ADDRSTRLEN];
+    *count = 0;
+    for (char *line = strtok_r(lines, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        if (!read_server(line, server))
+            continue;
+        servers = xreallocarray(servers, *count + 1, sizeof *servers);
+        servers[(*count)++] = xstrdup(server);
+    }
+    return servers;
 }
 
 char *network_hosts_text(const struct zone *zone)

@@ -8,7 +8,6 @@
 #include "lib/message.h"
 #include "lib/socket.h"
 #include "lib/text.h"
-#include "network/zone-net.h"
 
 enum {
     RELEASE_TRIES = 150,       /* CALL_RETRY_MS apart, while zone-net is down */
@@ -79,14 +78,15 @@ static void ask_zone_net(struct zone *zone)
         request.join = interface.text;
     else
         request.add = zone->info->network;
-    scoped_free char *path = socket_path(zone);
+    request.name = zone->info->name;
+    request.resolvers = network->added ? NULL : network_list_resolvers(zone, &request.n_resolvers);
     struct err e;
-    network->request = connection_open(zone->zoned->loop, path, &hedge__net__answer__descriptor,
-                                       ZONE_NET_MESSAGE_MAX, &observer, zone, &e);
-    if (network->request) {
-        connection_send(network->request, &request);
+    network->request = network_ask(zone->zoned, &request, &observer, zone, &e);
+    while (request.n_resolvers)
+        free(request.resolvers[--request.n_resolvers]);
+    free(request.resolvers);
+    if (network->request)
         return;
-    }
     if (!network->complained)
         log_warning("zone %s waits for zone-net: %s", zone->info->name, e.text);
     network->complained = true;
@@ -210,6 +210,8 @@ bool network_advance(struct zone *zone)
 void network_abandon(struct zone *zone)
 {
     scoped_free struct zone_network *network = pointer_take(zone->network);
+    connection_close(&zone->filter.request);
+    timer_cancel(&zone->filter.retry);
     if (!network)
         return;
     connection_close(&network->request);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/zone.h"
+#include "network/zone-net.h"
 
 /* Of a request, before anything is made for it. */
 int network_check(const Hedge__V1__Network *network, struct err *e);
@@ -20,6 +21,20 @@ void network_abandon(struct zone *zone);
 /* For Configure, once network_advance has returned true. The caller frees them. */
 never_null char *network_resolver_text(const struct zone *zone);
 never_null char *network_hosts_text(const struct zone *zone);
+
+/* The addresses in that file. The caller frees each, and the list. */
+char **network_list_resolvers(const struct zone *zone, size_t *count);
+
+/* Sends zone-net a request. Fails if that is not running. */
+struct connection *network_ask(struct zoned *zoned, const Hedge__Net__Request *request,
+                               const struct connection_observer *observer, void *owner, struct err *e);
+
+/* After a change of a live zone's policy or quarantine, and before that is saved. The life cycle then calls
+ * the second, until `info->filter_is_pending` is false. */
+void network_note_new_rules(struct zone *zone);
+void network_send_rules(struct zone *zone);
+
+void network_listen_for_alarms(struct zoned *zoned);
 
 /* Blocks. Part of the teardown, after the domain has gone. It can be repeated. */
 int network_release(const struct zone *zone, struct err *e);

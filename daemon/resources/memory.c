@@ -4,6 +4,7 @@
 #include "daemon/events.h"
 #include "daemon/life.h"
 #include "daemon/pool/pool.h"
+#include "daemon/quarantine.h"
 #include "daemon/resources/internal.h"
 #include "daemon/resources/memory-plan.h"
 #include "lib/log.h"
@@ -89,7 +90,7 @@ static void allow(struct zone *zone, const struct holder *holder, uint64_t now)
 static void enforce(struct zone *zone, const struct holder *holder, uint64_t now)
 {
     struct zone_resources *resources = &zone->resources;
-    if (holder->held <= holder->ceiling + MIB) {
+    if (holder->held <= holder->ceiling + MIB || quarantine_has_paused(zone)) {
         resources->over_since = 0;
     } else if (!resources->over_since || holder->held + PLUG_STEP <= resources->held_when_over) {
         resources->over_since = now;

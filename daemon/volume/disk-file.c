@@ -9,8 +9,6 @@
 
 #include "daemon/disk/scratch.h"
 
-#define FILE_NAME "hedge-volume.ext4"
-
 /* A loop device lets go of its file a moment after its zone has stopped. */
 enum { LOCK_TRIES = 40, LOCK_PAUSE_MS = 50 };
 
@@ -42,23 +40,23 @@ static int create_if_missing(const char *path, uint64_t size, struct err *e)
 
 int disk_file_open(const char *directory, uint64_t size, struct err *e)
 {
-    scoped_free char *path = xasprintf("%s/" FILE_NAME, directory);
+    scoped_free char *path = xasprintf("%s/" DISK_FILE_NAME, directory);
     if (create_if_missing(path, size, e) < 0)
         return -1;
     scoped_fd int found = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct stat status;
     if (found < 0 || fstat(found, &status) < 0)
-        return err_sys(e, "open " FILE_NAME);
+        return err_sys(e, "open " DISK_FILE_NAME);
     /* Anyone may write to an emptyDir, and must not have a zone given some other file that way. */
     if (!S_ISREG(status.st_mode) || status.st_uid != geteuid() || status.st_nlink != 1 || !status.st_size)
-        return err_set(e, EINVAL, "its " FILE_NAME " was not made by zoned");
+        return err_set(e, EINVAL, "its " DISK_FILE_NAME " was not made by zoned");
     scoped_free char *checked = xasprintf("/proc/self/fd/%d", found);
     scoped_fd int file = open(checked, O_RDWR | O_CLOEXEC);
     if (file < 0)
-        return err_sys(e, "open " FILE_NAME);
+        return err_sys(e, "open " DISK_FILE_NAME);
     for (int tries = 0; flock(file, LOCK_EX | LOCK_NB) < 0; tries++) {
         if (errno != EWOULDBLOCK)
-            return err_sys(e, "lock " FILE_NAME);
+            return err_sys(e, "lock " DISK_FILE_NAME);
         if (tries == LOCK_TRIES)
             return err_set(e, EBUSY, "its disk is in use by a zone");
         poll(NULL, 0, LOCK_PAUSE_MS);

@@ -3,6 +3,8 @@
 
 #include "lib/base.h"
 
+#define DISK_FILE_NAME "hedge-volume.ext4" /* in the source directory */
+
 /* Blocks. Opens the one in `directory`, making it `size` bytes large if there is none. It is locked for as
  * long as the descriptor is open or a loop device shows it. */
 int disk_file_open(const char *directory, uint64_t size, struct err *e);

@@ -65,6 +65,12 @@ static int apply_at_far_end(const Hedge__Net__Link *link)
     return previous < 0 ? -1 : link_apply(link, &e);
 }
 
+static int join(void)
+{
+    return join_fetch(ZONE, "vif1.0", 1024, 20000, -1, &e) < 0 ? -1
+                                                               : join_connect(ZONE, "vif1.0", 20000, -1, &e);
+}
+
 /* Each step twice, as after a lost answer. */
 static Hedge__Net__Added *start_zone(void)
 {
@@ -78,12 +84,12 @@ static Hedge__Net__Added *start_zone(void)
     assert_shell("ip link add name vif1.0 type veth peer name eth0 netns hedge-" FAR_END);
     pid_t joining = fork();
     if (joining == 0)
-        _exit(join_interface(ZONE, "vif1.0", 20000, -1, &e) < 0 && fprintf(stderr, "%s\n", e.text));
+        _exit(join() < 0 && fprintf(stderr, "%s\n", e.text));
     assert_works(apply_at_far_end(added->link));
     int status = 0;
     assert_int_equal(waitpid(joining, &status, 0), joining);
     assert_int_equal(status, 0);
-    assert_works(join_interface(ZONE, "vif1.0", 20000, -1, &e));
+    assert_works(join());
     assert_works(apply_at_far_end(added->link));
     return added;
 }

@@ -93,6 +93,10 @@ int xen_build_domain(struct xen *xen, const struct xen_domain_spec *spec, struct
 int xen_pause_domain(struct xen *xen, uint32_t domain, struct err *e);
 int xen_unpause_domain(struct xen *xen, uint32_t domain, struct err *e);
 
+/* Slow. Hands `write` a core dump of a paused domain, piece by piece, in the ELF format of `xl dump-core`. */
+typedef int xen_dump_writer(void *context, const void *data, size_t size, struct err *e);
+int xen_dump_domain(uint32_t domain, xen_dump_writer *write, void *context, struct err *e);
+
 /* Xen gives the domain no more than `allowed`, but takes nothing away. Its balloon is told `target`. */
 int xen_allow_memory(struct xen *xen, uint32_t domain, uint64_t allowed, uint64_t target, struct err *e);
 

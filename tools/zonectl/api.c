@@ -144,3 +144,30 @@ int api_call_each(const struct each_target *each, char **targets, struct err *e)
     }
     return all_worked ? 0 : 1;
 }
+
+/* Moves the items of one repeated field to the end of another. */
+#define move_items(to, from, field) \
+    do { \
+        (to)->field = xreallocarray((to)->field, (to)->n_##field + (from)->n_##field + 1, sizeof(void *)); \
+        for (size_t i = 0; i < (from)->n_##field; i++) \
+            (to)->field[(to)->n_##field++] = (from)->field[i]; \
+        (from)->n_##field = 0; \
+    } while (0)
+
+Hedge__V1__FlowBatch *api_list_flows(const char *zone, struct err *e)
+{
+    Hedge__V1__FlowsRequest request = HEDGE__V1__FLOWS_REQUEST__INIT;
+    request.zone = (char *)zone;
+    scoped_stream struct rpc_stream *stream = api_open(ZONES, "Flows", &request, false, e);
+    scoped_message Hedge__V1__FlowBatch *all =
+        message_copy(&(Hedge__V1__FlowBatch)HEDGE__V1__FLOW_BATCH__INIT);
+    while (stream) {
+        scoped_message Hedge__V1__FlowBatch *batch = NULL;
+        int received = rpc_stream_receive(stream, &batch, e);
+        if (received <= 0)
+            return received == 0 ? pointer_take(all) : NULL;
+        move_items(all, batch, flows);
+        move_items(all, batch, lost);
+    }
+    return NULL;
+}

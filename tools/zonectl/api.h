@@ -29,6 +29,9 @@ bool api_recover(struct err *e);
 
 Hedge__V1__Zone *api_get_zone(const char *target, struct err *e);
 
+/* All that the node remembers of a zone, or of all for "". */
+Hedge__V1__FlowBatch *api_list_flows(const char *zone, struct err *e);
+
 /* A container, named so that a later call cannot mean another. */
 struct pinned {
     char *target; /* ID/CONTAINER */

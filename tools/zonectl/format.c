@@ -54,9 +54,10 @@ struct phrase format_status(const Hedge__V1__Zone *zone, const Hedge__V1__Contai
         return PHRASE("Starting");
     if (container->state == HEDGE__V1__CONTAINER__STATE__RUNNING)
         return PHRASE("Up %s%s", format_age(container->started_at, now).text,
-                      zone->state == HEDGE__V1__ZONE__STATE__UNRESPONSIVE ? " (unresponsive)"
-                      : zone->state == HEDGE__V1__ZONE__STATE__STOPPING   ? " (stopping)"
-                                                                          : "");
+                      zone->quarantine                                      ? " (quarantined)"
+                      : zone->state == HEDGE__V1__ZONE__STATE__UNRESPONSIVE ? " (unresponsive)"
+                      : zone->state == HEDGE__V1__ZONE__STATE__STOPPING     ? " (stopping)"
+                                                                            : "");
     const char *reason = container->exit ? container->exit->reason : "";
     struct phrase exited = PHRASE("Exited (%u) %s ago", container->exit ? container->exit->code : 0,
                                   format_age(container->exited_at, now).text);

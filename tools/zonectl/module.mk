@@ -1,7 +1,7 @@
-PACKAGES += libjansson-dev libyaml-dev
+PACKAGES += libjansson-dev libyaml-dev nettle-dev
 
 # zonectl's own start is part of every zone's, so it is static and has packed relocations.
-ZONECTL_LIBS = -static-pie -Wl,-z,pack-relative-relocs $(NODE_LIBS) -lnghttp2 -lprotobuf-c -ljansson -lresolv -lm
+ZONECTL_LIBS = -static-pie -Wl,-z,pack-relative-relocs $(NODE_LIBS) -lnghttp2 -lprotobuf-c -ljansson -lnettle -lresolv -lm
 ZONECTL_SOURCES := $(sort $(wildcard tools/zonectl/*.c) daemon/image/reference.c $(NODE_SOURCES))
 $(eval $(call program,zonectl,$(ZONECTL_SOURCES),$(ZONECTL_LIBS)))
 

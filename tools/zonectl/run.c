@@ -5,6 +5,7 @@
 #include "tools/zonectl/ports.h"
 #include "tools/zonectl/process.h"
 #include "tools/zonectl/relay.h"
+#include "tools/zonectl/rules.h"
 #include "tools/zonectl/verb.h"
 
 enum pull_policy { PULL_MISSING, PULL_NEVER, PULL_ALWAYS };
@@ -12,6 +13,7 @@ enum { PULLS_MAX = 2 }; /* the image and the kernel */
 
 static Hedge__V1__RunRequest request = HEDGE__V1__RUN_REQUEST__INIT;
 static Hedge__V1__Network network = HEDGE__V1__NETWORK__INIT;
+static struct given_policy given_policy = GIVEN_POLICY_INIT;
 static struct {
     struct process_options process;
     const char *entrypoint, *network;
@@ -48,6 +50,7 @@ static const struct option_spec options[] = {
     {0, "net", "KIND", option_text, &given.network, NULL},
     {'p', "publish", "[IP:]PORT:PORT[/udp]", option_publish, &network,
      "lead a port of the node to one of the zone"},
+    POLICY_OPTIONS(given_policy),
     {'v', "volume", "PATH:PATH[:ro]", option_volume, &request,
      "share a file or directory of the node with it"},
     FLAG_OPTION(0, "privileged", &given.privileged, "give it full power over its zone (never over the node)"),
@@ -109,10 +112,13 @@ static int start(struct err *e)
 
 static int choose_network(struct err *e)
 {
+    static Hedge__V1__Policy policy;
+    policy = policy_changed(NULL, &given_policy);
+    network.policy = policy_is_given(&given_policy) ? &policy : NULL;
     if (*request.zone)
-        return given.network || network.n_ports
+        return given.network || network.n_ports || network.policy
                    ? err_set(e, EINVAL,
-                             "--network and -p cannot go with --zone, whose network is already set up")
+                             "--network, -p and rules cannot go with --zone, whose network is already set up")
                    : 0;
     const char *kind = given.network ?: getenv("HEDGE_NETWORK") ?: "";
     const char *source = given.network ? "--network" : "HEDGE_NETWORK";
@@ -122,8 +128,9 @@ static int choose_network(struct err *e)
         return err_set(e, EINVAL, "%s: a zone has its own kernel, and cannot share the host network", source);
     else if (!text_equal(kind, "none"))
         return err_set(e, EINVAL, "%s: \"%s\" is not default or none", source, kind);
-    else if (network.n_ports)
-        return err_set(e, EINVAL, "-p needs a network, and %s is none", source);
+    else if (network.n_ports || network.policy)
+        return err_set(e, EINVAL, "%s needs a network, and %s is none", network.n_ports ? "-p" : "a policy",
+                       source);
     return 0;
 }
 

@@ -53,6 +53,16 @@ static void add_reported(struct table *table, uint64_t memory, uint64_t cpu_ns, 
     table_add(table, "%ju", (uintmax_t)processes);
 }
 
+static void add_traffic(struct table *table, const Hedge__V1__MeasuredTraffic *traffic)
+{
+    table_add(table, "%s", traffic ? size_format(traffic->sent_bytes).text : "-");
+    table_add(table, "%s", traffic ? size_format(traffic->received_bytes).text : "-");
+    if (traffic)
+        table_add(table, "%ju", (uintmax_t)traffic->denied_packets);
+    else
+        table_add(table, "-");
+}
+
 static void add_zone(struct table *table, const struct samples *samples, const Hedge__V1__ZoneUsage *zone)
 {
     int64_t share = cpu_share(samples, zone);
@@ -68,6 +78,7 @@ static void add_zone(struct table *table, const struct samples *samples, const H
         table_add(table, "%.1f%%", (double)share / 10);
     table_add(table, "%u", zone->vcpus);
     table_add(table, "%s", size_format(zone->memory_bytes).text);
+    add_traffic(table, zone->traffic);
     add_reported(table, zone->reported_memory_used, cpu_ns, processes);
 }
 
@@ -75,15 +86,16 @@ static void add_container(struct table *table, const char *zone_name,
                           const Hedge__V1__ContainerUsage *container)
 {
     table_add(table, "%s/%s", zone_name, container->name);
-    for (int measured_columns = 3; measured_columns > 0; measured_columns--)
+    for (int measured_columns = 6; measured_columns > 0; measured_columns--)
         table_add(table, "-");
     add_reported(table, container->memory_bytes, container->cpu_ns, container->processes);
 }
 
 static void show_table(const struct samples *samples, const char *prelude)
 {
-    scoped(table_free) struct table table = table_make((const char *[]){
-        "NAME", "CPU %", "VCPUS", "MEMORY", "REPORTED USE", "REPORTED CPU TIME", "REPORTED PIDS", NULL});
+    scoped(table_free) struct table table =
+        table_make((const char *[]){"NAME", "CPU %", "VCPUS", "MEMORY", "SENT", "RECEIVED", "DENIED",
+                                    "REPORTED USE", "REPORTED CPU TIME", "REPORTED PIDS", NULL});
     for (size_t i = 0; i < samples->after->n_zones; i++) {
         const Hedge__V1__ZoneUsage *zone = samples->after->zones[i];
         if (!is_shown(samples, zone))
@@ -153,10 +165,10 @@ static int top(char **operands, struct err *e)
 
 const struct verb top_verb = {
     .name = "top",
-    .summary = "Show the CPU and memory that zones use",
+    .summary = "Show the CPU, memory and network that zones use",
     .details =
-        "Xen measures CPU % (100 is one CPU) and MEMORY. What is REPORTED is the zone's own word, as of\n"
-        "its last heartbeat.",
+        "Xen measures CPU % (100 is one CPU) and MEMORY, and the node the bytes SENT and RECEIVED and the\n"
+        "packets DENIED. What is REPORTED is the zone's own word, as of its last heartbeat.",
     .syntax = {.options = options, .operands = "[NAME]", .most = 1},
     .run = top,
 };

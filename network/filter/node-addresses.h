@@ -1,0 +1,8 @@
+/* Keeps the filter's map of the addresses at which the node's own services may listen. */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include "lib/settings.h"
+
+int node_addresses_follow(sd_event *loop, const struct settings *settings, struct err *e);

@@ -7,12 +7,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from bench import cri, idm, report, resources, runtime, start, storage
+from bench import cri, idm, network, report, resources, runtime, start, storage
 from support.node import BUILD, temporary_node
 
 QEMU = "qemu-system-x86_64"
 BENCHMARKS = {"start": start.measure, "runtime": runtime.measure, "idm": idm.measure, "cri": cri.measure,
-              "storage": storage.measure, "resources": resources.measure}
+              "network": network.measure, "storage": storage.measure, "resources": resources.measure}
 
 
 def describe_machine(status: Any) -> str:

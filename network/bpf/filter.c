@@ -88,7 +88,8 @@ __noinline int pass_error(struct __sk_buff *skb, const struct zone_entry *zone, 
         return deny(passage, REASON_UNRELATED);
     make_key(&key, &quoted, passage->direction == INGRESS);
     const struct flow *flow = find_flow(table, &key, passage->fresh.seen_ns);
-    bool stands = flow && flow->stage != FLOW_REVOKED && (passage->direction == INGRESS || flow->generation == zone->generation);
+    bool stands = flow && flow->stage != FLOW_REVOKED &&
+                  (passage->direction == INGRESS || flow->generation == zone->generation);
     return stands ? PASS : deny(passage, REASON_UNRELATED);
 }
 
@@ -101,7 +102,8 @@ static __always_inline bool opens_anew(const struct flow *flow, const struct pas
     return is_syn && flow->stage > FLOW_ANSWERED;
 }
 
-/* Judged on a copy, since other processors use the flow meanwhile. If it does not stand, the copy says why. */
+/* Judged on a copy, since other processors use the flow meanwhile. If it does not stand, the copy says why.
+ */
 static __always_inline bool still_stands(struct __sk_buff *skb, const struct zone_entry *zone,
                                          struct passage *passage, struct flow *flow)
 {

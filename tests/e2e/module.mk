@@ -1,4 +1,4 @@
-TEST_PACKAGES += iproute2 iptables iputils-ping python3-pytest
+TEST_PACKAGES += iproute2 iptables iputils-ping python3-pytest qemu-utils tcpdump
 
 E2E_INPUTS := $(BUILD)/tests/die-at.so $(BUILD)/tests/net-probe
 $(BUILD)/tests/die-at.so: tests/e2e/die-at.c

@@ -1,6 +1,7 @@
-/* Traffic for test_network.py, in a zone or the root zone: net-probe VERB ADDRESS PORT [SIZE]
+/* Traffic for the tests of networks, in a zone or the root zone: net-probe VERB ADDRESS PORT [SIZE]
  *   echo      serves TCP and UDP, until it is killed
  *   tcp, udp  sends SIZE bytes to an echo, once, and checks each byte that comes back
+ *   resolve   answers every DNS query with the IPv4 address that is given as SIZE
  *   original  tells each connection where it was going before NAT */
 #include <arpa/inet.h>
 #include <err.h>
@@ -74,6 +75,25 @@ static _Noreturn void tell_original(void)
     }
 }
 
+static _Noreturn void resolve(in_addr_t answer)
+{
+    enum { HEADER = 12, QUERY_MAX = 512, TYPE_A = 1 };
+    /* The question's name, A, IN, a TTL of 300 s, and 4 bytes. */
+    static const unsigned char record[] = {0xc0, HEADER, 0, TYPE_A, 0, 1, 0, 0, 1, 44, 0, 4};
+    int fd = serve(SOCK_DGRAM);
+    say_ready();
+    for (;;) {
+        struct sockaddr_storage peer;
+        socklen_t length = sizeof peer;
+        char *end =
+            buffer + must(recvfrom(fd, buffer, QUERY_MAX, 0, (struct sockaddr *)&peer, &length), "receive");
+        buffer[2] |= (char)0x80;
+        if ((buffer[7] = (char)(end - buffer > HEADER && end[-3] == TYPE_A)))
+            end = mempcpy(mempcpy(end, record, sizeof record), &answer, sizeof answer);
+        sendto(fd, buffer, (size_t)(end - buffer), 0, (struct sockaddr *)&peer, length);
+    }
+}
+
 static void exchange(int type, size_t size)
 {
     alarm(PATIENCE_S);
@@ -102,6 +122,8 @@ int main(int argc, char **argv)
         errx(EXIT_FAILURE, "usage: net-probe VERB ADDRESS PORT [SIZE]");
     if (strcmp(argv[1], "echo") == 0)
         echo();
+    if (strcmp(argv[1], "resolve") == 0 && argc > 4)
+        resolve(inet_addr(argv[4]));
     if (strcmp(argv[1], "original") == 0)
         tell_original();
     exchange(strcmp(argv[1], "udp") == 0 ? SOCK_DGRAM : SOCK_STREAM,

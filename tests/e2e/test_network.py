@@ -3,35 +3,14 @@
 import json
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from support import oci
-from support.node import BUILD, wait_for
+from support.node import wait_for
+from support.surroundings import (NEAR, NEAR_TOO, NETWORKED, OUTSIDE, PROBE, inside, probe_image, refusal,
+                                  surrounded, wait_ready)
 
-PROBE = BUILD / "tests/net-probe"
-NETWORKED = ("--network", "default")
 TEN_MIB = 10 << 20
-# Two addresses of the root zone, and one beyond it that has no route back to any zone.
-NEAR, NEAR_TOO, OUTSIDE = "192.0.2.1", "192.0.2.2", "198.51.100.2"
-
-SURROUNDINGS = f"""
-cat >/usr/local/bin/net-probe; chmod +x /usr/local/bin/net-probe
-mkdir -p /etc/cni/net.d /opt/cni/bin
-ip netns add outside
-ip -batch - <<END
-link add name outward up type veth peer name inward netns outside
-address add 198.51.100.1/24 dev outward
-address add {NEAR} dev outward
-address add {NEAR_TOO} dev outward
-route add 169.254.1.1 dev outward
-END
-printf 'link set inward up\\naddress add {OUTSIDE}/24 dev inward\\n' | ip -n outside -batch -
-systemd-run --quiet --unit echoes -p StandardOutput=truncate:/run/echoes sh -c '
-    net-probe echo {NEAR} 7 & net-probe echo {NEAR_TOO} 7 & ip netns exec outside net-probe echo {OUTSIDE} 7'
-until [ "$(grep -sc ready /run/echoes)" = 3 ]; do sleep 0.2; done
-"""
 
 # Beyond Calico's shape, it has a gateway that answers no ARP, and a tc filter that accepts every frame.
 CALICO = f"""#!/bin/sh -e
@@ -70,21 +49,6 @@ echo '{"cniVersion": "1.0.0"}'
 """
 
 
-def probe_image():
-    """busybox and net-probe, and this machine's ping and iptables with their libraries."""
-    programs = {"net-probe": PROBE, "ping": "/usr/bin/ping", "iptables-nft": "/usr/sbin/xtables-nft-multi",
-                "iptables-legacy": "/usr/sbin/xtables-legacy-multi"}
-    extensions = [path for name in ("REDIRECT", "NAT", "DNAT", "owner", "tcp", "standard")
-                  for path in Path("/usr/lib/x86_64-linux-gnu/xtables").glob(f"lib*t_{name}.so")]
-    libraries = set(re.findall(r"(/\S+) \(0x", oci.run("ldd", *programs.values(), *extensions).decode()))
-    files = {**{f"bin/{name}": path for name, path in programs.items()}, "bin/busybox": "/bin/busybox",
-             **{str(path)[1:]: path for path in (*libraries, *extensions)}}
-    applets = set(oci.run("busybox", "--list").decode().split()) - {"busybox", *programs}
-    layer = oci.tar(*(oci.file(name, Path(path).read_bytes(), 0o755) for name, path in files.items()),
-                    *(oci.symlink(f"bin/{applet}", "busybox") for applet in applets), oci.directory("run"))
-    return oci.archive(oci.Image(layer, methods=("plain",)), "probe:latest")
-
-
 @pytest.fixture(scope="module", autouse=True)
 def probe_imported(node):
     node.zonectl("image", "import", "-", input=probe_image())
@@ -101,30 +65,14 @@ def no_configuration_left(node, no_leaks):
 
 @pytest.fixture
 def surroundings(node, no_leaks):
-    node.sh(SURROUNDINGS, input=PROBE.read_bytes())
-    yield
-    node.sh("systemctl stop echoes; ip link del outward; ip netns del outside; "
-            "rm /usr/local/bin/net-probe /run/echoes")
+    with surrounded(node), node.configured("network: {node_access: 192.0.2.0/24:7}"):
+        yield
 
 
 def configure(node, *plugins, script=""):
     text = json.dumps({"cniVersion": "1.0.0", "name": "test", "plugins": plugins})
     node.sh("mkdir -p /etc/cni/net.d /opt/cni/bin; cat >/opt/cni/bin/test; chmod +x /opt/cni/bin/test; "
             f"echo '{text}' >/etc/cni/net.d/test.conflist", input=script.encode())
-
-
-def inside(node, name, script):
-    return node.zonectl("exec", name, "sh", "-ec", script).stdout.decode()
-
-
-def refusal(node, *options):
-    result = node.zonectl("run", *options, "busybox", "true", check=False)
-    assert result.returncode == 125
-    return result.stderr.decode()
-
-
-def wait_ready(node, name):
-    wait_for(lambda: b"ready" in node.zonectl("logs", name).stdout, f"{name} to listen")
 
 
 def checksum_errors(snmp):

@@ -145,6 +145,12 @@ static void annotations_choose_within_bounds(void **state)
     assert_int_equal(zone()->memory_bytes, 600 * MIB);
 
     static char *const bad[][3] = {
+        {"hedge/egress", " \r\n", "annotation hedge/egress: it has no rule"},
+        {"hedge/egress", "*:443, deny all", "the rule \"deny all\": \"all\" is not *"},
+        {"hedge/ingress", "example.org", "a caller has no name"},
+        {"hedge/egres", "*", "did you mean \"egress\"?"},
+        {"hedge/packet-rate", "fast", "annotation hedge/packet-rate"},
+        {"kubernetes.io/egress-bandwidth", "10", "\"10\" is not a quantity"},
         {"hedge/memory", "lots", "\"lots\" is neither"},
         {"hedge/memory", "", "is neither"},
         {"hedge/memory", "0", "is neither"},
@@ -161,6 +167,22 @@ static void annotations_choose_within_bounds(void **state)
     }
     annotate("hedge/memory", "600");
     annotate("dev.edera/memory", "700");
+    assert_refused(zone(), "another annotation");
+}
+
+static void annotations_give_a_policy(void **state)
+{
+    (void)state;
+    annotate("Hedge/Egress", "\xef\xbb\xbf*.example.org:443 ,\r\n  DENY 10.0.0.0/8\r\n");
+    annotate("hedge/ingress", "*:80");
+    annotate("hedge/packet-rate", "500");
+    annotate("kubernetes.io/ingress-bandwidth", "1Mi");
+    const Hedge__V1__Policy *policy = zone()->network->policy;
+    assert_true(policy->n_egress == 2 && policy->n_ingress == 1 && policy->packets_per_second == 500);
+    assert_string_equal(policy->egress[0], "*.example.org:443");
+    assert_string_equal(policy->egress[1], "DENY 10.0.0.0/8");
+    assert_int_equal(policy->ingress_bits_per_second, MIB);
+    annotate("dev.edera/egress", "*");
     assert_refused(zone(), "another annotation");
 }
 
@@ -431,6 +453,7 @@ int main(void)
         cmocka_unit_test_setup(policy_adds_zones_and_never_takes_one_away, start_afresh),
         cmocka_unit_test_setup(a_zone_is_sized_from_its_pod, start_afresh),
         cmocka_unit_test_setup(annotations_choose_within_bounds, start_afresh),
+        cmocka_unit_test_setup(annotations_give_a_policy, start_afresh),
         cmocka_unit_test_setup(what_a_zone_lacks_is_refused_by_name, start_afresh),
         cmocka_unit_test_setup(a_user_namespace_is_one_range_for_all_of_a_pod, start_afresh),
         cmocka_unit_test_setup(limits_stay_within_the_zone, start_afresh),

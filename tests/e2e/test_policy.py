@@ -1,0 +1,133 @@
+"""Rules, flows and quarantine on Xen's own network card. tests/filter has the filter's finer points."""
+
+import json
+import subprocess
+
+import pytest
+
+from support import oci
+from support.node import DEADLINE, wait_for
+from support.surroundings import (NEAR, NETWORKED, OUTSIDE, RESOLVER, inside, probe_image, refusal, surrounded,
+                                  wait_ready)
+
+SECRET = "the-password"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def surroundings(node, assert_nothing_held):
+    node.zonectl("image", "import", "-", input=probe_image())
+    with surrounded(node):
+        yield
+    node.zonectl("image", "rm", "probe")
+    node.sh("ip link del hedge0")
+
+
+def flows(node, name):
+    return [json.loads(line) for line in node.zonectl("flows", "-o", "json", name).stdout.splitlines()]
+
+
+def wait_denied(node, name, rule, **fields):
+    wanted = {"verdict": "denied", "rule": rule, **fields}.items()
+    wait_for(lambda: any(wanted <= flow.items() for flow in flows(node, name)), f"a denial by {rule}")
+
+
+def attempt(node, name, script):
+    """For what would hang."""
+    inside(node, name, f"({script}) </dev/null >/dev/null 2>&1 &")
+
+
+def error_of(node, *arguments):
+    result = node.zonectl(*arguments, check=False)
+    assert result.returncode != 0
+    return result.stderr.decode()
+
+
+def test_rules_hold_against_a_privileged_container(node, zone, tmp_path):
+    assert 'the rule "allow 10.0.0.1/8": its range starts at 10.0.0.0' in refusal(node, "--allow", "10.0.0.1/8")
+    assert "a policy needs a network" in refusal(node, "--deny", "*")
+    name = zone(*NETWORKED, "--privileged", "--allow", f"*.example.org:7,{NEAR}", "--egress-bandwidth", "100M",
+                image="probe")
+    capture = tmp_path / "frames.pcap"
+    capturing = node.spawn("capture", "-w", capture, name)
+    following = node.spawn("flows", "-f", name, stdout=subprocess.PIPE)
+    assert following.stdout.readline().split()[:3] == [b"OPENED", b"ZONE", b"PROTOCOL"]
+    wait_for(capture.exists, "the capture to begin")
+
+    attempt(node, name, f"nc {OUTSIDE} 7 & nc {NEAR} 7")
+    wait_denied(node, name, "no rule allows it", peer_address=OUTSIDE)
+    wait_denied(node, name, "service of the node", peer_address=NEAR)
+    assert next(line for line in following.stdout if NEAR.encode() in line).endswith(b" service of the node\n")
+    following.kill()
+    following.communicate()
+
+    node.sh("systemctl stop zone-net")
+    said = inside(node, name, f"nslookup -type=a a.example.org; net-probe tcp {OUTSIDE} 7 3000000; "
+                              f"net-probe udp {OUTSIDE} 7 30000; ! nslookup -type=a evil.test 2>&1")
+    assert f"Address: {OUTSIDE}" in said and "NXDOMAIN" in said
+    attempt(node, name, f"ip address add 10.87.99.99/16 dev eth0; ip route add {OUTSIDE} via 10.87.0.1 src 10.87.99.99;"
+                        f"nc {OUTSIDE} 7")
+    node.sh("systemctl start zone-net")
+    wait_denied(node, name, "forged address", zone_address="10.87.99.99")
+    wait_denied(node, name, "no rule allows it", host="evil.test", peer_address=RESOLVER)
+    [long] = [flow for flow in flows(node, name) if flow["received_bytes"] > 3000000]
+    assert (long["host"], long["rule"], long["verdict"]) == ("a.example.org", "allow *.example.org:7", "allowed")
+    [usage] = json.loads(node.zonectl("top", "-o", "json", name).stdout)
+    assert usage["traffic"]["sent_bytes"] > 3000000 and usage["traffic"]["denied_packets"] > 0
+
+    inside(node, name, f"ip route del {OUTSIDE}")
+    shown = node.zonectl("policy", "--deny", f"{OUTSIDE}/tcp", name).stdout.decode()
+    assert shown.splitlines() == [f"egress: deny {OUTSIDE}/tcp", "ingress: no rules of its own",
+                                  "egress bandwidth: 100000000 bits a second"]
+    attempt(node, name, f"nc {OUTSIDE} 7")
+    wait_denied(node, name, f"deny {OUTSIDE}/tcp")
+    inside(node, name, "nslookup -type=a evil.test")
+
+    capturing.wait(DEADLINE)
+    assert f"> {NEAR}.7: Flags [S]" in oci.run("tcpdump", "-Z", "root", "-nr", capture).decode()
+    node.zonectl("rm", "-f", name)
+    assert flows(node, name), "they outlast their zone"
+
+
+def test_a_rule_quarantines_a_zone_whose_evidence_is_then_taken(node, zone, tmp_path):
+    with node.configured("quarantine: {on_forgery: true}\nheartbeat: {interval: 1s, deadline: 2s}"):
+        name = zone(*NETWORKED, "--privileged", image="probe")
+        assert "is not in quarantine" in error_of(node, "evidence", "-w", tmp_path / "early.tar", name)
+        # The secret is put together there, so only the zone's own memory has it.
+        node.zonectl("exec", name, "sh", "-c", "echo dropped >/malware; sync; echo drowssap-eht | rev >/dev/shm/secret; "
+                     "ip link set eth0 address 02:00:00:00:00:99; ping 10.87.0.1", check=False)
+        assert node.inspect(name)["quarantine"]["reason"] == "forged MAC address (quarantine.on_forgery)"
+        assert b"(quarantined)" in node.zonectl("ps").stdout
+        archive = tmp_path / "evidence.tar"
+        node.zonectl("evidence", "-w", archive, name, timeout=2 * DEADLINE)
+    for verb in ("rm", "-f", name), ("stop", name), ("kill", name), ("exec", name, "true"), ("update", "-m", "99m", name):
+        assert "is in quarantine, until zonectl release: forged MAC address" in error_of(node, *verb)
+    assert node.inspect(name)["quarantine"]["paused"] and b"--p---" in node.sh("xl list").stdout
+
+    read = oci.run("sh", "-ec", f"""cd {tmp_path}; tar -xf evidence.tar; cd {name}-evidence; sha256sum -c SHA256SUMS
+        qemu-img check container-*.qcow2; qemu-img convert container-*.qcow2 disk; readelf -S memory.core
+        /usr/sbin/debugfs -R 'cat /upper/malware' disk""").decode()
+    assert read.count(": OK") == 6 and "No errors" in read and ".xen_pages" in read and read.endswith("dropped\n")
+    taken = tmp_path / f"{name}-evidence"
+    assert SECRET.encode() in (taken / "memory.core").read_bytes()
+    assert "forged MAC address" in (taken / "flows.jsonl").read_text()
+    assert "zone.quarantine" in (taken / "events.jsonl").read_text()
+    assert json.loads((taken / "zone.json").read_text())["zone"]["name"] == name
+
+    node.zonectl("release", name)
+    assert inside(node, name, "cat /dev/shm/secret") == SECRET + "\n"
+
+
+def test_a_quarantined_zone_outlasts_its_containers_and_a_crash(node, zone):
+    until_cut = f"net-probe udp {OUTSIDE} 7; echo ready; while ping -c 1 -W 9 10.87.0.1; do sleep 1; done"
+    ending = zone(*NETWORKED, "--rm", image="probe", command=("sh", "-c", until_cut))
+    crashing = zone(*NETWORKED, "--privileged", image="probe",
+                    command=("sh", "-c", until_cut + "; echo c >/proc/sysrq-trigger"))
+    for name in ending, crashing:
+        wait_ready(node, name)
+    node.zonectl("quarantine", "--reason", "case 7", ending, crashing)
+    node.zonectl("wait", ending)
+    wait_for(lambda: node.inspect(crashing)["quarantine"]["deferred_end"], "the crash")
+    assert node.inspect(ending)["domain"] and node.inspect(crashing)["domain"]
+    node.zonectl("release", ending, crashing)
+    wait_for(lambda: len(node.zone_ids()) == 1, "the first to be removed")
+    assert "its kernel crashed" in node.inspect(crashing)["reason"]

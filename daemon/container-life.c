@@ -54,6 +54,11 @@ static void on_deadline(void *owner)
 {
     struct container *container = owner;
     struct zone *zone = container->zone;
+    /* It is told nothing meanwhile. */
+    if (zone->info->quarantine || monotonic_ns() < zone->quarantine.spared_until) {
+        container_set_deadline(container);
+        return;
+    }
     const char *name = container->info->name;
     double allowed = (double)zone->zoned->settings.zones.start_timeout / 1000;
     zone->wants_last_words |= zone->info->state == ZONE_STATE(STARTING);

@@ -90,7 +90,7 @@ static void update_alert(struct zoned *zoned)
     const struct zone *zone = NULL;
     TAILQ_FOREACH (zone, &zoned->zones, siblings) {
         running += zone_is_live(zone);
-        unresponsive += zone->info->state == ZONE_STATE(UNRESPONSIVE);
+        unresponsive += zone->info->state == ZONE_STATE(UNRESPONSIVE) && !zone->info->quarantine;
     }
     bool widespread = silence_is_widespread(unresponsive, running, zoned->settings.heartbeat.alert_zones);
     if (widespread == zoned->alerting)
@@ -145,7 +145,7 @@ void liveness_link_changed(struct zone *zone)
         return;
     }
     zone->silent_ns = zone->last_cpu_ns = 0;
-    if (zone->info->state == ZONE_STATE(UNRESPONSIVE)) {
+    if (zone->info->state == ZONE_STATE(UNRESPONSIVE) && zone->warden.link == LINK_STATE(UP)) {
         zone->info->state = ZONE_STATE(RUNNING);
         events_emit_zone(zone, "zone.responsive", "");
     }

@@ -1,10 +1,12 @@
 #include "daemon/quarantine.h"
 
 #include "daemon/events.h"
+#include "daemon/job.h"
 #include "daemon/life.h"
 #include "daemon/liveness.h"
 #include "daemon/network/network.h"
 #include "daemon/records.h"
+#include "lib/file.h"
 #include "lib/log.h"
 #include "lib/message.h"
 #include "lib/text.h"
@@ -79,8 +81,28 @@ bool quarantine_defers_end(struct zone *zone, const char *reason)
     return true;
 }
 
+static int keep_disk(const struct container *container, const char *directory, struct err *e)
+{
+    scoped_free char *from = zone_scratch_path(container->zone, container->slot),
+                     *to = xasprintf("%s/%s.ext4", directory, container->info->name);
+    if (dir_make(directory, 0700, e) < 0)
+        return -1;
+    return link(from, to) < 0 && errno != EEXIST ? err_sys(e, "link %s", from) : 0;
+}
+
 void quarantine_lapse(struct zone *zone)
 {
+    if (!zone->info->quarantine)
+        return;
+    scoped_free char *directory =
+        xasprintf("%s/evidence/%s", zone->zoned->settings.state_directory, zone->info->id);
+    const struct container *container = NULL;
+    struct err e;
+    TAILQ_FOREACH (container, &zone->containers, siblings)
+        if (container_has_disk(container) && keep_disk(container, directory, &e) < 0)
+            log_error("keep a disk of zone %s: %s", zone->info->name, e.text);
+    log_warning("zone %s was in quarantine, and has lost its memory; its disks are kept in %s",
+                zone->info->name, directory);
     message_free(pointer_take(zone->info->quarantine));
 }
 
@@ -91,7 +113,6 @@ int quarantine_release(struct zone *zone, struct err *e)
     if (zone->quarantine.gatherers)
         return err_set(e, EBUSY, "the evidence of zone %s is being read", zone->info->name);
     scoped_message Hedge__V1__Quarantined *former = pointer_take(zone->info->quarantine);
-    events_emit_change(zone, "zone.release", "");
     if (*former->deferred_end) {
         zone_stop(zone, "%s", former->deferred_end);
         return 0;
@@ -100,6 +121,8 @@ int quarantine_release(struct zone *zone, struct err *e)
     while (former->paused && xen_unpause_domain(zone->zoned->xen, zone->info->domain, e) == 0)
         continue;
     zone->quarantine.has_paused = false;
+    zone->quarantine.spared_until = monotonic_ns() + zone->zoned->settings.heartbeat.deadline * NS_PER_MS;
+    events_emit_change(zone, "zone.release", "");
     network_note_new_rules(zone);
     liveness_link_changed(zone);
     zone_changed(zone);

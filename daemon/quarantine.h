@@ -19,7 +19,7 @@ void quarantine_advance(struct zone *zone);
  * reason when it is released. */
 bool quarantine_defers_end(struct zone *zone, const char *reason);
 
-/* For a zone whose domain has gone, so that there is nothing left to keep. */
+/* For a zone whose domain has gone, so that only its containers' disks are left to keep. */
 void quarantine_lapse(struct zone *zone);
 
 /* Fails if the zone is in quarantine. */

@@ -130,6 +130,11 @@ bool zone_has_domain(const struct zone *zone)
     return zone->info->domain != 0;
 }
 
+bool container_has_disk(const struct container *container)
+{
+    return container->step >= STEP_PLACED && container->step < STEP_RELEASED;
+}
+
 bool zone_holds_network(const struct zone *zone)
 {
     return zone->info->network && !zone->network_released;

@@ -82,9 +82,10 @@ struct zone_filter {
 };
 
 struct zone_quarantine {
-    char *trigger;      /* why it is to begin, once the zone runs */
-    bool has_paused;    /* this zoned has paused the domain */
-    unsigned gatherers; /* of evidence */
+    char *trigger;         /* why it is to begin, once the zone runs */
+    bool has_paused;       /* this zoned has paused the domain */
+    uint64_t spared_until; /* after its release, it gets time for what it was not told */
+    unsigned gatherers;    /* of evidence */
 };
 
 struct zone {
@@ -151,6 +152,7 @@ bool zone_has_domain(const struct zone *zone);
 bool zone_holds_network(const struct zone *zone);
 bool zone_is_live(const struct zone *zone); /* running, answering or not */
 bool container_has_exited(const struct container *container);
+bool container_has_disk(const struct container *container);
 bool zone_has_booted(const struct zone *zone);  /* of a starting zone */
 bool zone_takes_calls(const struct zone *zone); /* they would reach it after `configure` */
 struct container *container_by_number(struct zone *zone, uint32_t number);

@@ -110,6 +110,9 @@ static int parse_name(char *host, struct rule *rule, struct err *e)
         if (!*(label += length))
             break;
     }
+    const char *last = strrchr(host, '.') ? strrchr(host, '.') + 1 : host;
+    if (!last[strspn(last, DIGITS "-")])
+        return err_set(e, EINVAL, "\"%s\" is neither a name nor a range such as 10.0.0.0/24", host);
     rule->host = HOST_NAME;
     snprintf(rule->name, sizeof rule->name, "%s", host);
     if (rule->denies && (rule->first_port || rule->protocol))

@@ -5,6 +5,7 @@
 #include "daemon/life.h"
 #include "daemon/lookup.h"
 #include "daemon/process.h"
+#include "daemon/quarantine.h"
 #include "daemon/warden-link.h"
 #include "lib/message.h"
 
@@ -110,7 +111,8 @@ static void on_client_message(void *owner, const void *message)
     }
     attachment->carried_input |= input->kind_case == INPUT(DATA);
     struct err e;
-    if (attachment->input && api_relay_input(attachment->input, input, false, &e) < 0)
+    if (quarantine_check(attachment->container->zone, &e) < 0 ||
+        (attachment->input && api_relay_input(attachment->input, input, false, &e) < 0))
         attachment_end(attachment, &e);
     else
         want_input(attachment);
@@ -121,7 +123,7 @@ static bool awaits_removal(const struct attachment *attachment)
 {
     const struct container *container = attachment->container;
     const struct zone *zone = container->zone;
-    if (zone->stuck.code || zone->gone)
+    if (zone->stuck.code || zone->gone || zone->info->quarantine)
         return false;
     if (!container->info->started_at)
         return attachment->made_zone || !container->gone;
@@ -151,10 +153,13 @@ static void advance(void *owner)
     struct attachment *attachment = owner;
     const struct container *container = attachment->container;
     if (!container->info->started_at) {
+        struct err refusal;
         if (container_has_exited(container) && !awaits_removal(attachment))
             report_failed_start(attachment);
         else if (container->zone->stuck.code)
             attachment_end(attachment, &container->zone->stuck);
+        else if (quarantine_check(container->zone, &refusal) < 0)
+            attachment_end(attachment, &refusal);
         return;
     }
     if (!attachment->announced) {

@@ -32,8 +32,11 @@ static void waiter_end(struct waiter *waiter, const struct err *failure)
 static void on_changed(void *owner)
 {
     struct waiter *waiter = owner;
+    struct err e;
     if (waiter->is_done(&waiter->target))
         waiter_end(waiter, NULL);
+    else if (!waiter->answers_with_exit && quarantine_check(waiter->target.zone, &e) < 0)
+        waiter_end(waiter, &e);
     else if (waiter->target.zone->stuck.code)
         waiter_end(waiter, &waiter->target.zone->stuck);
 }

@@ -1,7 +1,11 @@
 /* Evidence: a thread reads a paused zone's memory and disks into a socket, and the loop passes that on. */
 #include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include "daemon/api/api.h"
 #include "daemon/job.h"
@@ -10,6 +14,7 @@
 #include "daemon/volume/disk-file.h"
 #include "daemon/volume/volumes.h"
 #include "lib/framed-wait.h"
+#include "lib/text.h"
 
 enum { PIECE_SIZE = 256 * 1024, CLIENT_PATIENCE_MS = 600000 };
 
@@ -52,8 +57,7 @@ static int send_disk(struct gathering *gathering, const struct disk_file *disk, 
     scoped_fd int fd = open(disk->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
-        return errno == ENOENT ? 0 : err_sys(e, "open %s", disk->path);
-    gathering->piece.file = disk->name;
+        return err_sys(e, "open %s", disk->path);
     gathering->piece.disk_size = (uint64_t)status.st_size;
     scoped_free uint8_t *buffer = xcalloc(1, PIECE_SIZE);
     for (off_t at = 0, hole = 0;
@@ -69,14 +73,47 @@ static int send_disk(struct gathering *gathering, const struct disk_file *disk, 
     return errno == ENXIO ? 0 : err_sys(e, "read %s", disk->path);
 }
 
+/* The dump follows tables that the zone's kernel wrote, so it gets a process of its own to fail in. */
+static int send_memory(struct gathering *gathering, struct err *e)
+{
+    struct err *shared = mmap(NULL, sizeof *e, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        return err_sys(e, "map memory");
+    *shared = (struct err){EIO, "the dump of its memory crashed"};
+    gathering->piece.offset = gathering->piece.disk_size = 0;
+    pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        gathering->socket.fd = dup2(gathering->socket.fd, STDERR_FILENO + 1);
+        closefrom(STDERR_FILENO + 2);
+        _exit(xen_dump_domain(gathering->domain, send_piece, gathering, shared) < 0);
+    }
+    int status = -1;
+    if (child < 0)
+        err_record_errno(shared, errno, "start a process");
+    else
+        TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+    *e = *shared;
+    munmap(shared, sizeof *e);
+    return status == 0 ? 0 : -1;
+}
+
+/* The zone may be able to spoil one part, which must not cost the others. */
 static int read_all(void *context, struct err *e)
 {
     struct gathering *gathering = context;
     hedge__v1__evidence_piece__init(&gathering->piece);
-    gathering->piece.file = "memory";
-    int result = xen_dump_domain(gathering->domain, send_piece, gathering, e);
-    for (size_t i = 0; result == 0 && i < gathering->disk_count; i++)
-        result = send_disk(gathering, &gathering->disks[i], e);
+    int result = 0;
+    for (size_t i = 0; result == 0 && i <= gathering->disk_count; i++) {
+        bool is_disk = i < gathering->disk_count;
+        gathering->piece.file = is_disk ? gathering->disks[i].name : "memory";
+        if ((is_disk ? send_disk(gathering, &gathering->disks[i], e) : send_memory(gathering, e)) == 0)
+            continue;
+        Hedge__V1__EvidencePiece notice = HEDGE__V1__EVIDENCE_PIECE__INIT;
+        notice.file = gathering->piece.file, notice.problem = text_make_printable(e->text);
+        result =
+            e->code == ETIMEDOUT ? -1 : framed_send_wait(&gathering->socket, &notice, CLIENT_PATIENCE_MS, e);
+    }
     framed_close(&gathering->socket);
     return result;
 }
@@ -99,8 +136,10 @@ static void on_read(void *owner, const struct err *failure)
 {
     struct gathering *gathering = owner;
     gathering->is_reading = false;
-    if (failure)
+    if (failure) {
         gathering->failure = *failure;
+        connection_close(&gathering->pieces);
+    }
     end_if_done(gathering);
 }
 
@@ -134,12 +173,12 @@ static void list_disks(struct gathering *gathering, const struct zone *zone)
 {
     const struct container *container = NULL;
     TAILQ_FOREACH (container, &zone->containers, siblings)
-        if (container->step >= STEP_PLACED && container->step < STEP_RELEASED)
+        if (container_has_disk(container))
             add_disk(gathering, xasprintf("container-%s", container->info->name),
                      zone_scratch_path(zone, container->slot));
     const struct volume *volume = NULL;
     TAILQ_FOREACH (volume, &zone->volumes, siblings)
-        if (volume->info->kind == VOLUME_KIND(DISK))
+        if (volume->info->kind == VOLUME_KIND(DISK) && volume->extent.size)
             add_disk(gathering, xasprintf("volume-%u", volume->number),
                      xasprintf("%s/" DISK_FILE_NAME, volume->info->source));
 }

@@ -27,6 +27,10 @@ static void on_retry_due(void *owner)
 
 static void retry_in(struct zone *zone, uint64_t delay_ms)
 {
+    /* The only other way to cut it off. */
+    struct err e;
+    if (zone->info->quarantine && !quarantine_has_paused(zone) && quarantine_begin(zone, "", true, &e) < 0)
+        log_error("pause zone %s: %s", zone->info->name, e.text);
     connection_close(&zone->filter.request);
     timer_set(&zone->filter.retry, zone->zoned->loop, delay_ms, on_retry_due, zone);
 }

@@ -4,7 +4,6 @@
 #include "daemon/events.h"
 #include "daemon/life.h"
 #include "daemon/pool/pool.h"
-#include "daemon/quarantine.h"
 #include "daemon/resources/internal.h"
 #include "daemon/resources/memory-plan.h"
 #include "lib/log.h"
@@ -41,6 +40,12 @@ static struct holder describe(const struct zone *zone, const struct xen_domain *
         holder.is_fixed = true;
         holder.limit = holder.ceiling = holder.allowance =
             is_being_built ? MAX(resources_boot_memory(zone->info), holder.held) : holder.held;
+        return holder;
+    }
+    /* It is kept as it is, and could not shrink while it is paused. */
+    if (zone->info->quarantine) {
+        holder.is_fixed = true;
+        holder.limit = holder.ceiling = holder.allowance = MAX(holder.held, resources->allowance);
         return holder;
     }
     holder.is_fixed = !zone->info->elastic;
@@ -90,7 +95,7 @@ static void allow(struct zone *zone, const struct holder *holder, uint64_t now)
 static void enforce(struct zone *zone, const struct holder *holder, uint64_t now)
 {
     struct zone_resources *resources = &zone->resources;
-    if (holder->held <= holder->ceiling + MIB || quarantine_has_paused(zone)) {
+    if (holder->held <= holder->ceiling + MIB) {
         resources->over_since = 0;
     } else if (!resources->over_since || holder->held + PLUG_STEP <= resources->held_when_over) {
         resources->over_since = now;
@@ -140,7 +145,9 @@ static void carry_out_all(struct zoned *zoned, const struct memory_plan *plan, u
     const struct holder *holder = plan->holders;
     struct zone *zone = NULL;
     TAILQ_FOREACH (zone, &zoned->zones, siblings) {
-        if (is_managed(zone)) {
+        if (zone->info->quarantine) {
+            zone->resources.over_since = 0;
+        } else if (is_managed(zone)) {
             carry_out(zone, holder, now);
             is_unsettled |=
                 holder->ceiling < holder->limit || zone->resources.over_since || zone->resources.grows_until;

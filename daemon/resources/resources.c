@@ -60,7 +60,7 @@ void resources_advance(struct zone *zone)
     if (is_managed(zone))
         cpus_advance(zone);
     /* That may have stopped it. */
-    if (is_managed(zone))
+    if (is_managed(zone) && !zone->info->quarantine)
         telling_advance(zone);
 }
 

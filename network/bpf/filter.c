@@ -7,6 +7,7 @@
 
 enum { LOOPBACK_INDEX = 1 };
 #define PACKET_BURST_NS (NS_PER_S / 10)
+#define SEARCH_BURST_NS NS_PER_S
 
 /* One frame's way through. `fresh` is its flow, if that is new or it is denied. */
 struct passage {
@@ -14,6 +15,7 @@ struct passage {
     struct flow_key key;
     struct flow fresh;
     __u32 direction;
+    bool is_for_group; /* it comes in, and not to an address of the zone's own */
 };
 
 /* It would not fit on the stack. */
@@ -93,13 +95,17 @@ __noinline int pass_error(struct __sk_buff *skb, const struct zone_entry *zone, 
     return stands ? PASS : deny(passage, REASON_UNRELATED);
 }
 
+static __always_inline bool is_syn(const struct passage *passage)
+{
+    return (passage->packet.tcp_flags & (TCP_SYN | TCP_ACK)) == TCP_SYN;
+}
+
 /* Neither side may use the other's flow to open one of its own, nor its own old flow for a new connection. */
 static __always_inline bool opens_anew(const struct flow *flow, const struct passage *passage)
 {
-    bool is_syn = (passage->packet.tcp_flags & (TCP_SYN | TCP_ACK)) == TCP_SYN;
     if (flow->direction != passage->direction)
-        return is_syn || is_echo(&passage->packet);
-    return is_syn && flow->stage > FLOW_ANSWERED;
+        return is_syn(passage) || is_echo(&passage->packet);
+    return is_syn(passage) && flow->stage > FLOW_ANSWERED;
 }
 
 /* Judged on a copy, since other processors use the flow meanwhile. If it does not stand, the copy says why.
@@ -137,20 +143,41 @@ static __always_inline int admit_fragments(__u32 index, const struct zone_entry 
     return insert_flow(index, zone, counts, &key, &passage->fresh);
 }
 
-__noinline int pass_in_flow(struct __sk_buff *skb, const struct zone_entry *zone, struct meters *counts,
-                            struct passage *passage)
+/* Only a SYN opens a connection to the zone. Otherwise a zone could make its own flow lapse, and go on with
+ * it as one that its peer had opened. */
+static __always_inline bool can_open(const struct passage *passage)
+{
+    return passage->direction == EGRESS || passage->key.protocol != IPPROTO_TCP || is_syn(passage);
+}
+
+static __always_inline bool judge_new(struct __sk_buff *skb, const struct zone_entry *zone,
+                                      const struct meters *counts, struct passage *passage)
+{
+    passage->fresh.decided_by = REASON_SEARCHES;
+    return counts->search_due_ns[passage->direction & 1] < passage->fresh.seen_ns + SEARCH_BURST_NS &&
+           judge(skb, zone, &passage->key, &passage->fresh);
+}
+
+__noinline int pass_in_flow(struct __sk_buff *skb, const struct zone_entry *zone, struct meters *counts)
 {
     __u32 index = skb->ifindex;
     void *table = bpf_map_lookup_elem(&flows, &index);
+    /* Linux 6.1 would not take a key from behind an argument. */
+    struct passage *passage = bpf_map_lookup_elem(&passages, &(__u32){0});
     if (!table || !zone || !counts || !passage)
         return IGNORE;
+    /* No flow is kept for it, or a neighbour could fill every zone's table at once. */
+    if (passage->is_for_group)
+        return passage->packet.fragment_offset || judge_new(skb, zone, counts, passage) ? PASS : DENY;
     if (passage->packet.fragment_offset)
         return pass_fragment(table, zone, passage);
     enum direction direction = passage->direction & 1;
     __u64 now = passage->fresh.seen_ns;
     struct flow *flow = bpf_map_lookup_elem(table, &passage->key);
     if (!flow || has_lapsed(&passage->key, flow, now, false) || opens_anew(flow, passage)) {
-        if (!judge(skb, zone, &passage->key, &passage->fresh))
+        if (!can_open(passage))
+            return IGNORE;
+        if (!judge_new(skb, zone, counts, passage))
             return DENY;
         if (flow)
             close_flow(zone, counts, &passage->key, flow);
@@ -196,9 +223,9 @@ __noinline int pass_frame(struct __sk_buff *skb, const struct zone_entry *zone, 
         reason = parse_packet(skb, ETH_HLEN, packet);
     make_key(&passage->key, packet, is_sent);
 
+    passage->is_for_group = !is_sent && is_ip && !is_own_address(zone, &packet->destination);
     /* A bridge floods what is meant for others. */
-    bool for_others = is_ip ? !(frame.h_dest[0] & 1) && !is_own_address(zone, &packet->destination) : reason;
-    if (!is_sent && for_others)
+    if (!is_sent && (is_ip ? passage->is_for_group && !(frame.h_dest[0] & 1) : reason != 0))
         return IGNORE;
     if (is_cut_off(zone, counts))
         return is_ip && !is_link_message(packet) ? deny(passage, REASON_QUARANTINE) : IGNORE;
@@ -255,7 +282,7 @@ SEC("tc") int filter(struct __sk_buff *skb)
                                 .direction = direction};
     int verdict = pass_frame(skb, zone, counts, passage);
     if (verdict == DEPENDS_ON_FLOW)
-        verdict = pass_in_flow(skb, zone, counts, passage);
+        verdict = pass_in_flow(skb, zone, counts);
     if (verdict == DENY)
         report_denial(skb, zone, counts, passage, direction);
     if (verdict != PASS && verdict != DIVERT)

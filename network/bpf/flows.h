@@ -73,14 +73,14 @@ static long sweep_one(void *table, const struct flow_key *key, struct flow *flow
 }
 
 /* Returns whether there was room. */
-__noinline int insert_flow(__u32 index, const struct zone_entry *zone, struct meters *counts,
-                           const struct flow_key *key, const struct flow *flow)
+static __noinline int insert_flow(__u32 index, const struct zone_entry *zone, struct meters *counts,
+                                  const struct flow_key *key, const struct flow *flow)
 {
     void *table = bpf_map_lookup_elem(&flows, &index);
-    if (!table || !zone || !counts || !key || !flow)
+    if (!table)
         return false;
     struct sweeping sweeping = {zone, counts, flow->seen_ns,
-                                bpf_map_update_elem(table, key, flow, BPF_ANY) < 0};
+                                bpf_map_update_elem(table, key, flow, BPF_ANY) != 0};
     if (sweeping.now < counts->swept_ns + (sweeping.is_full ? FULL_SWEEP_INTERVAL_NS : SWEEP_INTERVAL_NS))
         return !sweeping.is_full;
     counts->swept_ns = sweeping.now;

@@ -16,6 +16,8 @@ enum {
     LEASES_PER_ADDRESS = 8,
     RECORD_RING_BYTES = 1 << 20,
     RECORDS_PER_SECOND = 1000, /* of one zone */
+    FREE_SEARCH_STEPS = 16,
+    SEARCH_STEPS_PER_SECOND = 2000000, /* of one zone, in each direction */
     DNS_PORT = 53,
 };
 
@@ -43,7 +45,7 @@ struct zone_entry {
 
 /* Only the filter writes these. */
 struct meters {
-    __u64 packet_due_ns[2], record_due_ns, denial_due_ns, swept_ns;
+    __u64 packet_due_ns[2], search_due_ns[2], record_due_ns, denial_due_ns, swept_ns;
     __u64 bytes[2], packets[2]; /* that passed */
     __u64 denied_packets;
     __u64 lost_records;
@@ -72,6 +74,7 @@ enum reason {
     REASON_OTHER_RESOLVER,
     REASON_TABLE_FULL,
     REASON_PACKET_RATE,
+    REASON_SEARCHES,
     REASON_QUARANTINE,
     REASON_COUNT,
 };
@@ -163,7 +166,7 @@ static inline __u64 flow_lifetime_seconds(const struct flow_key *key, const stru
     if (flow->stage == FLOW_CLOSED)
         return table_is_full ? 0 : 10;
     if (flow->stage != FLOW_CONFIRMED)
-        return table_is_full ? 5 : 60;
+        return !table_is_full ? 60 : flow->direction == EGRESS ? 5 : 0;
     if (key->protocol != TCP)
         return 180;
     return flow->finished[EGRESS] || flow->finished[INGRESS] ? 3600 : 5 * 24 * 3600;

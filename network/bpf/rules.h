@@ -74,11 +74,24 @@ static __always_inline void consider_names(struct search *search, __u32 index, c
 {
     consider_name_rule(search, flow->allowed_by[LAYER_NODE]);
     consider_name_rule(search, flow->allowed_by[LAYER_POD]);
+    search->key.address = key->peer;
     void *addresses = bpf_map_lookup_elem(&learnt, &index);
-    struct lease_search leases = {search, addresses ? bpf_map_lookup_elem(addresses, &key->peer) : NULL,
+    struct lease_search leases = {search,
+                                  addresses ? bpf_map_lookup_elem(addresses, &search->key.address) : NULL,
                                   bpf_ktime_get_coarse_ns()};
     if (leases.known)
         bpf_loop(LEASES_PER_ADDRESS, consider_lease, &leases, 0);
+}
+
+/* A pod could give one address thousands of rules, and then keep the root zone busy searching them. */
+static __always_inline void charge_search(__u32 index, const struct flow *flow, __u32 steps)
+{
+    struct meters *counts = steps > FREE_SEARCH_STEPS ? bpf_map_lookup_elem(&meters, &index) : NULL;
+    if (!counts)
+        return;
+    __u64 *due_ns = &counts->search_due_ns[flow->direction & 1];
+    *due_ns =
+        (*due_ns > flow->seen_ns ? *due_ns : flow->seen_ns) + steps * (NS_PER_S / SEARCH_STEPS_PER_SECOND);
 }
 
 /* Fills in `found`, and returns the SUMMARY_ flags; or -1 without a policy. */
@@ -97,7 +110,7 @@ __noinline int search_policy(__u32 index, const struct flow_key *key, const stru
     search.key =
         (struct policy_key){POLICY_PART_BITS + ADDRESS_BITS,
                             (is_mapped(&key->peer) ? PART_IPV4 : PART_IPV6) + flow->direction, key->peer};
-    bpf_loop(POLICY_ENTRIES_MAX, follow_chain, &search, 0);
+    charge_search(index, flow, bpf_loop(POLICY_ENTRIES_MAX, follow_chain, &search, 0));
     if (summary->id & SUMMARY_NAMES && flow->direction == EGRESS)
         consider_names(&search, index, key, flow);
     *found = search.found;
@@ -181,7 +194,8 @@ static __always_inline __u32 find_objection(struct __sk_buff *skb, const struct 
         return REASON_NODE_LIST;
     if (summary & SUMMARY_LISTS(LAYER_POD, !goes_out) && !found->allowing[LAYER_POD] && !to_resolver)
         return REASON_POD_LIST;
-    if (!goes_out || !(summary & SUMMARY_NAMES) || key->peer_port != bpf_htons(DNS_PORT))
+    /* Incoming too, or a late answer would open a flow to the resolver past the name filter. */
+    if (!(summary & SUMMARY_NAMES) || key->peer_port != bpf_htons(DNS_PORT))
         return 0;
     flow->is_diverted = true;
     return to_resolver ? 0 : REASON_OTHER_RESOLVER;

@@ -109,15 +109,25 @@ int filter_attach(const struct settings *settings, const Hedge__Net__Filter *fil
                                                                          : shaping_apply(filter, false, e);
 }
 
+/* A new generation would end the alarm's hold on the zone, before zoned has heard of it. */
+static bool has_alarm(const struct settings *settings, const Hedge__Net__Filter *filter)
+{
+    struct err ignored;
+    scoped_fd int meters = maps_open(settings, "meters", &ignored);
+    return filter->generation &&
+           maps_read_meters(meters, filter->index).alarm_generation == filter->generation;
+}
+
 int filter_change(const struct settings *settings, const char *zone, const Hedge__Net__Rules *rules,
                   struct err *e)
 {
     scoped_message Hedge__Net__Filter *filter = filter_record_read(settings, zone, e);
     if (!filter)
         return err_wrap(e, "the zone has no filter");
+    filter->holds_alarm = !rules->quarantined && !filter->rules->quarantined &&
+                          (filter->holds_alarm || has_alarm(settings, filter));
     message_free(filter->rules);
     filter->rules = describe_rules(rules->policy, rules->quarantined);
-    filter->holds_alarm = false;
     /* Before anything changes, so that a bad rule leaves the former ones in force. */
     scoped(policy_free) struct policy trial = {0};
     return policy_read(filter, &trial, e) < 0 ? -1 : apply(settings, filter, e);
@@ -129,15 +139,6 @@ static bool is_same_message(const void *a, const void *b)
     bool is_same = first.len == second.len && memcmp(first.data, second.data, first.len) == 0;
     free(first.data), free(second.data);
     return is_same;
-}
-
-/* A new generation would end the alarm's hold on the zone, before zoned has heard of it. */
-static bool has_alarm(const struct settings *settings, const Hedge__Net__Filter *filter)
-{
-    struct err ignored;
-    scoped_fd int meters = maps_open(settings, "meters", &ignored);
-    return filter->generation &&
-           maps_read_meters(meters, filter->index).alarm_generation == filter->generation;
 }
 
 int filter_refresh(const struct settings *settings, const char *zone, struct err *e)

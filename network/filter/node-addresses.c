@@ -36,8 +36,14 @@ static void add_interface(struct keys *keys, const struct ifaddrs *interface)
     int family = interface->ifa_addr ? interface->ifa_addr->sa_family : AF_UNSPEC;
     if (family == AF_INET6) {
         struct in6_addr address = ((const struct sockaddr_in6 *)interface->ifa_addr)->sin6_addr;
-        if (!IN6_IS_ADDR_LINKLOCAL(&address))
-            keys_add(keys, address, ADDRESS_BITS);
+        if (IN6_IS_ADDR_LINKLOCAL(&address))
+            return;
+        keys_add(keys, address, ADDRESS_BITS);
+        /* A router also answers at the first address of its subnet. */
+        for (size_t i = 0; i < COUNT_OF(address.s6_addr32); i++)
+            address.s6_addr32[i] &=
+                ((const struct sockaddr_in6 *)interface->ifa_netmask)->sin6_addr.s6_addr32[i];
+        keys_add(keys, address, ADDRESS_BITS);
     } else if (family == AF_INET) {
         in_addr_t own = ((const struct sockaddr_in *)interface->ifa_addr)->sin_addr.s_addr;
         in_addr_t hosts = ~((const struct sockaddr_in *)interface->ifa_netmask)->sin_addr.s_addr;

@@ -142,6 +142,7 @@ const char *policy_reason_label(enum reason reason)
         [REASON_OTHER_RESOLVER] = "not the resolver",
         [REASON_TABLE_FULL] = "too many flows",
         [REASON_PACKET_RATE] = "packet rate",
+        [REASON_SEARCHES] = "too many rules searched",
         [REASON_QUARANTINE] = "quarantine",
     };
     return labels[reason];

@@ -100,16 +100,27 @@ char *journal_label(struct journal *journal, uint32_t decided_by)
     return xstrdup(label ? label->text : "a former rule");
 }
 
-char *journal_find_host(const struct journal *journal, const struct flow_record *record)
+static int open_learnt(const struct journal *journal)
 {
-    if (!journal->has_names || record->flow.direction != EGRESS)
-        return NULL;
     struct err ignored;
-    scoped_fd int map = maps_open_of_zone(journal->settings, "learnt", journal->filter->index, &ignored);
+    return journal->has_names
+               ? maps_open_of_zone(journal->settings, "learnt", journal->filter->index, &ignored)
+               : -1;
+}
+
+static char *find_host(int learnt, const struct flow_record *record)
+{
     struct learnt entry;
-    if (map < 0 || bpf_map_lookup_elem(map, &record->key.peer, &entry) < 0)
+    if (learnt < 0 || record->flow.direction != EGRESS ||
+        bpf_map_lookup_elem(learnt, &record->key.peer, &entry) < 0)
         return NULL;
     return text_make_printable(xstrndup(entry.name, sizeof entry.name - 1));
+}
+
+char *journal_find_host(const struct journal *journal, const struct flow_record *record)
+{
+    scoped_fd int learnt = open_learnt(journal);
+    return find_host(learnt, record);
 }
 
 static bool repeats(const struct journal_entry *earlier, const struct journal_entry *entry)
@@ -149,6 +160,7 @@ void journal_visit_open(const struct journal *journal,
     scoped_fd int table =
         journal->is_gone ? -1
                          : maps_open_of_zone(journal->settings, "flows", journal->filter->index, &ignored);
+    scoped_fd int learnt = open_learnt(journal);
     struct flow_key keys[TABLE_BATCH];
     struct flow flows[TABLE_BATCH];
     for (uint32_t position = 0, more = table >= 0; more;) {
@@ -160,7 +172,7 @@ void journal_visit_open(const struct journal *journal,
             struct journal_entry entry = {{.key = keys[i], .flow = flows[i], .kind = RECORD_OPENED}, NULL};
             if (keys[i].fragments || flows[i].stage >= FLOW_CLOSED)
                 continue;
-            entry.host = journal_find_host(journal, &entry.record);
+            entry.host = find_host(learnt, &entry.record);
             visit(context, entry);
         }
     }

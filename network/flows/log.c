@@ -12,6 +12,7 @@ enum { RECORDS_AT_ONCE = 2 * RECORD_RING_BYTES / sizeof(struct flow_record), REP
 static struct {
     const struct settings *settings;
     void (*recorded)(struct journal *journal, const struct journal_entry *entry);
+    void (*woken)(void);
     struct ring_buffer *ring;
     int reports;
     size_t budget;
@@ -82,16 +83,18 @@ void flow_log_drain(void)
 
 static int on_readable(sd_event_source *source, int fd, uint32_t events, void *unused)
 {
-    (void)source, (void)fd, (void)events, (void)unused;
+    (void)source, (void)events, (void)unused;
     flow_log_drain();
+    if (fd != flow_log.reports)
+        flow_log.woken();
     return 0;
 }
 
 int flow_log_start(sd_event *loop, const struct settings *settings,
                    void (*recorded)(struct journal *journal, const struct journal_entry *entry),
-                   struct err *e)
+                   void (*woken)(void), struct err *e)
 {
-    flow_log.settings = settings, flow_log.recorded = recorded;
+    flow_log.settings = settings, flow_log.recorded = recorded, flow_log.woken = woken;
     TAILQ_INIT(&flow_log.journals);
     int records = maps_open(settings, "records", e);
     if (records < 0 || (flow_log.reports = names_open_reports(settings, e)) < 0)

@@ -10,10 +10,11 @@ enum { GONE_ZONES_KEPT = 64 };
 
 TAILQ_HEAD(journals, journal);
 
-/* `recorded` hears of each record, and may not keep it. */
+/* `recorded` hears of each record, and may not keep it. `woken` follows an alarm or a ring that was filling
+ * up, either of which may have been without its record. */
 int flow_log_start(sd_event *loop, const struct settings *settings,
                    void (*recorded)(struct journal *journal, const struct journal_entry *entry),
-                   struct err *e);
+                   void (*woken)(void), struct err *e);
 void flow_log_drain(void);
 
 /* Of every zone that has a filter, and of the last that had one. */

@@ -13,7 +13,8 @@ enum { BATCH_FLOWS = 256, FOLLOW_INTERVAL_MS = 200 };
 struct follower {
     LIST_ENTRY(follower) siblings;
     struct connection *connection;
-    char *zone; /* "" for all; NULL if it follows alarms */
+    char *zone; /* "" for all; NULL unless it follows flows */
+    bool wants_alarms;
     Hedge__V1__FlowBatch *batch;
 };
 
@@ -79,7 +80,7 @@ static void on_recorded(struct journal *journal, const struct journal_entry *ent
 {
     struct follower *follower = NULL;
     LIST_FOREACH (follower, &server.followers, siblings) {
-        if (!follower->zone && entry->record.kind == RECORD_ALARM)
+        if (follower->wants_alarms && entry->record.kind == RECORD_ALARM)
             send_alarm(follower, journal, entry->record.flow.decided_by);
         if (!is_meant(journal, follower->zone))
             continue;
@@ -164,6 +165,7 @@ void flows_follow(const Hedge__Net__Request *request, int socket)
     if (!follower->connection) {
         follower_free(follower);
     } else if (request->kind_case == NET_REQUEST(ALARMS)) {
+        follower->wants_alarms = true;
         send_standing_alarms(follower);
     } else if (server.count > FOLLOWERS_MAX) {
         Hedge__Net__Failure failure = HEDGE__NET__FAILURE__INIT;
@@ -177,10 +179,18 @@ void flows_follow(const Hedge__Net__Request *request, int socket)
     }
 }
 
+static void on_woken(void)
+{
+    struct follower *follower = NULL;
+    LIST_FOREACH (follower, &server.followers, siblings)
+        if (follower->wants_alarms)
+            send_standing_alarms(follower);
+}
+
 int flows_start(sd_event *loop, const struct settings *settings, struct err *e)
 {
     server.loop = loop, server.settings = settings;
-    return flow_log_start(loop, settings, on_recorded, e);
+    return flow_log_start(loop, settings, on_recorded, on_woken, e);
 }
 
 struct listing {

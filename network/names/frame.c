@@ -59,6 +59,8 @@ bool frame_parse(struct frame *frame)
     } else {
         return false;
     }
+    /* What follows is not judged, and could become payload if the frame is split. */
+    frame->size = end;
     frame->payload_size = end - frame->payload;
     return frame->payload <= end;
 }

@@ -7,8 +7,10 @@ import time
 
 import pytest
 
+from support import packets
 from support.filter_rig import (FAR, FAR6, FAR6_TOO, FAR_TOO, GATEWAY, NODE, RESOLVER, Refusal, exchange, has_waiting, sh)
 from support.node import wait_for
+from support.packets import ACK, TCP, ip, tcp, udp
 
 UDP = socket.SOCK_DGRAM
 UNLISTED = ("denied", "no rule allows it")
@@ -178,4 +180,25 @@ def test_the_filter_cuts_a_zone_off_by_itself(rig, zone):
     assert standing[forger.id] == "forged address (quarantine.on_forgery)" and noisy.id in standing
     assert noisy.reach(FAR, 80) == forger.reach(FAR, 80) == ("denied", "quarantine")
     noisy.change()
+    assert noisy.reach(FAR, 80) == ("denied", "quarantine"), "only zoned's own quarantine takes over"
+    noisy.change(quarantined=True)
+    noisy.change()
     noisy.connect(rig.listen("outside", FAR, 81))
+
+
+def test_a_flow_that_has_lapsed_does_not_come_back_as_an_incoming_one(rig, zone):
+    made = zone(egress=["deny *", "deny evil.test"])
+    wire = rig.tap(None, "cni0")
+    seen = rig.tap(made.name, "eth0")
+    for protocol, segment in (TCP, tcp(80, 5000, ACK)), (packets.UDP, udp(53, 5000)), (TCP, tcp(81, 5000)):
+        wire.send(made.mac + bytes.fromhex("020000000001") + ip(RESOLVER, made.address, protocol, segment))
+    assert next(frame for frame in iter(lambda: seen.recv(999), None) if frame[12:14] == b"\x08\0")[35] == 81
+
+
+def test_a_neighbours_broadcasts_take_no_room_in_a_table(rig, zone):
+    rig.start({"flows": 16})
+    made, wire = zone(), rig.tap(None, "cni0")
+    listener = rig.listen(made.name, "0.0.0.0", 99, UDP)
+    for port in range(1, 100):
+        wire.send(b"\xff" * 6 + bytes.fromhex("020000000001") + ip(FAR, "10.1.255.255", packets.UDP, udp(9, port)))
+    assert listener.recv(9) == b"hello" and made.flows() == []

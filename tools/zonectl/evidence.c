@@ -1,5 +1,7 @@
 #include <fcntl.h>
+#include <signal.h>
 
+#include "lib/text-append.h"
 #include "lib/text.h"
 #include "tools/zonectl/json.h"
 #include "tools/zonectl/qcow.h"
@@ -8,6 +10,7 @@
 enum { EVIDENCE_FORMAT = 1, MEMBER_NAME_MAX = 90 };
 
 static const char *given_path;
+static char *partial_path, *problems;
 
 static const struct option_spec options[] = {
     {'w', "write", "FILE", option_text, &given_path, "the archive to make (default: ZONE-evidence.tar)"},
@@ -21,9 +24,26 @@ static int append_json(struct archive *archive, json_t *taken, size_t flags, str
     return archive_append(archive, text, strlen(text), e) < 0 ? -1 : archive_append(archive, "\n", 1, e);
 }
 
+static void note_problem(const char *file, const char *problem)
+{
+    complain("%s is missing or cut short: %s", file, problem);
+    text_append(&problems, "%s: %s\n", file, problem);
+}
+
+static int add_problems(struct archive *archive, struct err *e)
+{
+    if (problems && archive_begin(archive, "PROBLEMS", e) < 0)
+        return -1;
+    return problems ? archive_append(archive, problems, strlen(problems), e) : 0;
+}
+
 static int add_piece(struct archive *archive, struct qcow *disk, char **file,
                      const Hedge__V1__EvidencePiece *piece, struct err *e)
 {
+    if (piece && *piece->problem) {
+        note_problem(piece->file, piece->problem);
+        return 0;
+    }
     if (!piece || !text_equal(*file, piece->file)) {
         if (disk->disk_size && qcow_finish(disk, e) < 0)
             return -1;
@@ -92,7 +112,9 @@ static int add_events(struct archive *archive, const char *id, struct err *e)
 static int add_description(struct archive *archive, const Hedge__V1__Zone *zone, struct err *e)
 {
     scoped_message Hedge__V1__FlowBatch *flows = zone->network ? api_list_flows(zone->id, e) : NULL;
-    if ((zone->network && !flows) || archive_begin(archive, "flows.jsonl", e) < 0)
+    if (zone->network && !flows)
+        note_problem("flows.jsonl", e->text);
+    if (archive_begin(archive, "flows.jsonl", e) < 0)
         return -1;
     for (size_t i = 0; flows && i < flows->n_flows; i++)
         if (append_json(archive, message_json(flows->flows[i]), JSON_COMPACT, e) < 0)
@@ -106,6 +128,12 @@ static int add_description(struct archive *archive, const Hedge__V1__Zone *zone,
                        JSON_INDENT(2), e);
 }
 
+static void give_up(int number)
+{
+    unlink(partial_path);
+    _exit(128 + number);
+}
+
 static int evidence(char **operands, struct err *e)
 {
     scoped_message Hedge__V1__Zone *zone = api_get_zone(operands[0], e);
@@ -115,21 +143,23 @@ static int evidence(char **operands, struct err *e)
         return err_set(e, EINVAL, "zone %s is not in quarantine; run zonectl quarantine first", zone->name);
     scoped_free char *directory = xasprintf("%s-evidence", zone->name);
     scoped_free char *path = given_path ? xstrdup(given_path) : xasprintf("%s.tar", directory);
-    scoped_free char *partial = xasprintf("%s.partial", path);
     if (access(path, F_OK) == 0)
         return err_set(e, EEXIST, "%s exists already", path);
-    scoped_fd int fd = open(partial, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    partial_path = xasprintf("%s.partial-XXXXXX", path);
+    scoped_fd int fd = mkostemp(partial_path, O_CLOEXEC);
     if (fd < 0)
-        return err_sys(e, "create %s", partial);
+        return err_sys(e, "create %s", path);
+    signal(SIGINT, give_up), signal(SIGTERM, give_up), signal(SIGHUP, give_up);
     struct archive archive = {.fd = fd, .directory = directory};
     if (add_description(&archive, zone, e) < 0 || add_memory_and_disks(&archive, zone->id, e) < 0 ||
         add_console(&archive, zone->id, e) < 0 || add_events(&archive, zone->id, e) < 0 ||
-        archive_finish(&archive, e) < 0 || (rename(partial, path) < 0 && err_sys(e, "rename"))) {
-        unlink(partial);
+        add_problems(&archive, e) < 0 || archive_finish(&archive, e) < 0 ||
+        (rename(partial_path, path) < 0 && err_sys(e, "rename"))) {
+        unlink(partial_path);
         return err_wrap(e, "make %s", path);
     }
     say_line("%s", path);
-    return 0;
+    return problems != NULL;
 }
 
 const struct verb evidence_verb = {

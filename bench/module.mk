@@ -9,7 +9,7 @@ $(BENCH_CLIENTS): $(BUILD)/bench/%: $(BUILD)/obj/bench/%.o $(BUILD)/obj/libhedge
 $(BUILD)/bench/toolstack-client: $(patsubst %.c,$(BUILD)/obj/%.o,bench/toolstack-client.c $(wildcard tools/xen/*.c)) \
 		$(BUILD)/obj/libhedge.a
 	@mkdir -p $(@D)
-	@$(CC) -s $(LD_HARDENING) -o $@ $^ -lxenguest -lxenctrl -lxenstore -lsystemd
+	@$(CC) -s $(LD_HARDENING) -o $@ $^ -lxenguest -lxenctrl -lxenforeignmemory -lxenstore -lsystemd
 
 $(BUILD)/bench/marker-init: $(BUILD)/obj/bench/marker-init.o
 	@mkdir -p $(@D)

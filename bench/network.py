@@ -3,7 +3,7 @@
 import contextlib
 from collections import defaultdict
 
-from bench import machines, workloads
+from bench import machines, profiling, workloads
 from bench.cri import CONTAINERD, Client
 from bench.pods import Pod, import_image, open_shell
 from bench.report import Row, compare, progress
@@ -13,7 +13,7 @@ from tools.cluster.cri import Cri
 
 ROUNDS = 8
 BARE, FEW, MANY = "a bare interface", "10 rules", "1,000 rules"
-# Leaving the namespace takes the filter off it. The CNI's own port goes down, since it has the same MAC address.
+# Leaving the namespace takes the filter off it. The CNI's own port has the same MAC address, and goes down.
 MAKE_BARE = """
 port=$(ip -n hedge-$zone -o link show eth0 | sed 's/^[^@]*@if//; s/:.*//')
 set -- $(ip -o link | sed -n "s/^$port: \\([^@]*\\).* master \\([^ ]*\\).*/\\1 \\2/p")
@@ -34,8 +34,8 @@ MEASURES = {"iperf3, to the zone": ("ms/MiB", workloads.iperf(""), 1 / 0.9),
 
 def give_rules(node: Node, pod: Pod, count: int) -> None:
     """As many in each direction. The one that lets the client in is the last."""
-    rules = ",".join([f"100.64.{number // 8}.{number % 8 * 32}/27:{number + 1}" for number in range(count - 1)]
-                     + [f"{pod.address().rsplit('.', 1)[0]}.0/24"])
+    others = [f"100.64.{number // 8}.{number % 8 * 32}/27:{number + 1}" for number in range(count - 1)]
+    rules = ",".join([*others, f"{pod.address().rsplit('.', 1)[0]}.0/24"])
     node.zonectl("policy", "--allow", rules, "--allow-from", rules, pod.id)
 
 
@@ -43,7 +43,8 @@ def measure_flood(quiet: Subject, flooder: Subject, victim: str) -> Row:
     times: dict[bool, list[float]] = defaultdict(list)
     for _ in range(ROUNDS):
         times[False].append(round_trip(quiet))
-        flooder.shell.run(f"iperf3 --client {victim} --udp --bitrate 0 --length 64 --time 600 >/dev/null 2>&1 & sleep 2")
+        flooder.shell.run(f"iperf3 --client {victim} --udp --bitrate 0 --length 64 --time 600 "
+                          ">/dev/null 2>&1 & sleep 2")
         times[True].append(round_trip(quiet))
         flooder.shell.run("kill $!; wait $! || true; sleep 2")
     return compare("ping, while another zone floods", "without the flood", "ms", times[True], times[False], 2)
@@ -58,7 +59,8 @@ def measure(node: Node) -> list[Row]:
         runc = Pod(client, "", IMAGE, {}, limits=LIMITS, socket=CONTAINERD)
         caller = stack.enter_context(open_shell(node, runc.shell_command()))
         pods = {name: Pod(client, "hedge", IMAGE, {}, limits=LIMITS) for name in (BARE, FEW, MANY)}
-        subjects = {name: Subject(stack.enter_context(open_shell(node, pod.shell_command())), pod.address(), caller)
+        subjects = {name: Subject(stack.enter_context(open_shell(node, pod.shell_command())), pod.address(),
+                                  caller)
                     for name, pod in pods.items()}
         node.sh(f"zone={pods[BARE].id}\n{MAKE_BARE}")
         give_rules(node, pods[FEW], 10)
@@ -72,7 +74,10 @@ def measure(node: Node) -> list[Row]:
             for _ in range(ROUNDS + 1):
                 for kind, subject in subjects.items():
                     times[kind].append(run(subject))
-            rows += [compare(f"{name}, {FEW}", BARE, unit, times[FEW][1:], times[BARE][1:], target and round(target, 2)),
+            rows += [compare(f"{name}, {FEW}", BARE, unit, times[FEW][1:], times[BARE][1:],
+                             target and round(target, 2)),
                      compare(f"{name}, {MANY}", FEW, unit, times[MANY][1:], times[FEW][1:], 1.05)]
         progress("Flooding")
-        return rows + [measure_flood(subjects[FEW], subjects[MANY], runc.address())]
+        rows.append(measure_flood(subjects[FEW], subjects[MANY], runc.address()))
+        progress("Profiling")
+        return rows + profiling.measure(node)

@@ -91,6 +91,7 @@ static int draft_fill(struct draft *draft, struct zoned *zoned, const Hedge__V1_
     info->cpu_millis = request->cpu_millis ?: (uint32_t)settings->zones.cpus * 1000;
     info->kernel = *request->kernel ? request->kernel : settings->zones.kernel;
     info->network = request->network;
+    info->dialling = request->dialling;
     info->sysctls = request->sysctls, info->n_sysctls = request->n_sysctls;
     info->user_namespace = request->user_namespace;
     info->terms = request->terms;
@@ -134,8 +135,11 @@ static struct zone *start_cold(struct zoned *zoned, struct draft *draft, struct 
 static int check_request(struct zoned *zoned, const Hedge__V1__CreateRequest *request, struct err *e)
 {
     if ((*request->name && name_check(request->name, e) < 0) || request_check_identity(request, e) < 0 ||
-        network_check(request->network, e) < 0)
+        network_check(request->network, e) < 0 || network_check_dialling(request->dialling, e) < 0)
         return -1;
+    if (request->dialling && (request->network || request->user_namespace))
+        return err_set(e, EINVAL, "a zone with a %s cannot dial",
+                       request->network ? "network" : "user namespace");
     const struct zone *bearer = lookup_by_id(zoned, request->id);
     if (bearer && !bearer->warmth.is_warm)
         return check_id(zoned, request->id, e);

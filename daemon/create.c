@@ -44,7 +44,7 @@ static int check_joining(struct zone *zone, const Hedge__V1__RunRequest *request
                        info->state == ZONE_STATE(UNRESPONSIVE) ? "unresponsive" : "not running");
     if (*request->kernel)
         return err_set(e, EINVAL, "a container cannot choose the kernel of a zone that already runs");
-    if (request->network)
+    if (request->network || request->dialling)
         return err_set(e, EINVAL, "a container cannot choose the network of a zone that already runs");
     if (lookup_in_zone(zone, request->name))
         return err_set(e, EEXIST, "the name %s is already in use in zone %s", request->name, info->name);
@@ -60,6 +60,7 @@ static struct zone *own_zone(struct zoned *zoned, const Hedge__V1__RunRequest *r
     request.cpu_millis = run->cpu_millis;
     request.kernel = run->kernel;
     request.network = run->network;
+    request.dialling = run->dialling;
     struct zone *zone = create_zone(zoned, &request, missing_image, e);
     if (zone)
         zone->info->auto_remove = run->auto_remove;

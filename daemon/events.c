@@ -1,5 +1,6 @@
 #include "daemon/events.h"
 
+#include "idm/idm.h"
 #include "lib/log.h"
 #include "lib/message.h"
 #include "lib/text.h"
@@ -11,11 +12,16 @@ enum { REMEMBERED = 1024 };
 struct subscriber {
     LIST_ENTRY(subscriber) siblings;
     struct rpc_call *call;
+    bool wants_processes;
+};
+
+struct history {
+    Hedge__V1__Event *remembered[REMEMBERED];
+    size_t emitted;
 };
 
 struct events {
-    Hedge__V1__Event *remembered[REMEMBERED];
-    size_t emitted;
+    struct history of_processes, of_the_rest; /* apart, so that a busy zone cannot push the rest out */
     LIST_HEAD(, subscriber) subscribers;
 };
 
@@ -37,7 +43,9 @@ static void emit(struct events *events, Hedge__V1__Event *event, const char *kin
     event->time = realtime_ns();
     event->kind = (char *)kind;
     event->message = (char *)message;
-    Hedge__V1__Event **place = &events->remembered[events->emitted++ % REMEMBERED];
+    bool is_process = text_after(kind, "process.") != NULL;
+    struct history *history = is_process ? &events->of_processes : &events->of_the_rest;
+    Hedge__V1__Event **place = &history->remembered[history->emitted++ % REMEMBERED];
     message_free(*place);
     *place = message_copy(event);
     for (struct subscriber *subscriber = LIST_FIRST(&events->subscribers), *next; subscriber;
@@ -45,7 +53,7 @@ static void emit(struct events *events, Hedge__V1__Event *event, const char *kin
         next = LIST_NEXT(subscriber, siblings);
         if (rpc_backlog(subscriber->call) > SUBSCRIBER_BACKLOG_MAX)
             subscriber_end(subscriber, &too_slow);
-        else
+        else if (!is_process || subscriber->wants_processes)
             rpc_send(subscriber->call, event);
     }
 }
@@ -86,7 +94,49 @@ void events_emit_container(const struct container *container, const char *kind)
     Hedge__V1__Event event = event_about(container->zone);
     event.container = container->info->name;
     event.exit = text_equal(kind, "container.exit") ? container->info->exit : NULL;
+    event.reported_by_zone = text_equal(kind, "container.oom");
     emit(container->zone->zoned->events, &event, kind, "");
+}
+
+void events_emit_process(const struct zone *zone, const struct container *container,
+                         const Hedge__Idm__Event *report)
+{
+    if (zone->warmth.is_warm)
+        return;
+    Hedge__V1__Event event = event_about(zone);
+    event.reported_by_zone = true;
+    if (report->untold) {
+        scoped_free char *count = xasprintf("%u more started, too fast to be named", report->untold);
+        emit(zone->zoned->events, &event, "process.untold", count);
+    }
+    if (!report->command.len)
+        return;
+    scoped_free char *command =
+        xstrndup((const char *)report->command.data, MIN(report->command.len, IDM_COMMAND_MAX));
+    event.container = container ? container->info->name : "";
+    emit(zone->zoned->events, &event, "process.start", text_make_printable(command));
+}
+
+static const Hedge__V1__Event *recall(const struct history *history, size_t index)
+{
+    return index < history->emitted ? history->remembered[index % REMEMBERED] : NULL;
+}
+
+static void send_remembered(const struct events *events, struct rpc_call *call,
+                            const Hedge__V1__EventsRequest *request)
+{
+    const struct history *rest = &events->of_the_rest, *processes = &events->of_processes;
+    size_t in_rest = rest->emitted - MIN(rest->emitted, REMEMBERED);
+    size_t in_processes = processes->emitted - (request->processes ? MIN(processes->emitted, REMEMBERED) : 0);
+    while (in_rest < rest->emitted || in_processes < processes->emitted) {
+        const Hedge__V1__Event *event = recall(rest, in_rest), *process = recall(processes, in_processes);
+        if (process && (!event || process->time < event->time))
+            event = process, in_processes++;
+        else
+            in_rest++;
+        if (event && event->time >= request->since)
+            rpc_send(call, event);
+    }
 }
 
 static void on_cancelled(void *owner)
@@ -97,16 +147,15 @@ static void on_cancelled(void *owner)
 void events_subscribe(struct events *events, struct rpc_call *call, const Hedge__V1__EventsRequest *request)
 {
     static const struct rpc_observer observer = {.cancelled = on_cancelled};
-    for (size_t i = events->emitted - MIN(events->emitted, REMEMBERED); request->since && i < events->emitted;
-         i++)
-        if (events->remembered[i % REMEMBERED]->time >= request->since)
-            rpc_send(call, events->remembered[i % REMEMBERED]);
+    if (request->since)
+        send_remembered(events, call, request);
     if (request->no_follow) {
         rpc_finish(call, NULL);
         return;
     }
     struct subscriber *subscriber = xcalloc(1, sizeof *subscriber);
     subscriber->call = call;
+    subscriber->wants_processes = request->processes;
     LIST_INSERT_HEAD(&events->subscribers, subscriber, siblings);
     rpc_observe(call, &observer, subscriber);
 }

@@ -143,6 +143,11 @@ int job_create_disks(const struct zone *zone, struct job *job, struct err *e)
     return addons ? insert_image(zone, SLOT_KERNEL_ADDONS, addons, job, e) : 0;
 }
 
+char *zone_sampling_mark(const struct zone *zone)
+{
+    return xasprintf("%s/sampled", zone->directory);
+}
+
 char *zone_scratch_path(const struct zone *zone, uint32_t slot)
 {
     return xasprintf("%s/scratch/%u", zone->directory, slot);
@@ -200,7 +205,7 @@ int job_delete_files(const struct zone *zone, struct job *job, struct err *e)
 {
     (void)job;
     /* A zone whose record was lost may have a network all the same. */
-    if (!zone->info->network && network_release(zone, e) < 0)
+    if (!zone_policy(zone) && network_release(zone, e) < 0)
         return -1;
     return tree_remove(zone->directory, e);
 }

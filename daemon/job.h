@@ -40,6 +40,9 @@ job_work job_delete_files;
 /* The file that takes the writes of the container in this slot. */
 never_null char *zone_scratch_path(const struct zone *zone, uint32_t slot);
 
+/* A file that exists while the zone is profiled, and so may be paused for a sample. */
+never_null char *zone_sampling_mark(const struct zone *zone);
+
 /* Opens the zone's log directory, making it first if it is new. */
 int zone_open_directory(struct zone *zone, struct err *e);
 

@@ -5,6 +5,7 @@
 #include "daemon/liveness.h"
 #include "daemon/network/network.h"
 #include "daemon/pool/pool.h"
+#include "daemon/quarantine.h"
 #include "daemon/reconcile.h"
 #include "daemon/records.h"
 #include "daemon/resources/resources.h"
@@ -95,6 +96,7 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
         return -1;
     pool_open(zoned);
     network_listen_for_alarms(zoned);
+    quarantine_start_audits(zoned);
     return reconcile(zoned, e) < 0 || resources_start(zoned, e) < 0 ? -1 : serve(zoned, e);
 }
 

@@ -1,6 +1,6 @@
 ZONED_SOURCES := $(wildcard daemon/*.c daemon/api/*.c daemon/disk/*.c daemon/image/*.c daemon/network/*.c \
 	daemon/pool/*.c daemon/resources/*.c daemon/volume/*.c daemon/warden/log*.c tools/xen/*.c)
-ZONED_LIBS := -lxenguest -lxenctrl -lxenstore -lnghttp2 -lprotobuf-c -lsqlite3 -lyaml -ljansson -lsystemd
+ZONED_LIBS := -lxenguest -lxenctrl -lxenforeignmemory -lxenstore -lnghttp2 -lprotobuf-c -lsqlite3 -lyaml -ljansson -lsystemd
 $(eval $(call program,zoned,$(ZONED_SOURCES),$(ZONED_LIBS)))
 DAEMON_UNITS += daemon/zoned.service
 
@@ -13,3 +13,5 @@ $(eval $(call unit_test,share-policy,$(wildcard daemon/share/policy*.c),-lprotob
 $(eval $(call unit_test,zoned-memory-plan,daemon/resources/memory-plan.c,))
 $(eval $(call unit_test,zoned-pin-plan,daemon/resources/pin-plan.c,))
 $(eval $(call unit_test,zoned-demand,daemon/pool/demand.c,))
+$(eval $(call unit_test,zoned-audit,daemon/audit.c,))
+$(eval $(call unit_test,zoned-stacks,daemon/symbols.c tools/xen/stack.c,))

@@ -6,6 +6,7 @@
 #include "daemon/liveness.h"
 #include "daemon/network/network.h"
 #include "daemon/records.h"
+#include "daemon/warden-link.h"
 #include "lib/file.h"
 #include "lib/log.h"
 #include "lib/message.h"
@@ -48,6 +49,44 @@ void quarantine_trigger(struct zone *zone, const char *reason)
     else if (zone_is_live(zone) &&
              quarantine_begin(zone, reason, zone->zoned->settings.quarantine.pause, &e) < 0)
         log_error("quarantine zone %s: %s", zone->info->name, e.text);
+}
+
+static void audit_zone(struct zone *zone, const struct xen_domain *domain)
+{
+    const Hedge__Idm__Heartbeat *heard = zone->warden.usage;
+    /* A new warden has heard none yet. */
+    if (heard && heard->heard_at &&
+        audit_finds_fault(&zone->quarantine.audit, &(struct audit_reading){realtime_ns(), domain->cpu_ns,
+                                                                           heard->heard_at, heard->busy_ns}))
+        quarantine_trigger(
+            zone, "it reported less than half of the CPU time that it used (quarantine.on_false_report)");
+    warden_ask_usage(zone);
+}
+
+static void on_audit_due(void *owner)
+{
+    struct zoned *zoned = owner;
+    struct xen_domains domains = {0};
+    struct err ignored; /* the next round tries again */
+    xen_list_domains(zoned->xen, &domains, &ignored);
+    struct zone *zone = NULL;
+    TAILQ_FOREACH (zone, &zoned->zones, siblings) {
+        const struct xen_domain *domain = xen_domains_find(&domains, &zone->uuid);
+        if (domain && zone_is_live(zone) && !zone->info->quarantine)
+            audit_zone(zone, domain);
+        else
+            zone->quarantine.audit = (struct audit){0};
+    }
+    free(domains.items);
+    quarantine_start_audits(zoned);
+}
+
+void quarantine_start_audits(struct zoned *zoned)
+{
+    enum { HEARTBEATS_IN_A_ROUND = 4 };
+    if (zoned->settings.quarantine.on_false_report)
+        timer_set(&zoned->next_audit, zoned->loop, HEARTBEATS_IN_A_ROUND * zoned->settings.heartbeat.interval,
+                  on_audit_due, zoned);
 }
 
 void quarantine_advance(struct zone *zone)

@@ -12,6 +12,9 @@ int quarantine_release(struct zone *zone, struct err *e);
 /* By a configured rule. A zone that is still starting is taken once it runs. */
 void quarantine_trigger(struct zone *zone, const char *reason);
 
+/* Begins the rounds of quarantine.on_false_report, if that is set. */
+void quarantine_start_audits(struct zoned *zoned);
+
 /* Part of the life cycle. */
 void quarantine_advance(struct zone *zone);
 

@@ -7,6 +7,7 @@
 #include "daemon/liveness.h"
 #include "daemon/lookup.h"
 #include "daemon/pool/pool.h"
+#include "daemon/quarantine.h"
 #include "daemon/resources/resources.h"
 #include "daemon/volume/volumes.h"
 #include "daemon/warden-link.h"
@@ -44,6 +45,11 @@ static void on_grace_over(void *owner)
 static void adopt(struct zone *zone, const struct xen_domain *domain)
 {
     struct err e;
+    /* The last zoned may have ended in the middle of a sample. */
+    scoped_free char *mark = zone_sampling_mark(zone);
+    if (unlink(mark) == 0 && domain->state == DOMAIN_PAUSED && zone_is_live(zone) &&
+        !quarantine_has_paused(zone))
+        xen_unpause_domain(zone->zoned->xen, domain->id, &e);
     zone->has_disks = true;
     zone->has_card = zone->warmth.is_warm;
     zone->configured = !zone->warmth.is_warm;

@@ -57,7 +57,9 @@ static void take_status(struct zone *zone, const Hedge__Warden__Status *status)
 static void take_event(struct zone *zone, const Hedge__Idm__Event *event)
 {
     const struct container *container = container_by_number(zone, event->container);
-    if (event->kind > HEDGE__IDM__EVENT__KIND__OOM_KILL)
+    if (event->kind == HEDGE__IDM__EVENT__KIND__PROCESS_STARTED)
+        events_emit_process(zone, container, event);
+    else if (event->kind > HEDGE__IDM__EVENT__KIND__OOM_KILL)
         resources_take_hint(zone, event->kind);
     else if (container && event->kind == HEDGE__IDM__EVENT__KIND__OOM_KILL)
         events_emit_container(container, "container.oom");
@@ -71,6 +73,8 @@ static void on_control_message(void *owner, const void *received)
         take_status(zone, message->status);
     } else if (message->kind_case == HEDGE__WARDEN__FROM_WARDEN__KIND_EVENT) {
         take_event(zone, message->event);
+        if (message->event->kind == HEDGE__IDM__EVENT__KIND__PROCESS_STARTED)
+            return;
     } else if (message->kind_case == HEDGE__WARDEN__FROM_WARDEN__KIND_USAGE && zone->warden.usage_awaited) {
         message_free(zone->warden.usage);
         zone->warden.usage = message_copy(message->usage);

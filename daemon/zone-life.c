@@ -5,6 +5,7 @@
 #include "daemon/events.h"
 #include "daemon/job.h"
 #include "daemon/life.h"
+#include "daemon/network/dialling.h"
 #include "daemon/network/network.h"
 #include "daemon/pool/pool.h"
 #include "daemon/process.h"
@@ -106,7 +107,8 @@ static void advance_containers(struct zone *zone)
 
 static void wind_down(struct zone *zone)
 {
-    bool flushes = volumes_close_disks(zone), lingers = flushes || zone->exec_count > 0;
+    bool flushes = volumes_close_disks(zone),
+         lingers = flushes || zone->exec_count > 0 || dialling_is_busy(zone);
     if (lingers && !zone->winding_down) {
         zone->winding_down = true;
         zone_pause_for(zone, flushes ? FLUSH_MS : WIND_DOWN_MS);
@@ -123,8 +125,10 @@ static void advance_running(struct zone *zone)
     if (zone->has_disks)
         warden_advance(zone);
     quarantine_advance(zone);
-    if (zone_is_live(zone))
+    if (zone_is_live(zone)) {
         network_send_rules(zone);
+        dialling_advance(zone);
+    }
     if (zone->info->quarantine) {
         /* Even the disks of containers that have ended stay. */
     } else if (!wanted) {

@@ -11,6 +11,7 @@
 #include "daemon/records.h"
 #include "daemon/resources/resources.h"
 #include "daemon/warden-link.h"
+#include "lib/endpoint.h"
 #include "lib/message.h"
 #include "lib/units.h"
 
@@ -72,6 +73,8 @@ static void configure(struct zone *zone)
     request.hostname = zone->info->hostname;
     request.resolver = message_bytes(resolver);
     request.hosts = message_bytes(hosts);
+    uint32_t ports[ENDPOINTS_MAX];
+    request.n_listening_ports = network_list_listening_ports(zone, ports), request.listening_ports = ports;
     request.sysctls = zone->info->sysctls, request.n_sysctls = zone->info->n_sysctls;
     request.user_namespace = zone->info->user_namespace;
     request.size = resources_first_size(zone);
@@ -111,6 +114,8 @@ static void mark_running(struct zone *zone, const char *last_phase)
     zone_end_phase(zone, last_phase);
     timer_cancel(&zone->deadline);
     zone->info->state = ZONE_STATE(RUNNING);
+    if (zone->info->dialling)
+        network_note_new_rules(zone);
     records_note_zone(zone);
     events_emit_zone(zone, "zone.start", "");
     liveness_link_changed(zone);

@@ -137,7 +137,13 @@ bool container_has_disk(const struct container *container)
 
 bool zone_holds_network(const struct zone *zone)
 {
-    return zone->info->network && !zone->network_released;
+    return zone_policy(zone) && !zone->network_released;
+}
+
+Hedge__V1__Policy **zone_policy(const struct zone *zone)
+{
+    Hedge__V1__Zone *info = zone->info;
+    return info->network ? &info->network->policy : info->dialling ? &info->dialling->policy : NULL;
 }
 
 bool zone_is_live(const struct zone *zone)

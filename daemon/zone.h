@@ -2,6 +2,7 @@
  * cycle (zone-life.c, container-life.c) works out the next step from the state alone. */
 #pragma once
 
+#include "daemon/audit.h"
 #include "daemon/disk/disks.h"
 #include "daemon/zoned.h"
 #include "lib/connection.h"
@@ -86,6 +87,7 @@ struct zone_quarantine {
     bool has_paused;       /* this zoned has paused the domain */
     uint64_t spared_until; /* after its release, it gets time for what it was not told */
     unsigned gatherers;    /* of evidence */
+    struct audit audit;
 };
 
 struct zone {
@@ -105,6 +107,7 @@ struct zone {
     int log_directory;
     struct warden warden;
     struct zone_network *network; /* daemon/network/ keeps it */
+    struct dialling *dialling;    /* likewise */
     struct zone_filter filter;
     struct zone_quarantine quarantine;
     struct zone_resources resources;
@@ -117,6 +120,7 @@ struct zone {
     bool closed;           /* it is being stopped, and takes no more containers */
     bool winding_down;     /* nothing keeps it running, and it is given a moment to finish */
     bool network_released;
+    bool is_sampled; /* for a profile */
     bool gone;
     struct err stuck; /* why the last teardown failed */
 
@@ -150,7 +154,8 @@ void zone_changed(struct zone *zone);
 
 bool zone_has_domain(const struct zone *zone);
 bool zone_holds_network(const struct zone *zone);
-bool zone_is_live(const struct zone *zone); /* running, answering or not */
+Hedge__V1__Policy **zone_policy(const struct zone *zone); /* NULL if it neither has a network nor dials */
+bool zone_is_live(const struct zone *zone);               /* running, answering or not */
 bool container_has_exited(const struct container *container);
 bool container_has_disk(const struct container *container);
 bool zone_has_booted(const struct zone *zone);  /* of a starting zone */

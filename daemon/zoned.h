@@ -41,5 +41,5 @@ struct zoned {
     uint64_t liveness_checked_at;
     bool alerting;
     struct connection *alarms; /* zone-net's */
-    struct timer *alarms_retry;
+    struct timer *alarms_retry, *next_audit;
 };

@@ -15,7 +15,8 @@
 
 #define IDM_CALLS_MAX 256
 #define IDM_CONTAINERS_MAX 256
-#define IDM_GROUPS_MAX 256 /* in an Identity */
+#define IDM_COMMAND_MAX 256 /* in an Event */
+#define IDM_GROUPS_MAX 256  /* in an Identity */
 
 /* The zone opens the durable streams, which flow only to the warden and outlive it: the report stream, and
  * one per container under the container's number. The warden opens calls, which flow both ways. */

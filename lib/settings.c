@@ -161,6 +161,7 @@ static const struct config_key quarantine_keys[] = {
      RANGE(0, 1000000)},
     {"on_forgery", CONFIG_FLAG, AT(quarantine.on_forgery), .initial = "false"},
     {"on_protocol_violation", CONFIG_FLAG, AT(quarantine.on_protocol_violation), .initial = "false"},
+    {"on_false_report", CONFIG_FLAG, AT(quarantine.on_false_report), .initial = "false"},
     {"pause", CONFIG_FLAG, AT(quarantine.pause), .initial = "false"},
     {0},
 };

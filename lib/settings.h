@@ -58,7 +58,7 @@ struct settings {
     } network;
     struct {
         uint64_t denials_per_minute; /* 0 is never */
-        bool on_forgery, on_protocol_violation, pause;
+        bool on_forgery, on_protocol_violation, on_false_report, pause;
     } quarantine;
     struct {
         char *containerd;        /* its socket, or NO_CONTAINERD */

@@ -9,6 +9,7 @@
 #include "lib/service.h"
 #include "lib/socket.h"
 #include "lib/timer.h"
+#include "network/dial.h"
 #include "network/filter/maps.h"
 #include "network/filter/node-addresses.h"
 #include "network/flows/serve.h"
@@ -78,11 +79,17 @@ static void dispatch(const Hedge__Net__Request *request, struct framed *client)
     if (request->kind_case == NET_REQUEST(ALARMS) ||
         (request->kind_case == NET_REQUEST(FLOWS) && request->flows->follow)) {
         flows_follow(request, fd_take(&client->fd));
+    } else if (request->kind_case == NET_REQUEST(DIAL_REPORT)) {
+        flow_log_take_dial_report(request->dial_report);
     } else if (request_is_quick(request)) {
         request_serve(server.settings, request, client);
     } else if (become_worker(client->fd)) {
         client->fd = CLIENT_FD;
-        request_serve(server.settings, request, client);
+        /* A dial may last for days, so it leaves our count of workers. zoned limits them for each zone. */
+        if (request->kind_case != NET_REQUEST(DIAL))
+            request_serve(server.settings, request, client);
+        else if (fork() == 0)
+            dial_serve(server.settings, request, client);
         _exit(EXIT_SUCCESS);
     }
 }

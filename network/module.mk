@@ -25,4 +25,5 @@ $(eval $(call program,zone-names,$(GATE_SOURCES) $(patsubst %,network/%.c,names/
 $(eval $(call unit_test,net-attach,$(NETWORK_SOURCES) $(wildcard zone-init/link*.c),$(NETWORK_LIBS)))
 $(eval $(call unit_test,net-input,$(patsubst %,network/%.c,capabilities configuration plugin) \
 	daemon/network/check.c daemon/network/names.c tools/zonectl/ports.c,-lprotobuf-c -ljansson))
+$(eval $(call unit_test,net-dial,network/filter/policy.c daemon/network/check.c,-lprotobuf-c))
 $(eval $(call unit_test,net-names,$(GATE_SOURCES),-lprotobuf-c))

@@ -79,8 +79,10 @@ static int change_zone(const struct settings *settings, const Hedge__Net__Reques
         return join(settings, request->zone, request->join, client, e);
     case NET_REQUEST(RULES):
         /* Its client may have sent newer ones since, which must not be overtaken. */
-        return socket_check_wanted(client, e) < 0 ? -1
-                                                  : filter_change(settings, request->zone, request->rules, e);
+        if (socket_check_wanted(client, e) < 0)
+            return -1;
+        return *request->name ? filter_note_dialler(settings, request, e)
+                              : filter_change(settings, request->zone, request->rules, e);
     case NET_REQUEST(REMOVE):
         return remove_network(settings, request->zone, e);
     default:
@@ -130,9 +132,23 @@ void request_serve(const struct settings *settings, const Hedge__Net__Request *r
     }
 }
 
-void request_sweep(const struct settings *settings)
+static void sweep_attachment(const struct settings *settings, const char *zone)
 {
-    scoped_free char *path = xasprintf("%s/" ZONE_NET_RECORDS, settings->state_directory);
+    struct err e;
+    if (!namespace_exists(zone) && remove_network(settings, zone, &e) < 0)
+        log_warning("zone %s, which has gone: %s", zone, e.text);
+}
+
+static void sweep_filter(const struct settings *settings, const char *zone)
+{
+    struct err e;
+    if (filter_refresh(settings, zone, &e) < 0)
+        log_error("bring the filter of zone %s up to date: %s", zone, e.text);
+}
+
+static void sweep_records(const struct settings *settings, const char *path,
+                          void (*sweep)(const struct settings *settings, const char *zone))
+{
     DIR *records = opendir(path);
     if (!records)
         return;
@@ -141,14 +157,18 @@ void request_sweep(const struct settings *settings)
         snprintf(zone.text, sizeof zone.text, "%s", entry->d_name);
         struct err e;
         scoped_fd int lock = lock_zone(settings, zone.text, &e);
-        if (lock < 0)
-            continue;
-        if (!text_equal(zone.text, entry->d_name))
+        if (lock >= 0 && text_equal(zone.text, entry->d_name))
+            sweep(settings, zone.text);
+        else if (lock >= 0)
             unlinkat(dirfd(records), entry->d_name, 0); /* a record that was still being written */
-        else if (namespace_exists(zone.text) && filter_refresh(settings, zone.text, &e) < 0)
-            log_error("bring the filter of zone %s up to date: %s", zone.text, e.text);
-        else if (!namespace_exists(zone.text) && remove_network(settings, zone.text, &e) < 0)
-            log_warning("zone %s, which has gone: %s", zone.text, e.text);
     }
     closedir(records);
+}
+
+void request_sweep(const struct settings *settings)
+{
+    scoped_free char *attachments = xasprintf("%s/" ZONE_NET_RECORDS, settings->state_directory),
+                     *filters = filter_record_path(settings, "");
+    sweep_records(settings, attachments, sweep_attachment);
+    sweep_records(settings, filters, sweep_filter);
 }

@@ -1,11 +1,12 @@
-/* A connection to a port on the zone's loopback. It buffers nothing: the socket is read only while the stream
- * has credit, and a message is not consumed until the socket has taken all of it. */
+/* A connection to or from a port on the zone's loopback. It buffers nothing: the socket is read only while
+ * the stream has credit, and a message is not consumed until the socket has taken all of it. */
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include "zone-init/call.h"
+#include "zone-init/listeners.h"
 #include "zone-init/loop.h"
 
 struct dial {
@@ -64,6 +65,23 @@ static int advance_connecting(struct call *call, struct err *e)
         loop_close(&dial->writer);
         loop_again();
     }
+    return 0;
+}
+
+static int advance_accepting(struct dial *dial, uint32_t listener, struct err *e)
+{
+    if (listeners_accept(listener, &dial->writer, e) < 0)
+        return -1;
+    dial->connected = dial->writer >= 0;
+    return dial->connected ? loop_watch(dial->writer, EPOLLOUT, e) : 0;
+}
+
+static int advance_opening(struct call *call, struct err *e)
+{
+    struct dial *dial = call->dial;
+    uint32_t listener = call->request->dial->listener;
+    if ((listener ? advance_accepting(dial, listener, e) : advance_connecting(call, e)) < 0)
+        return -1;
     if (!dial->connected)
         return 0;
     if ((dial->reader = fcntl(dial->writer, F_DUPFD_CLOEXEC, 0)) < 0)
@@ -95,7 +113,7 @@ static void relay_output(struct call *call)
 static int advance(struct call *call, struct err *e)
 {
     struct dial *dial = call->dial;
-    if (!dial->connected && advance_connecting(call, e) < 0)
+    if (!dial->connected && advance_opening(call, e) < 0)
         return -1;
     if (!dial->connected)
         return 0;
@@ -122,6 +140,10 @@ void dial_call_advance(struct call *call)
         call_fail(call, &e);
     if (call->stream)
         return;
+    /* The client of an endpoint must not take a refusal or a cut for the server's end. */
+    if (call->request->dial->listener && !call->dial->input_ended)
+        setsockopt(call->dial->writer, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+                   sizeof(struct linger));
     loop_close(&call->dial->reader);
     loop_close(&call->dial->writer);
     free(pointer_take(call->dial));

@@ -14,7 +14,8 @@
 #include "zone-init/mounts.h"
 #include "zone-init/retry.h"
 
-#define PARENT ZONE_CGROUPS "/containers"
+#define PARENT_NAME "/containers"
+#define PARENT ZONE_CGROUPS PARENT_NAME
 #define CONTROLLERS "+cpu +memory +pids"
 #define CPU_PERIOD_US 100000
 #define CPU_QUOTA_MIN_US 1000
@@ -193,6 +194,13 @@ void cgroup_usage(const struct cgroup *cgroup, ContainerUsage *usage)
     figures->anonymous_bytes = counters_get(&counters, "anon ");
     figures->page_faults = counters_get(&counters, "pgfault ");
     figures->major_page_faults = counters_get(&counters, "pgmajfault ");
+}
+
+uint32_t cgroup_container_of(pid_t pid)
+{
+    scoped_free char *file = xasprintf("/proc/%d/cgroup", pid);
+    struct counters lines = counters_read_at(AT_FDCWD, file);
+    return (uint32_t)counters_get(&lines, "0::" PARENT_NAME "/");
 }
 
 int cgroup_open_of(pid_t pid, struct err *e)

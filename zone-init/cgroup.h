@@ -44,5 +44,8 @@ bool cgroup_blame_oom(struct cgroup *cgroup, uint64_t kills_before);
 /* Also fills in the memory figures of `usage->figures`. */
 void cgroup_usage(const struct cgroup *cgroup, ContainerUsage *usage);
 
+/* Returns 0 if the process is in none. */
+uint32_t cgroup_container_of(pid_t pid);
+
 /* Returns the directory of the cgroup that the process is in now. */
 int cgroup_open_of(pid_t pid, struct err *e);

@@ -12,6 +12,7 @@
 #include "zone-init/child.h"
 #include "zone-init/disk.h"
 #include "zone-init/link.h"
+#include "zone-init/listeners.h"
 #include "zone-init/modules.h"
 #include "zone-init/mounts.h"
 #include "zone-init/sysctl.h"
@@ -134,6 +135,8 @@ int configure_apply(const Configure *request, struct err *e)
     if (request->entropy.len && add_entropy(&request->entropy, e) < 0)
         return -1;
     if (!userns_exists() && set_sysctls(request, e) < 0)
+        return -1;
+    if (listeners_open(request->listening_ports, request->n_listening_ports, e) < 0)
         return -1;
     keep_text(&resolver, &request->resolver);
     keep_text(&hosts, &request->hosts);

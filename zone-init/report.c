@@ -1,8 +1,12 @@
 #include "zone-init/report.h"
 
+#include <fcntl.h>
+
 #include "lib/units.h"
 #include "zone-init/container.h"
 #include "zone-init/counters.h"
+#include "zone-init/cpus.h"
+#include "zone-init/execs.h"
 #include "zone-init/link.h"
 #include "zone-init/loop.h"
 #include "zone-init/size.h"
@@ -16,12 +20,27 @@ static uint64_t interval_ns, next_heartbeat = NEVER;
 void report_open(struct idm *link)
 {
     stream = idm_open_durable(link, IDM_REPORT_STREAM, NULL);
+    execs_open();
 }
 
 void report_set_interval(uint32_t interval_ms)
 {
     interval_ns = interval_ms ? MAX(interval_ms, INTERVAL_MIN_MS) * NS_PER_MS : 0;
     next_heartbeat = 0;
+}
+
+/* From the idle time, which the kernel measures exactly. It only samples the rest. */
+static uint64_t count_busy_ns(void)
+{
+    static double busy, last_uptime, last_idle;
+    static uint32_t last_cpus;
+    struct counters times = counters_read_at(AT_FDCWD, "/proc/uptime");
+    char *rest = NULL;
+    double uptime = strtod(times.text, &rest), idle = strtod(rest, NULL);
+    uint32_t cpus = cpus_online();
+    busy += MAX((uptime - last_uptime) * MAX(cpus, last_cpus) - (idle - last_idle), 0);
+    last_uptime = uptime, last_idle = idle, last_cpus = cpus;
+    return (uint64_t)(busy * NS_PER_S);
 }
 
 static void send_heartbeat(void)
@@ -33,6 +52,7 @@ static void send_heartbeat(void)
     Hedge__Idm__Heartbeat heartbeat = HEDGE__IDM__HEARTBEAT__INIT;
     heartbeat.memory_total = memory.total;
     heartbeat.memory_available = memory.available;
+    heartbeat.busy_ns = count_busy_ns();
     heartbeat.containers = list;
     heartbeat.traffic = link_read_traffic(&traffic) ? &traffic : NULL;
 
@@ -76,8 +96,20 @@ static void send_oom_events(struct container *container)
     }
 }
 
+static void send_process_events(bool with_untold)
+{
+    Hedge__Idm__Event event = HEDGE__IDM__EVENT__INIT, rest = event;
+    event.kind = rest.kind = EVENT(PROCESS_STARTED);
+    struct err e;
+    while (execs_take(&event, idm_can_send(stream)))
+        idm_send(stream, from_zone(EVENT, .event = &event), &e);
+    if (with_untold && idm_can_send(stream) && (rest.untold = execs_take_untold()))
+        idm_send(stream, from_zone(EVENT, .event = &rest), &e);
+}
+
 void report_advance(void)
 {
+    send_process_events(false);
     struct container *container;
     TAILQ_FOREACH (container, &containers, next)
         send_oom_events(container);
@@ -88,6 +120,7 @@ void report_advance(void)
     uint64_t now = monotonic_ns();
     if (now >= next_heartbeat) {
         send_heartbeat();
+        send_process_events(true);
         size_follow_load();
         next_heartbeat = interval_ns ? now + interval_ns : NEVER;
     }

@@ -101,6 +101,7 @@ static Hedge__V1__Zone *describe_briefly(const struct zone *zone)
         info.network = &network;
     }
     info.n_sysctls = 0;
+    info.dialling = NULL;
     return message_copy(&info);
 }
 
@@ -155,6 +156,7 @@ void api_serve(struct zoned *zoned, struct rpc_server *server)
         {"Quarantine", api_quarantine},
         {"Release", api_release},
         {"Evidence", api_evidence},
+        {"Profile", api_profile},
         {NULL, NULL},
     };
     rpc_server_add(server, &hedge__v1__zones__descriptor, methods, zoned);

@@ -56,17 +56,18 @@ static void answer_when_in_force(struct rpc_call *call, struct zone *zone)
 
 static int set_policy(struct zone *zone, const Hedge__V1__Policy *policy, struct err *e)
 {
-    Hedge__V1__Network *network = zone->info->network;
+    Hedge__V1__Policy **place = zone_policy(zone);
     if (!zone_is_live(zone))
         return err_set(e, ESRCH, "zone %s is not running", zone->info->name);
-    if (!network)
+    if (!place)
         return err_set(e, EINVAL, "zone %s has no network", zone->info->name);
-    Hedge__V1__Network changed = *network;
-    changed.policy = (Hedge__V1__Policy *)policy;
-    if (network_check(&changed, e) < 0)
+    scoped_message Hedge__V1__Policy *former = *place;
+    *place = policy ? message_copy(policy) : NULL;
+    if (network_check(zone->info->network, e) < 0 || network_check_dialling(zone->info->dialling, e) < 0) {
+        message_free(*place);
+        *place = pointer_take(former);
         return -1;
-    scoped_message Hedge__V1__Policy *former = network->policy;
-    network->policy = policy ? message_copy(policy) : NULL;
+    }
     network_note_new_rules(zone);
     events_emit_change(zone, "zone.policy", "");
     return records_save_zone(zone, e);

@@ -69,9 +69,9 @@ static void pass_on(struct rpc_call *call, struct zoned *zoned, const Hedge__Net
 static struct zone *find_networked(struct zoned *zoned, const char *target, struct err *e)
 {
     struct zone *zone = lookup_whole_zone(zoned, target, e);
-    if (zone && !zone->info->network)
+    if (zone && !zone_policy(zone))
         err_record(e, EINVAL, "zone %s has no network", zone->info->name);
-    return zone && zone->info->network ? zone : NULL;
+    return zone && zone_policy(zone) ? zone : NULL;
 }
 
 void api_flows(struct rpc_call *call, const void *message, void *service)
@@ -95,6 +95,8 @@ void api_capture(struct rpc_call *call, const void *message, void *service)
     const struct zone *zone = find_networked(service, ((const Hedge__V1__Target *)message)->target, &e);
     if (!zone)
         rpc_finish(call, &e);
+    else if (zone->info->dialling)
+        rpc_refuse(call, EINVAL, "zone %s only dials, so it has no frames to capture", zone->info->name);
     else if (!zone_is_live(zone))
         rpc_refuse(call, ESRCH, "zone %s is not running", zone->info->name);
     else

@@ -1,7 +1,7 @@
 #include <arpa/inet.h>
 
 #include "daemon/network/network.h"
-#include "lib/rule.h"
+#include "lib/endpoint.h"
 #include "lib/text.h"
 #include "lib/units.h"
 #include "lib/zone-limits.h"
@@ -103,4 +103,34 @@ int network_check(const Hedge__V1__Network *network, struct err *e)
     if (network->policy && check_policy(network->policy, e) < 0)
         return -1;
     return network->dns && check_dns(network->dns, e) < 0 ? -1 : check_plugin_input(network, e);
+}
+
+int network_check_dialling(const Hedge__V1__Dialling *dialling, struct err *e)
+{
+    if (!dialling)
+        return 0;
+    if (dialling->n_endpoints == 0 || dialling->n_endpoints > ENDPOINTS_MAX)
+        return err_set(e, EINVAL, "a zone can dial from 1 to %d endpoints, not %zu", ENDPOINTS_MAX,
+                       dialling->n_endpoints);
+    if (protobuf_c_message_get_packed_size(&dialling->base) > NETWORK_SIZE_MAX)
+        return err_set(e, E2BIG, "the endpoints and rules are over the limit of %s",
+                       size_format(NETWORK_SIZE_MAX).text);
+    scoped_free struct endpoint *endpoints = xcalloc(dialling->n_endpoints, sizeof *endpoints);
+    for (size_t i = 0; i < dialling->n_endpoints; i++) {
+        if (endpoint_parse(dialling->endpoints[i], &endpoints[i], e) < 0)
+            return -1;
+        scoped_free char *real = realpath(endpoints[i].path, NULL);
+        if (real && !text_equal(real, endpoints[i].path))
+            return err_set(e, EINVAL, "the socket of the endpoint %s has to be given by its real path, %s",
+                           endpoints[i].name, real);
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (text_equal(endpoints[earlier].name, endpoints[i].name))
+                return err_set(e, EINVAL, "two endpoints have the name %s", endpoints[i].name);
+    }
+    const Hedge__V1__Policy *policy = dialling->policy;
+    if (policy && (policy->n_ingress || policy->egress_bits_per_second || policy->ingress_bits_per_second ||
+                   policy->packets_per_second))
+        return err_set(e, EINVAL,
+                       "a zone that dials can have neither ingress rules nor limits of bandwidth or packets");
+    return policy ? check_policy(policy, e) : 0;
 }

@@ -1,5 +1,6 @@
 /* Keeps zone-net told of each zone's rules, and hears of the zones that its filter has cut off. */
 #include "daemon/lookup.h"
+#include "daemon/network/dialling.h"
 #include "daemon/network/network.h"
 #include "daemon/quarantine.h"
 #include "daemon/records.h"
@@ -29,7 +30,8 @@ static void retry_in(struct zone *zone, uint64_t delay_ms)
 {
     /* The only other way to cut it off. */
     struct err e;
-    if (zone->info->quarantine && !quarantine_has_paused(zone) && quarantine_begin(zone, "", true, &e) < 0)
+    if (zone->info->network && zone->info->quarantine && !quarantine_has_paused(zone) &&
+        quarantine_begin(zone, "", true, &e) < 0)
         log_error("pause zone %s: %s", zone->info->name, e.text);
     connection_close(&zone->filter.request);
     timer_set(&zone->filter.retry, zone->zoned->loop, delay_ms, on_retry_due, zone);
@@ -53,13 +55,14 @@ static void on_rules_answered(void *owner, const void *message)
         retry_in(zone, REFUSED_RETRY_MS);
     } else {
         zone->info->filter_is_pending = false;
+        dialling_note_new_rules(zone);
         records_note_zone(zone);
     }
 }
 
 void network_note_new_rules(struct zone *zone)
 {
-    zone->info->filter_is_pending = zone->info->network != NULL;
+    zone->info->filter_is_pending = zone_policy(zone) != NULL;
     zone->filter.is_outdated = true;
     zone->filter.refusal = (struct err){0};
     timer_cancel(&zone->filter.retry);
@@ -73,12 +76,14 @@ void network_send_rules(struct zone *zone)
     if (!zone->info->filter_is_pending || zone->filter.request || zone->filter.retry)
         return;
     Hedge__Net__Rules rules = HEDGE__NET__RULES__INIT;
-    rules.policy = zone->info->network->policy;
+    rules.policy = *zone_policy(zone);
     rules.quarantined = zone->info->quarantine != NULL;
     zone->filter.is_outdated = false;
     struct err ignored;
-    zone->filter.request = network_ask(
-        zone->zoned, net_request(RULES, .rules = &rules, .zone = zone->info->id), &observer, zone, &ignored);
+    zone->filter.request = network_ask(zone->zoned,
+                                       net_request(RULES, .rules = &rules, .zone = zone->info->id,
+                                                   .name = zone->info->dialling ? zone->info->name : NULL),
+                                       &observer, zone, &ignored);
     if (!zone->filter.request)
         retry_in(zone, CALL_RETRY_MS);
 }

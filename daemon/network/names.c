@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "daemon/network/network.h"
+#include "lib/endpoint.h"
 #include "lib/text-append.h"
 #include "lib/text-file.h"
 #include "lib/text.h"
@@ -91,11 +92,30 @@ char **network_list_resolvers(const struct zone *zone, size_t *count)
     return servers;
 }
 
+static bool read_endpoint(const struct zone *zone, size_t index, struct endpoint *endpoint)
+{
+    const Hedge__V1__Dialling *dialling = zone->info->dialling;
+    struct err ignored; /* it was checked */
+    return dialling && index < dialling->n_endpoints &&
+           endpoint_parse(dialling->endpoints[index], endpoint, &ignored) == 0;
+}
+
+size_t network_list_listening_ports(const struct zone *zone, uint32_t *ports)
+{
+    size_t count = 0;
+    for (struct endpoint endpoint; read_endpoint(zone, count, &endpoint); count++)
+        ports[count] = endpoint.port;
+    return count;
+}
+
 char *network_hosts_text(const struct zone *zone)
 {
     const Hedge__V1__Zone *info = zone->info;
     char *text = xstrdup("");
     for (size_t i = 0; i < info->n_addresses; i++)
         text_append(&text, "%s\t%s\n", info->addresses[i], *info->hostname ? info->hostname : info->name);
+    struct endpoint endpoint;
+    for (size_t i = 0; read_endpoint(zone, i, &endpoint); i++)
+        text_append(&text, "%s\t%s\n", inet_ntoa(endpoint_address(i)), endpoint.name);
     return text;
 }

@@ -2,6 +2,7 @@
 
 #include "daemon/job.h"
 #include "daemon/life.h"
+#include "daemon/network/dialling.h"
 #include "daemon/warden-link.h"
 #include "lib/framed-wait.h"
 #include "lib/log.h"
@@ -210,6 +211,7 @@ bool network_advance(struct zone *zone)
 void network_abandon(struct zone *zone)
 {
     scoped_free struct zone_network *network = pointer_take(zone->network);
+    dialling_stop(zone);
     connection_close(&zone->filter.request);
     timer_cancel(&zone->filter.retry);
     if (!network)
@@ -235,15 +237,18 @@ static Hedge__Net__Answer *ask_for_removal(const struct zone *zone, struct err *
 
 static bool has_record(const struct zone *zone)
 {
+    const struct settings *settings = &zone->zoned->settings;
     scoped_free char *path =
-        xasprintf("%s/" ZONE_NET_RECORDS "/%s", zone->zoned->settings.state_directory, zone->info->id);
+        zone->info->dialling
+            ? xasprintf("%s/" FILTER_RECORDS "/%s", settings->runtime_directory, zone->info->id)
+            : xasprintf("%s/" ZONE_NET_RECORDS "/%s", settings->state_directory, zone->info->id);
     return access(path, F_OK) == 0 || errno != ENOENT;
 }
 
 int network_release(const struct zone *zone, struct err *e)
 {
     /* Of a zone whose own record was lost, only the id is known. */
-    if (!zone->info->network && !has_record(zone))
+    if (!zone_policy(zone) && !has_record(zone))
         return 0;
     for (int tries = 1;; tries++) {
         scoped_message Hedge__Net__Answer *answer = ask_for_removal(zone, e);

@@ -6,6 +6,7 @@
 
 /* Of a request, before anything is made for it. */
 int network_check(const Hedge__V1__Network *network, struct err *e);
+int network_check_dialling(const Hedge__V1__Dialling *dialling, struct err *e);
 
 /* For a starting zone, at each of its changes from the first on, whether or not it is `working`: CNI runs
  * while the domain is built and boots. Returns true once the zone's eth0 is set up and `info->addresses` is
@@ -22,7 +23,10 @@ void network_abandon(struct zone *zone);
 never_null char *network_resolver_text(const struct zone *zone);
 never_null char *network_hosts_text(const struct zone *zone);
 
-/* The addresses in that file. The caller frees each, and the list. */
+/* Likewise. Fills in the port of each of its endpoints, and returns how many. */
+size_t network_list_listening_ports(const struct zone *zone, uint32_t *ports);
+
+/* The addresses in its resolv.conf. The caller frees each, and the list. */
 char **network_list_resolvers(const struct zone *zone, size_t *count);
 
 /* Sends zone-net a request. Fails if that is not running. */

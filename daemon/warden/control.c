@@ -22,6 +22,7 @@ static void send_usage(struct connection *c)
     Hedge__Idm__Heartbeat usage = HEDGE__IDM__HEARTBEAT__INIT;
     usage.memory_total = report->memory_total;
     usage.memory_available = report->memory_available;
+    usage.busy_ns = report->busy_ns;
     usage.heard_at = report->usage_time;
     usage.traffic = report->has_traffic ? &report->traffic : NULL;
     usage.containers = list;

@@ -1,4 +1,6 @@
 /* The report stream: heartbeats, which zoned hears of only when they stop, and events. */
+#include <string.h>
+
 #include "daemon/warden/warden.h"
 #include "lib/message.h"
 #include "lib/units.h"
@@ -64,6 +66,7 @@ static void take_heartbeat(struct report *report, const Hedge__Idm__Heartbeat *h
 {
     report->memory_total = heartbeat->memory_total;
     report->memory_available = heartbeat->memory_available;
+    report->busy_ns = heartbeat->busy_ns;
     report->usage_time = realtime_ns();
     report->usage = xreallocarray(report->usage, heartbeat->n_containers, sizeof *report->usage);
     report->usage_count = heartbeat->n_containers;
@@ -86,12 +89,43 @@ static bool is_news(const struct report *report, const Hedge__Idm__Event *event)
     return true;
 }
 
+static bool pay_for_event(const struct report *report, uint64_t *paid_until, size_t most)
+{
+    uint64_t now = report->warden->now, until = MAX(*paid_until, now) + EVENT_PRICE_NS;
+    if (until > now + most * EVENT_PRICE_NS || report->event_count >= most)
+        return false;
+    *paid_until = until;
+    return true;
+}
+
+/* They have a budget of their own, and leave room, so that they cannot crowd out the other events. */
+static void take_process(struct report *report, const Hedge__Idm__Event *event)
+{
+    report->untold_processes += event->untold;
+    if (!pay_for_event(report, &report->processes_paid_until, PROCESS_EVENTS_KEPT)) {
+        report->untold_processes += event->command.len > 0;
+        return;
+    }
+    uint8_t *command = report->commands[report->event_count];
+    Hedge__Idm__Event *kept = &report->events[report->event_count++];
+    hedge__idm__event__init(kept);
+    kept->kind = event->kind;
+    kept->container = event->container;
+    kept->command = (ProtobufCBinaryData){MIN(event->command.len, IDM_COMMAND_MAX), command};
+    if (kept->command.len)
+        memcpy(command, event->command.data, kept->command.len);
+    kept->untold = report->untold_processes;
+    report->untold_processes = 0;
+}
+
 static void take_event(struct report *report, const Hedge__Idm__Event *event)
 {
-    uint64_t now = report->warden->now, paid_until = MAX(report->events_paid_until, now) + EVENT_PRICE_NS;
-    if (paid_until > now + EVENTS_KEPT * EVENT_PRICE_NS || report->event_count == EVENTS_KEPT)
+    if (event->kind == HEDGE__IDM__EVENT__KIND__PROCESS_STARTED) {
+        take_process(report, event);
         return;
-    report->events_paid_until = paid_until;
+    }
+    if (!pay_for_event(report, &report->events_paid_until, EVENTS_KEPT))
+        return;
     if (!protobuf_c_enum_descriptor_get_value(&hedge__idm__event__kind__descriptor, (int)event->kind) ||
         !is_news(report, event))
         return;

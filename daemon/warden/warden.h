@@ -25,7 +25,7 @@ struct receiver {
     void (*closed)(void *self);
 };
 
-enum { EVENTS_KEPT = 32 };
+enum { EVENTS_KEPT = 32, PROCESS_EVENTS_KEPT = 16 };
 
 struct reported_container {
     Hedge__Idm__ContainerUsage usage;
@@ -41,12 +41,14 @@ struct report {
     bool silent;
     struct reported_container *usage;
     size_t usage_count;
-    uint64_t memory_total, memory_available, usage_time;
+    uint64_t memory_total, memory_available, busy_ns, usage_time;
     bool has_traffic;
     Hedge__V1__Traffic traffic;
     Hedge__Idm__Event events[EVENTS_KEPT];
     size_t event_count;
-    uint64_t events_paid_until;
+    uint8_t commands[PROCESS_EVENTS_KEPT][IDM_COMMAND_MAX]; /* of the events at these places */
+    uint64_t events_paid_until, processes_paid_until;
+    uint32_t untold_processes;
 };
 
 struct console {

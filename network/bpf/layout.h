@@ -19,6 +19,7 @@ enum {
     FREE_SEARCH_STEPS = 16,
     SEARCH_STEPS_PER_SECOND = 2000000, /* of one zone, in each direction */
     DNS_PORT = 53,
+    DIAL_PRIORITY = 0x48450000, /* labels the sockets of dials; a mark could change their routes */
 };
 
 /* IPv4 is mapped, as ::ffff:a.b.c.d. */

@@ -123,7 +123,7 @@ static __always_inline bool is_node_address(const struct address *address)
     return bpf_map_lookup_elem(&node, &key) != NULL;
 }
 
-enum { NO_SOCKET = 0 };
+enum { NO_SOCKET = 0, DIALLED_SOCKET = BPF_TCP_MAX_STATES };
 
 static __always_inline int look_up_socket(struct __sk_buff *skb, const struct zone_entry *zone, __u8 protocol,
                                           struct bpf_sock_tuple *tuple, __u32 size)
@@ -134,6 +134,9 @@ static __always_inline int look_up_socket(struct __sk_buff *skb, const struct zo
     if (!socket)
         return NO_SOCKET;
     int state = is_tcp ? (int)socket->state : BPF_TCP_LISTEN;
+    struct bpf_sock *full = bpf_sk_fullsock(socket);
+    if (full && full->priority == DIAL_PRIORITY)
+        state = DIALLED_SOCKET;
     bpf_sk_release(socket);
     return state;
 }
@@ -176,7 +179,7 @@ static __always_inline bool is_opened_by_node(struct __sk_buff *skb, const struc
     if (key->protocol != IPPROTO_TCP || !is_node_address(&key->peer))
         return false;
     int state = node_socket_state(skb, zone, key);
-    return state != NO_SOCKET && state != BPF_TCP_LISTEN;
+    return state != NO_SOCKET && state != BPF_TCP_LISTEN && state != DIALLED_SOCKET;
 }
 
 static __always_inline __u32 find_objection(struct __sk_buff *skb, const struct zone_entry *zone,

@@ -133,6 +133,16 @@ int filter_change(const struct settings *settings, const char *zone, const Hedge
     return policy_read(filter, &trial, e) < 0 ? -1 : apply(settings, filter, e);
 }
 
+int filter_note_dialler(const struct settings *settings, const Hedge__Net__Request *request, struct err *e)
+{
+    Hedge__Net__Filter filter = HEDGE__NET__FILTER__INIT;
+    filter.zone = request->zone, filter.name = request->name;
+    scoped_message Hedge__Net__NodeRules *node = filter.node = describe_node(settings);
+    scoped_message Hedge__Net__Rules *rules = filter.rules =
+        describe_rules(request->rules->policy, request->rules->quarantined);
+    return filter_record_write(settings, &filter, e);
+}
+
 static bool is_same_message(const void *a, const void *b)
 {
     ProtobufCBinaryData first = message_pack(a), second = message_pack(b);
@@ -148,6 +158,8 @@ int filter_refresh(const struct settings *settings, const char *zone, struct err
         return e->code == ENOENT ? 0 : -1;
     scoped_message Hedge__Net__NodeRules *former = filter->node;
     filter->node = describe_node(settings);
+    if (!filter->index) /* it only dials */
+        return is_same_message(former, filter->node) ? 0 : filter_record_write(settings, filter, e);
     if (!filter->is_applied || !is_same_message(former, filter->node)) {
         filter->holds_alarm |= has_alarm(settings, filter);
         return apply(settings, filter, e);
@@ -166,7 +178,8 @@ int filter_remove(const struct settings *settings, const char *zone, struct err 
     if (!filter)
         return e->code == ENOENT ? 0 : -1;
     scoped_free char *path = filter_record_path(settings, zone);
-    if (names_stop(settings, filter, e) < 0 || maps_forget_zone(settings, filter->index, e) < 0)
+    if (filter->index &&
+        (names_stop(settings, filter, e) < 0 || maps_forget_zone(settings, filter->index, e) < 0))
         return -1;
     return unlink(path) < 0 ? err_sys(e, "remove %s", path) : 0;
 }

@@ -13,6 +13,10 @@ int filter_attach(const struct settings *settings, const Hedge__Net__Filter *fil
 int filter_change(const struct settings *settings, const char *zone, const Hedge__Net__Rules *rules,
                   struct err *e);
 
+/* From the `rules` of a zone that only dials. It gets a record and no maps, so that its flows can be logged.
+ */
+int filter_note_dialler(const struct settings *settings, const Hedge__Net__Request *request, struct err *e);
+
 /* Takes up a change of the node's configuration, or finishes one that was cut short. */
 int filter_refresh(const struct settings *settings, const char *zone, struct err *e);
 

@@ -169,3 +169,41 @@ bool policy_allows_query(const struct policy *policy, const char *name, uint32_t
         return true;
     return false;
 }
+
+static bool is_in_range(const struct rule *rule, const struct in6_addr *address)
+{
+    size_t bytes = rule->prefix_length / 8U, bits = rule->prefix_length % 8U;
+    return (rule->host == HOST_IPV4) == IN6_IS_ADDR_V4MAPPED(address) &&
+           memcmp(&rule->address, address, bytes) == 0 &&
+           (!bits || (rule->address.s6_addr[bytes] ^ address->s6_addr[bytes]) >> (8 - bits) == 0);
+}
+
+static bool covers(const struct rule *rule, const struct destination *to)
+{
+    if ((rule->protocol && rule->protocol != IPPROTO_TCP) ||
+        (rule->first_port && (to->port < rule->first_port || to->port > rule->last_port)))
+        return false;
+    return rule->host == HOST_ANY ||
+           (rule->host == HOST_NAME ? rule_matches_name(rule, to->name) : is_in_range(rule, &to->address));
+}
+
+bool policy_allows_dial(const struct policy *policy, const struct destination *to, uint32_t *decided_by)
+{
+    uint32_t allowing[LAYER_COUNT] = {0}, denying[LAYER_COUNT] = {0};
+    for (const struct placed_rule *placed = policy->rules; placed < policy->rules + policy->count; placed++)
+        if (placed->direction == EGRESS && covers(&placed->rule, to))
+            (placed->rule.denies ? denying : allowing)[placed->layer] = placed->id;
+    if (to->guard && !allowing[LAYER_ACCESS])
+        *decided_by = to->guard;
+    else if (denying[LAYER_NODE] || denying[LAYER_POD])
+        *decided_by = denying[LAYER_NODE] ?: denying[LAYER_POD];
+    else if (policy->summary & SUMMARY_LISTS(LAYER_NODE, EGRESS) && !allowing[LAYER_NODE])
+        *decided_by = REASON_NODE_LIST;
+    else if (policy->summary & SUMMARY_LISTS(LAYER_POD, EGRESS) && !allowing[LAYER_POD])
+        *decided_by = REASON_POD_LIST;
+    else {
+        *decided_by = allowing[LAYER_POD] ?: allowing[LAYER_NODE] ?: allowing[LAYER_ACCESS];
+        return true;
+    }
+    return false;
+}

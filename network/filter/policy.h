@@ -28,6 +28,16 @@ const char *policy_reason_label(enum reason reason);
 /* Whether the zone may ask for this name. `decided_by` gets a rule's id or a reason. */
 bool policy_allows_query(const struct policy *policy, const char *name, uint32_t *decided_by);
 
+/* Whether the node may connect to this for the zone. `name` is what it was looked up by, or "". `guard` is
+ * what keeps zones from that address unless the node opens it, or 0. */
+struct destination {
+    const char *name;
+    struct in6_addr address;
+    uint16_t port;
+    enum reason guard;
+};
+bool policy_allows_dial(const struct policy *policy, const struct destination *to, uint32_t *decided_by);
+
 /* Of the limits of the node and the zone, where 0 is none. */
 static inline uint64_t policy_narrower(uint64_t a, uint64_t b)
 {

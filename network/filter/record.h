@@ -5,8 +5,6 @@
 #include "lib/uuid.h"
 #include "network/zone-net.h"
 
-#define FILTER_RECORDS "filters" /* in the runtime directory */
-
 never_null char *filter_record_path(const struct settings *settings, const char *zone);
 
 /* Both return a message to free, or NULL. A zone without one is ENOENT. */

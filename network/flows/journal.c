@@ -5,6 +5,7 @@
 #include "lib/message.h"
 #include "lib/text.h"
 #include "lib/units.h"
+#include "network/filter/describe.h"
 #include "network/filter/maps.h"
 #include "network/filter/policy.h"
 
@@ -47,6 +48,11 @@ void journal_read_rules(struct journal *journal)
         return;
     message_free(journal->filter);
     journal->filter = filter;
+    /* Each dial is judged by the configuration that zone-net has then. */
+    if (journal_is_of_dials(journal)) {
+        message_free(filter->node);
+        filter->node = describe_node(journal->settings);
+    }
     if (policy_read(filter, &policy, &ignored) < 0)
         return;
     journal->has_names |= (policy.summary & SUMMARY_NAMES) != 0;
@@ -132,8 +138,24 @@ static bool repeats(const struct journal_entry *earlier, const struct journal_en
            text_equal(earlier->host ?: "", entry->host ?: "");
 }
 
+static bool ends_dial(struct journal *journal, struct journal_entry *entry)
+{
+    for (size_t i = 0; journal_is_of_dials(journal) && i < MIN(journal->count, JOURNAL_ENTRIES_MAX); i++) {
+        struct journal_entry *earlier = &journal->entries[i];
+        if (earlier->record.kind == RECORD_OPENED &&
+            earlier->record.flow.opened_ns == entry->record.flow.opened_ns) {
+            free(earlier->host);
+            *earlier = *entry;
+            return true;
+        }
+    }
+    return false;
+}
+
 void journal_add(struct journal *journal, struct journal_entry entry)
 {
+    if (ends_dial(journal, &entry))
+        return;
     for (size_t back = 1; back <= MIN(journal->count, REPEATS_SOUGHT); back++) {
         struct journal_entry *earlier = &journal->entries[(journal->count - back) % JOURNAL_ENTRIES_MAX];
         if (!repeats(earlier, &entry))
@@ -193,6 +215,17 @@ static char *protocol_text(const struct flow_key *key)
     return name || !key->protocol ? xstrdup(name ?: "") : xasprintf("%u", key->protocol);
 }
 
+static void describe_dial(Hedge__V1__Flow *flow, const struct journal_entry *entry)
+{
+    message_set_text(&flow->zone_address, "");
+    flow->open = entry->record.kind == RECORD_OPENED;
+    if (entry->record.key.protocol)
+        return;
+    message_set_text(&flow->protocol, "unix");
+    message_set_text(&flow->peer_address, flow->host);
+    message_set_text(&flow->host, "");
+}
+
 Hedge__V1__Flow *journal_describe(struct journal *journal, const struct journal_entry *entry)
 {
     const struct flow_key *key = &entry->record.key;
@@ -218,5 +251,7 @@ Hedge__V1__Flow *journal_describe(struct journal *journal, const struct journal_
                                                        : HEDGE__V1__FLOW__VERDICT__ALLOWED;
     out->open = entry->record.kind == RECORD_OPENED &&
                 monotonic_ns() < flow->seen_ns + flow_lifetime_seconds(key, flow, false) * NS_PER_S;
+    if (journal_is_of_dials(journal))
+        describe_dial(out, entry);
     return out;
 }

@@ -27,6 +27,12 @@ struct journal {
     uint64_t lost_by_filter, lost_by_names, lost_as_told;
 };
 
+/* Such a zone has no table of flows, so its open ones are entries too. */
+static inline bool journal_is_of_dials(const struct journal *journal)
+{
+    return journal->filter->index == 0;
+}
+
 /* Returns NULL if the zone has no filter. */
 struct journal *journal_open(const struct settings *settings, const struct uuid *uuid);
 void journal_free(struct journal *journal);

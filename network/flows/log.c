@@ -42,7 +42,7 @@ static void take(struct journal *journal, struct journal_entry entry)
     flow_log.recorded(journal, &entry);
     if (entry.record.kind == RECORD_ALARM)
         entry.record.kind = RECORD_DENIED;
-    if (entry.record.kind == RECORD_OPENED)
+    if (entry.record.kind == RECORD_OPENED && !journal_is_of_dials(journal))
         free(entry.host);
     else
         journal_add(journal, entry);
@@ -72,6 +72,18 @@ static void read_reports(void)
         take(journal, (struct journal_entry){
                           report.record, text_make_printable(xstrndup(report.name, sizeof report.name - 1))});
     }
+}
+
+void flow_log_take_dial_report(ProtobufCBinaryData bytes)
+{
+    struct dial_report report;
+    if (bytes.len != sizeof report)
+        return;
+    memcpy(&report, bytes.data, sizeof report);
+    struct journal *journal = journal_of_record(&report.record);
+    if (journal)
+        take(journal, (struct journal_entry){
+                          report.record, text_make_printable(xstrndup(report.host, sizeof report.host - 1))});
 }
 
 void flow_log_drain(void)

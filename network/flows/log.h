@@ -20,6 +20,13 @@ void flow_log_drain(void);
 /* Of every zone that has a filter, and of the last that had one. */
 struct journals *flow_log_journals(void);
 
+/* What the process that serves a dial says when that opens, ends or is denied. */
+struct dial_report {
+    struct flow_record record;
+    char host[256]; /* the name that was looked up, or a socket's path */
+};
+void flow_log_take_dial_report(ProtobufCBinaryData report);
+
 /* To be called before a zone's rules change, and before its filter goes. */
 void flow_log_note_change(const char *zone);
 void flow_log_note_removal(const char *zone);

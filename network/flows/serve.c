@@ -255,7 +255,7 @@ Hedge__Net__TrafficList *flows_measure_traffic(const struct settings *settings)
     scoped_fd int map = maps_open(settings, "meters", &ignored);
     const struct journal *journal = NULL;
     TAILQ_FOREACH (journal, flow_log_journals(), siblings) {
-        if (journal->is_gone)
+        if (journal->is_gone || journal_is_of_dials(journal))
             continue;
         struct meters meters = maps_read_meters(map, journal->filter->index);
         Hedge__V1__MeasuredTraffic traffic = HEDGE__V1__MEASURED_TRAFFIC__INIT;

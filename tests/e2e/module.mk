@@ -38,4 +38,4 @@ $(BUILD)/tests/load-probe: $(BUILD)/obj/tests/e2e/load-probe.o $(BUILD)/obj/libh
 $(BUILD)/tests/xen-probe: $(patsubst %.c,$(BUILD)/obj/%.o,tests/e2e/xen-probe.c $(wildcard tools/xen/*.c)) \
 		$(BUILD)/obj/libhedge.a
 	@mkdir -p $(@D)
-	@$(CC) -s $(LD_HARDENING) -o $@ $^ -lxenguest -lxenctrl -lxenstore
+	@$(CC) -s $(LD_HARDENING) -o $@ $^ -lxenguest -lxenctrl -lxenforeignmemory -lxenstore

@@ -14,7 +14,8 @@ from support.interactive import on_terminal, read_until, resize, running
 PATIENCE = 90
 TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}Z"
 VERBS = ["run", "exec", "attach", "ps", "inspect", "logs", "stop", "kill", "wait", "rm", "console", "events",
-         "top", "update", "status", "pool", "image pull", "image import", "image ls", "image rm",
+         "top", "update", "status", "pool", "policy", "flows", "capture", "profile", "quarantine",
+         "evidence", "release", "image pull", "image import", "image ls", "image rm",
          "version", "help"]
 # Nothing listens there, and no name has to be looked up.
 UNREACHABLE_IMAGE = "127.0.0.1:1/absent:1"

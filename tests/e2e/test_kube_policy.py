@@ -17,8 +17,9 @@ def test_a_pods_rules_and_its_quarantine(node, kube):
     assert 'annotation hedge/egress: the rule "10.0.0.0/33"' in kube.wait_event("bad", "hedge/egress")
     before = kube.wait_ready("web")
     [name] = [zone["name"] for zone in zones_of(node, before)]
-    kube.sh("web", f"nc -w 150 {API_SERVICE_ADDRESS} 443 -e true; "
-                   f"(nc {NODE_ADDRESSES[0]} {KUBELET_PORT} & nc {API_SERVICE_ADDRESS} 80) </dev/null >/dev/null 2>&1 &")
+    kube.sh(
+        "web", f"nc -w 150 {API_SERVICE_ADDRESS} 443 -e true; "
+        f"(nc {NODE_ADDRESSES[0]} {KUBELET_PORT} & nc {API_SERVICE_ADDRESS} 80) </dev/null >/dev/null 2>&1 &")
 
     def decisions():
         flows = map(json.loads, node.zonectl("flows", "-o", "json", name).stdout.splitlines())
@@ -32,11 +33,13 @@ def test_a_pods_rules_and_its_quarantine(node, kube):
         kube.wait("web", lambda seen: not is_ready(seen), "to turn not ready")
         node.zonectl("release", name)
         after = kube.wait_ready("web")
-        assert container_status(after, "main")["containerID"] == container_status(before, "main")["containerID"]
+        assert container_status(after, "main")["containerID"] == container_status(before,
+                                                                                  "main")["containerID"]
 
         node.zonectl("quarantine", "--reason", "case 7", name)
         kube.kubectl("delete", "pod", "web", "--wait=false")
-        kube.wait("web", lambda seen: "deletionTimestamp" in seen["metadata"] and not is_ready(seen), "to be deleted")
+        kube.wait("web", lambda seen: "deletionTimestamp" in seen["metadata"] and not is_ready(seen),
+                  "to be deleted")
         assert "case 7" in kube.wait_event("web", "is in quarantine")
         assert node.inspect(name)["containers"][0]["state"] == "running"
     finally:

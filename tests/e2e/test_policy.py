@@ -7,19 +7,24 @@ import pytest
 
 from support import oci
 from support.node import DEADLINE, wait_for
-from support.surroundings import (NEAR, NETWORKED, OUTSIDE, RESOLVER, inside, probe_image, refusal, surrounded,
-                                  wait_ready)
+from support.surroundings import (NEAR, NETWORKED, OUTSIDE, RESOLVER, inside, probe_image, refusal,
+                                  surrounded, wait_ready)
 
 SECRET = "the-password"
 
 
 @pytest.fixture(scope="module", autouse=True)
-def surroundings(node, assert_nothing_held):
+def probe_imported(node):
     node.zonectl("image", "import", "-", input=probe_image())
-    with surrounded(node):
-        yield
+    yield
     node.zonectl("image", "rm", "probe")
     node.sh("ip link del hedge0")
+
+
+@pytest.fixture
+def surroundings(node, no_leaks):
+    with surrounded(node):
+        yield
 
 
 def flows(node, name):
@@ -42,11 +47,12 @@ def error_of(node, *arguments):
     return result.stderr.decode()
 
 
-def test_rules_hold_against_a_privileged_container(node, zone, tmp_path):
-    assert 'the rule "allow 10.0.0.1/8": its range starts at 10.0.0.0' in refusal(node, "--allow", "10.0.0.1/8")
+def test_rules_hold_against_a_privileged_container(node, zone, surroundings, tmp_path):
+    assert 'the rule "allow 10.0.0.1/8": its range starts at 10.0.0.0' in refusal(
+        node, "--allow", "10.0.0.1/8")
     assert "a policy needs a network" in refusal(node, "--deny", "*")
-    name = zone(*NETWORKED, "--privileged", "--allow", f"*.example.org:7,{NEAR}", "--egress-bandwidth", "100M",
-                image="probe")
+    name = zone(*NETWORKED, "--privileged", "--allow", f"*.example.org:7,{NEAR}", "--egress-bandwidth",
+                "100M", image="probe")
     capture = tmp_path / "frames.pcap"
     capturing = node.spawn("capture", "-w", capture, name)
     following = node.spawn("flows", "-f", name, stdout=subprocess.PIPE)
@@ -56,7 +62,8 @@ def test_rules_hold_against_a_privileged_container(node, zone, tmp_path):
     attempt(node, name, f"nc {OUTSIDE} 7 & nc {NEAR} 7")
     wait_denied(node, name, "no rule allows it", peer_address=OUTSIDE)
     wait_denied(node, name, "service of the node", peer_address=NEAR)
-    assert next(line for line in following.stdout if NEAR.encode() in line).endswith(b" service of the node\n")
+    assert next(line for line in following.stdout
+                if NEAR.encode() in line).endswith(b" service of the node\n")
     following.kill()
     following.communicate()
 
@@ -64,13 +71,16 @@ def test_rules_hold_against_a_privileged_container(node, zone, tmp_path):
     said = inside(node, name, f"nslookup -type=a a.example.org; net-probe tcp {OUTSIDE} 7 3000000; "
                               f"net-probe udp {OUTSIDE} 7 30000; ! nslookup -type=a evil.test 2>&1")
     assert f"Address: {OUTSIDE}" in said and "NXDOMAIN" in said
-    attempt(node, name, f"ip address add 10.87.99.99/16 dev eth0; ip route add {OUTSIDE} via 10.87.0.1 src 10.87.99.99;"
-                        f"nc {OUTSIDE} 7")
+    attempt(
+        node, name,
+        f"ip address add 10.87.99.99/16 dev eth0; ip route add {OUTSIDE} via 10.87.0.1 src 10.87.99.99;"
+        f"nc {OUTSIDE} 7")
     node.sh("systemctl start zone-net")
     wait_denied(node, name, "forged address", zone_address="10.87.99.99")
     wait_denied(node, name, "no rule allows it", host="evil.test", peer_address=RESOLVER)
     [long] = [flow for flow in flows(node, name) if flow["received_bytes"] > 3000000]
-    assert (long["host"], long["rule"], long["verdict"]) == ("a.example.org", "allow *.example.org:7", "allowed")
+    assert (long["host"], long["rule"], long["verdict"]) == ("a.example.org", "allow *.example.org:7",
+                                                             "allowed")
     [usage] = json.loads(node.zonectl("top", "-o", "json", name).stdout)
     assert usage["traffic"]["sent_bytes"] > 3000000 and usage["traffic"]["denied_packets"] > 0
 
@@ -82,10 +92,46 @@ def test_rules_hold_against_a_privileged_container(node, zone, tmp_path):
     wait_denied(node, name, f"deny {OUTSIDE}/tcp")
     inside(node, name, "nslookup -type=a evil.test")
 
-    capturing.wait(DEADLINE)
-    assert f"> {NEAR}.7: Flags [S]" in oci.run("tcpdump", "-Z", "root", "-nr", capture).decode()
     node.zonectl("rm", "-f", name)
+    assert capturing.wait(DEADLINE) == 0
+    assert f"> {NEAR}.7: Flags [S]" in oci.run("tcpdump", "-Z", "root", "-nr", capture).decode()
     assert flows(node, name), "they outlast their zone"
+
+
+def test_a_zone_without_a_network_dials_its_endpoints(node, zone, surroundings):
+    assert 'the endpoint "db=x:1"' in refusal(node, "--dial", "db=x:1")
+    assert "cannot go with --network" in refusal(node, *NETWORKED, "--dial", "db:1")
+    assert "neither ingress rules nor limits" in refusal(node, "--dial", "db:1", "--packet-rate", "9")
+    node.sh("systemd-run --quiet --unit greeter systemd-socket-activate -l /run/greeter -a --inetd "
+            "echo hello; until [ -S /run/greeter ]; do sleep 0.1; done")
+    assert "by its real path, /run/greeter" in refusal(node, "--dial", "db:1=unix:/var/run/greeter")
+    neighbour = zone(*NETWORKED, "--allow-from", OUTSIDE, image="probe")
+    [address] = node.inspect(neighbour)["addresses"]
+    endpoints = (f"far:70={OUTSIDE}:7", "a.example.org:7", f"near:7={NEAR}:7", "greeter:1=unix:/run/greeter",
+                 "api:1=unix:/run/hedge/zoned.sock", f"neighbour:7={address.split('/')[0]}:7")
+    name = zone(*(f"--dial={endpoint}" for endpoint in endpoints), image="probe")
+    assert inside(node, name, "ls /sys/class/net; net-probe tcp 127.0.1.1 70 3000000 >/dev/null; "
+                              "echo one | nc a.example.org 7; nc greeter 1") == "lo\none\nhello\n"
+    assert inside(node, name, "echo | nc near 7 || true; echo | nc api 1 || true") == ""
+    wait_denied(node, name, "service of the node", peer_address=NEAR)
+    wait_denied(node, name, "service of the node", peer_address="/run/hedge/zoned.sock", protocol="unix")
+    attempt(node, name, "nc neighbour 7")
+    wait_denied(node, neighbour, "no rule allows it", zone_port=7)
+    assert {(flow["host"], flow["sent_bytes"], flow["received_bytes"]) for flow in flows(node, name)
+            if flow["peer_address"] == OUTSIDE} == {("", 3000000, 3000000), ("a.example.org", 4, 4)}
+
+    node.sh("systemctl stop greeter; rm -f /run/greeter; systemctl restart zoned")
+    attempt(node, name, "sleep 900 | nc far 70")
+    wait_for(lambda: any(flow["open"] for flow in flows(node, name)), "a connection that stays")
+    node.zonectl("policy", "--allow", "*.example.org", name)
+    wait_denied(node, name, "no rule allows it", peer_address=OUTSIDE, open=False)
+    assert inside(node, name, "echo two | nc a.example.org 7") == "two\n"
+    attempt(node, name, "sleep 900 | nc a.example.org 7")
+    wait_for(lambda: any(flow["open"] for flow in flows(node, name)), "another that stays")
+    node.zonectl("quarantine", name)
+    wait_for(lambda: not any(flow["open"] for flow in flows(node, name)), "the cut")
+    node.zonectl("release", name)
+    assert inside(node, name, "echo three | nc a.example.org 7") == "three\n"
 
 
 def test_a_rule_quarantines_a_zone_whose_evidence_is_then_taken(node, zone, tmp_path):
@@ -93,23 +139,27 @@ def test_a_rule_quarantines_a_zone_whose_evidence_is_then_taken(node, zone, tmp_
         name = zone(*NETWORKED, "--privileged", image="probe")
         assert "is not in quarantine" in error_of(node, "evidence", "-w", tmp_path / "early.tar", name)
         # The secret is put together there, so only the zone's own memory has it.
-        node.zonectl("exec", name, "sh", "-c", "echo dropped >/malware; sync; echo drowssap-eht | rev >/dev/shm/secret; "
-                     "ip link set eth0 address 02:00:00:00:00:99; ping 10.87.0.1", check=False)
-        assert node.inspect(name)["quarantine"]["reason"] == "forged MAC address (quarantine.on_forgery)"
+        assert "was put in quarantine" in error_of(node, "exec", name, "sh", "-ec", """
+            echo dropped >/malware; sync; echo drowssap-eht | rev >/dev/shm/secret
+            ip address add 10.87.99.99 dev eth0; arping -U -I eth0 10.87.99.99""")
+        assert node.inspect(name)["quarantine"]["reason"] == "forged neighbour (quarantine.on_forgery)"
         assert b"(quarantined)" in node.zonectl("ps").stdout
         archive = tmp_path / "evidence.tar"
         node.zonectl("evidence", "-w", archive, name, timeout=2 * DEADLINE)
-    for verb in ("rm", "-f", name), ("stop", name), ("kill", name), ("exec", name, "true"), ("update", "-m", "99m", name):
-        assert "is in quarantine, until zonectl release: forged MAC address" in error_of(node, *verb)
+    for verb in ("rm", "-f", name), ("stop", name), ("kill", name), ("exec", name, "true"), ("update", "-m",
+                                                                                             "99m", name):
+        assert "is in quarantine, until zonectl release: forged neighbour" in error_of(node, *verb)
     assert node.inspect(name)["quarantine"]["paused"] and b"--p---" in node.sh("xl list").stdout
 
-    read = oci.run("sh", "-ec", f"""cd {tmp_path}; tar -xf evidence.tar; cd {name}-evidence; sha256sum -c SHA256SUMS
+    read = oci.run(
+        "sh", "-ec", f"""cd {tmp_path}; tar -xf evidence.tar; cd {name}-evidence; sha256sum -c SHA256SUMS
         qemu-img check container-*.qcow2; qemu-img convert container-*.qcow2 disk; readelf -S memory.core
         /usr/sbin/debugfs -R 'cat /upper/malware' disk""").decode()
-    assert read.count(": OK") == 6 and "No errors" in read and ".xen_pages" in read and read.endswith("dropped\n")
+    assert read.count(": OK") == 6 and "No errors" in read and ".xen_pages" in read and read.endswith(
+        "dropped\n")
     taken = tmp_path / f"{name}-evidence"
     assert SECRET.encode() in (taken / "memory.core").read_bytes()
-    assert "forged MAC address" in (taken / "flows.jsonl").read_text()
+    assert "forged neighbour" in (taken / "flows.jsonl").read_text()
     assert "zone.quarantine" in (taken / "events.jsonl").read_text()
     assert json.loads((taken / "zone.json").read_text())["zone"]["name"] == name
 
@@ -118,7 +168,7 @@ def test_a_rule_quarantines_a_zone_whose_evidence_is_then_taken(node, zone, tmp_
 
 
 def test_a_quarantined_zone_outlasts_its_containers_and_a_crash(node, zone):
-    until_cut = f"net-probe udp {OUTSIDE} 7; echo ready; while ping -c 1 -W 9 10.87.0.1; do sleep 1; done"
+    until_cut = "ping -c 1 -W 60 10.87.0.1; echo ready; while ping -c 3 -W 3 10.87.0.1; do sleep 1; done"
     ending = zone(*NETWORKED, "--rm", image="probe", command=("sh", "-c", until_cut))
     crashing = zone(*NETWORKED, "--privileged", image="probe",
                     command=("sh", "-c", until_cut + "; echo c >/proc/sysrq-trigger"))

@@ -3,7 +3,8 @@
 import socket
 import struct
 
-from support.filter_rig import (FAR, FAR6, GATEWAY, GATEWAY6, LINK_LOCAL, NODE, NODE6, RESOLVER, has_waiting, sh)
+from support.filter_rig import (FAR, FAR6, GATEWAY, GATEWAY6, LINK_LOCAL, NODE, NODE6, RESOLVER, has_waiting,
+                                sh)
 from support.node import wait_for
 from support.packets import (DESTINATION, FRAGMENT, HOP_BY_HOP, ICMP, ICMP6, IGMP, ROUTING, TCP, UDP, arp,
                              extension, fragment_header, icmp, ip, packed, tcp, udp)
@@ -47,7 +48,8 @@ def test_forged_frames_are_stopped_and_named(rig, zone):
     made = zone()
     wire, own, own6, mac = Wire(rig, made), made.address, made.address6, made.mac
     for honest in (ip(own, FAR, UDP, udp(1, 2)), ip(own6, FAR6, UDP, udp(1, 2)), arp(mac, own, OTHER),
-                   arp(mac, "0.0.0.0", own, 1), discovery(own6, 136, own6, mac), discovery(own6, 135, OTHER6, mac),
+                   arp(mac, "0.0.0.0", own, 1), discovery(own6, 136, own6, mac),
+                   discovery(own6, 135, OTHER6, mac),
                    ip(own, "224.0.0.22", IGMP, icmp(0x22), hops=1, options=b"\x94\4\0\0"),
                    ip("::", "ff02::16", HOP_BY_HOP, extension(ICMP6) + icmp(143), hops=1)):
         assert wire.passes(honest)
@@ -56,7 +58,8 @@ def test_forged_frames_are_stopped_and_named(rig, zone):
         "forged address": [ip(OTHER, FAR, UDP, udp(1, 2)), ip(OTHER6, FAR6, UDP, udp(1, 2)),
                            ip("fe80::99", "ff02::1", ICMP6, icmp(128)), ip("::", FAR6, UDP, udp(1, 2)),
                            ip("0.0.0.0", "255.255.255.255", UDP, udp(68, 67))],
-        "forged neighbour": [arp(mac, GATEWAY, own), arp(OTHER_MAC, own, GATEWAY), arp(mac, "0.0.0.0", OTHER, 1),
+        "forged neighbour": [arp(mac, GATEWAY, own), arp(OTHER_MAC, own, GATEWAY),
+                             arp(mac, "0.0.0.0", OTHER, 1),
                              discovery(own6, 136, GATEWAY6, mac), discovery(own6, 136, own6, OTHER_MAC),
                              discovery(own6, 135, GATEWAY6, OTHER_MAC), discovery("::", 135, OTHER6, mac)],
         "acting as a router": [ip(own6, "ff02::1", ICMP6, icmp(134)), ip(own6, OTHER6, ICMP6, icmp(137)),
@@ -64,7 +67,8 @@ def test_forged_frames_are_stopped_and_named(rig, zone):
                                ip(own6, "ff02::1", FRAGMENT, fragment_header(ICMP6, 0, True) + icmp(134)),
                                ip(own6, "ff02::1", ICMP6, icmp(130)), ip(own, OTHER, ICMP, icmp(5)),
                                ip(own, "224.0.0.1", ICMP, icmp(9)), ip(own, "224.0.0.1", IGMP, icmp(0x11))],
-        "acting as a DHCP server": [ip(own, "255.255.255.255", UDP, udp(67, 68)), ip(own, OTHER, UDP, udp(9, 68)),
+        "acting as a DHCP server": [ip(own, "255.255.255.255", UDP, udp(67, 68)),
+                                    ip(own, OTHER, UDP, udp(9, 68)),
                                     ip(own6, OTHER6, UDP, udp(547, 546))],
         "neither IP nor ARP": [b"\x88\xcc" + bytes(50), b"\x81\0\0\5" + ip(own, FAR, UDP, udp(1, 2))],
         "malformed": [ip(own, FAR, TCP, tcp(1, 2)[:12]), ip(own6, f"::ffff:{FAR}", UDP, udp(1, 2)),
@@ -84,7 +88,8 @@ def test_no_header_or_fragment_hides_a_port(rig, zone):
     stopped = {
         "no rule allows it": [ip(own6, FAR6, HOP_BY_HOP, options + tcp(1, 81)),
                               ip(own, FAR, TCP, tcp(1, 81) + bytes(4), MORE_FRAGMENTS),
-                              ip(own6, FAR6, FRAGMENT, fragment_header(TCP, 0, True) + tcp(1, 81) + bytes(4))],
+                              ip(own6, FAR6, FRAGMENT,
+                                 fragment_header(TCP, 0, True) + tcp(1, 81) + bytes(4))],
         "stray fragment": [ip(own, FAR, TCP, bytes(16), 3), ip(own, FAR, TCP, tcp(1, 80)[:8], MORE_FRAGMENTS),
                            ip(own6, FAR6, FRAGMENT, fragment_header(TCP, 24, False) + bytes(16))],
         "IP options or extension headers": [
@@ -123,7 +128,8 @@ def test_the_node_and_link_local_addresses_are_closed(rig, zone):
     assert not has_waiting(datagrams)
 
     other.connect(rig.listen(made.name, made.address, 80), NODE, 8080)
-    sh(f"for to in {GATEWAY} {GATEWAY6} {FAR}; do ip netns exec {other.name} busybox ping -c 1 -W 30 $to; done")
+    sh(f"for to in {GATEWAY} {GATEWAY6} {FAR}; do "
+       f"ip netns exec {other.name} busybox ping -c 1 -W 30 $to; done")
 
     # A flow that found no service does not reach one that starts later.
     early = rig.open(other.name, NODE, socket.SOCK_DGRAM)
@@ -151,8 +157,10 @@ def test_a_resolver_on_the_node_is_open_at_its_port_alone(rig, zone):
 
 def test_errors_about_a_flow_reach_their_sender(rig, zone):
     made = zone(egress=[FAR, FAR6], ingress=[f"{FAR}:9/udp"])
-    for namespace, source, address in (made.name, "0.0.0.0", FAR), (made.name, "::", FAR6), ("outside", FAR, made.address):
+    ways = (made.name, "0.0.0.0", FAR), (made.name, "::", FAR6), ("outside", FAR, made.address)
+    for namespace, source, address in ways:
         client = rig.listen(namespace, source, 0, socket.SOCK_DGRAM)
         client.connect((address, 9))
         client.send(b"anyone?")
-        wait_for(lambda: struct.unpack("i", client.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR, 4))[0], "a refusal")
+        wait_for(lambda: struct.unpack("i", client.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR, 4))[0],
+                 "a refusal")

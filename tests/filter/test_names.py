@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from support.filter_rig import (FAR, FAR6, FAR_TOO, LINK_LOCAL, NODE, OTHER_RESOLVER, RESOLVER, RESOLVER6, exchange,
-                                has_waiting, sh)
+from support.filter_rig import (FAR, FAR6, FAR_TOO, LINK_LOCAL, NODE, OTHER_RESOLVER, RESOLVER, RESOLVER6,
+                                exchange, has_waiting, sh)
 from support.node import wait_for
 from support.packets import answer, query
 
@@ -34,7 +34,8 @@ class Resolver:
     def is_blocked(self, name):
         self.client.send(query(name))
         refusal = self.client.recv(512)
-        return refusal[3] & 15 == NO_SUCH_NAME and refusal[12:] == query(name)[12:] and not has_waiting(self.server)
+        return refusal[3] & 15 == NO_SUCH_NAME and refusal[12:] == query(name)[12:] and not has_waiting(
+            self.server)
 
 
 def name_filters(zone):
@@ -54,7 +55,8 @@ def test_an_answer_opens_its_addresses_for_that_rule(rig, zone, address):
     made.connect(rig.listen("outside", FAR, 443))
     assert made.reach(FAR6, 443) == ("allowed", "allow *.example.org:443")
     assert made.reach(FAR, 80) == made.reach(FAR_TOO, 443) == UNLISTED
-    assert {flow.host for flow in made.flows() if flow.peer_port == 443 and not flow.verdict} == {"a.b.example.org"}
+    assert {flow.host
+            for flow in made.flows() if flow.peer_port == 443 and not flow.verdict} == {"a.b.example.org"}
 
     for name in "example.org", "badexample.org", "example.org.evil.test", "a.example.net", "bad.example.org":
         assert resolver.is_blocked(name)
@@ -63,7 +65,8 @@ def test_an_answer_opens_its_addresses_for_that_rule(rig, zone, address):
     assert resolver.teach("x.example.org", ("x.example.org", "bad.example.org", 9)) == NO_SUCH_NAME
 
     rig.listen(None, NODE, 22)
-    resolver.teach("example.net", *(("example.net", taught, 300) for taught in (FAR_TOO, LINK_LOCAL, NODE, OTHER_RESOLVER)))
+    resolver.teach("example.net",
+                   *(("example.net", taught, 300) for taught in (FAR_TOO, LINK_LOCAL, NODE, OTHER_RESOLVER)))
     assert made.reach(FAR_TOO, 80) == ("allowed", "allow example.net")
     assert made.reach(FAR_TOO, 22) == ("denied", f"deny {FAR_TOO}:22")
     assert made.reach(LINK_LOCAL, 80) == ("denied", "link-local address")
@@ -120,7 +123,8 @@ def test_queries_over_tcp(rig, zone):
         for piece in framed(asked)[:2], asked:
             client.send(piece)
         assert queries.read(len(framed(asked))) == framed(asked)
-        large = framed(answer(asked, [("a.example.org", f"203.0.113.{number}", 300) for number in range(200)]))
+        large = framed(answer(asked,
+                              [("a.example.org", f"203.0.113.{number}", 300) for number in range(200)]))
         for piece in large[:1000], large[1000:]:
             accepted.sendall(piece)
         assert answers.read(len(large)) == large

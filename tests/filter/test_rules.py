@@ -8,7 +8,8 @@ import time
 import pytest
 
 from support import packets
-from support.filter_rig import (FAR, FAR6, FAR6_TOO, FAR_TOO, GATEWAY, NODE, RESOLVER, Refusal, exchange, has_waiting, sh)
+from support.filter_rig import (FAR, FAR6, FAR6_TOO, FAR_TOO, GATEWAY, NODE, RESOLVER, Refusal, exchange,
+                                has_waiting, sh)
 from support.node import wait_for
 from support.packets import ACK, TCP, ip, tcp, udp
 
@@ -33,7 +34,8 @@ def test_lists_in_both_directions(rig, zone):
 
 
 def test_answers_pass_and_so_do_the_nodes_probes(rig, zone):
-    made = zone(egress=["deny *"], ingress=[f"{FAR}:80"], ports=[{"protocol": "tcp", "zone_port": 81, "node_port": 81}])
+    made = zone(egress=["deny *"], ingress=[f"{FAR}:80"],
+                ports=[{"protocol": "tcp", "zone_port": 81, "node_port": 81}])
     server = rig.listen(made.name, made.address, 80)
     for namespace in "outside", None:
         client = rig.open(namespace, FAR, socket.SOCK_STREAM)
@@ -75,28 +77,35 @@ def test_a_change_applies_to_open_connections_and_outlasts_zone_net(rig, zone):
     made.connect(rig.listen("outside", FAR, 81))
     assert not any(map(has_waiting, cut))
     rig.start()
-    assert made.verdict(lambda flow: flow.peer_address == FAR_TOO and flow.sent_packets and flow.verdict) == UNLISTED
+    assert made.verdict(
+        lambda flow: flow.peer_address == FAR_TOO and flow.sent_packets and flow.verdict) == UNLISTED
 
 
 def test_many_nested_rules_decide_as_a_plain_reading_does(rig, zone):
     chance = random.Random(7)
     rules = []
     for _ in range(1000):
-        network = ipaddress.ip_network((0xcb000000 + chance.getrandbits(16), chance.randint(19, 32)), strict=False)
+        network = ipaddress.ip_network((0xcb000000 + chance.getrandbits(16), chance.randint(19, 32)),
+                                       strict=False)
         port = chance.randint(1, 40)
         rules.append((chance.random() < 0.2, network, port, port + chance.randint(0, 3)))
-    made = zone(egress=[f"{'deny' if denies else 'allow'} {network}:{first}-{last}" for denies, network, first, last in rules])
+    made = zone(egress=[
+        f"{'deny' if denies else 'allow'} {network}:{first}-{last}" for denies, network, first, last in rules
+    ])
     client, expected = rig.open(made.name, FAR, UDP), {}
     for _ in range(400):
         _, network, first, _ = chance.choice(rules)
-        address, port = network[chance.randrange(network.num_addresses)] + chance.randint(0, 1), first + chance.randint(0, 2)
-        found = {denies for denies, network, first, last in rules if address in network and first <= port <= last}
+        address = network[chance.randrange(network.num_addresses)] + chance.randint(0, 1)
+        port = first + chance.randint(0, 2)
+        found = {denies for denies, network, first, last in rules
+                 if address in network and first <= port <= last}
         expected[str(address), port] = found == {False}
         client.sendto(b"", (str(address), port))
     assert 50 < sum(expected.values()) < 350
 
     def decided():
-        seen = {(flow.peer_address, flow.peer_port): not flow.verdict for flow in made.flows() if flow.protocol == "udp"}
+        seen = {(flow.peer_address, flow.peer_port): not flow.verdict
+                for flow in made.flows() if flow.protocol == "udp"}
         return len(seen) == len(expected) and seen
     assert wait_for(decided, "all flows") == expected
 
@@ -148,7 +157,8 @@ def test_quarantine_cuts_open_connections_until_it_ends(rig, zone):
     made.change(quarantined=True)
     near.send(b"x")
     far.send(b"x")
-    wait_for(lambda: {flow.direction for flow in made.flows() if flow.rule == "quarantine"} == {0, 1}, "both denials")
+    wait_for(lambda: {flow.direction for flow in made.flows() if flow.rule == "quarantine"} == {0, 1},
+             "both denials")
     assert made.be_reached(None, GATEWAY, 80) == ("denied", "quarantine")
     assert not has_waiting(near) and not has_waiting(far)
     made.change()
@@ -200,5 +210,6 @@ def test_a_neighbours_broadcasts_take_no_room_in_a_table(rig, zone):
     made, wire = zone(), rig.tap(None, "cni0")
     listener = rig.listen(made.name, "0.0.0.0", 99, UDP)
     for port in range(1, 100):
-        wire.send(b"\xff" * 6 + bytes.fromhex("020000000001") + ip(FAR, "10.1.255.255", packets.UDP, udp(9, port)))
+        wire.send(b"\xff" * 6 + bytes.fromhex("020000000001") +
+                  ip(FAR, "10.1.255.255", packets.UDP, udp(9, port)))
     assert listener.recv(9) == b"hello" and made.flows() == []

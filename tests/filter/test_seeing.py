@@ -18,7 +18,8 @@ def test_a_flow_is_followed_listed_and_kept_after_its_zone(rig, zone):
     followed = (flow for answer in answers for flow in answer.flows.flows)
     near, far = made.connect(rig.listen("outside", FAR, 80))
     opened = next(followed)
-    assert (opened.pod, opened.zone_name, opened.protocol, opened.open) == ("default/web", made.name, "tcp", True)
+    assert (opened.pod, opened.zone_name, opened.protocol, opened.open) == ("default/web", made.name, "tcp",
+                                                                            True)
     assert (opened.zone_address, opened.zone_port) == near.getsockname()
     assert abs(opened.opened_at / 1e9 - time.time()) < 600
 
@@ -36,9 +37,11 @@ def test_a_flow_is_followed_listed_and_kept_after_its_zone(rig, zone):
     for address in FAR_TOO, FAR_TOO, FAR_TOO, FAR:
         client.sendto(b"", (address, 9))
     [traffic] = rig.ask(traffic={}).traffic.zones
-    assert traffic.zone == made.id and traffic.traffic.denied_packets == 3 and traffic.traffic.sent_bytes > 50000
+    assert traffic.zone == made.id
+    assert traffic.traffic.denied_packets == 3 and traffic.traffic.sent_bytes > 50000
     made.remove()
-    kept = [(flow.peer_address, flow.sent_packets, flow.open) for flow in made.flows() if flow.protocol == "udp"]
+    kept = [(flow.peer_address, flow.sent_packets, flow.open) for flow in made.flows()
+            if flow.protocol == "udp"]
     assert sorted(kept) == [(FAR, 1, False), (FAR_TOO, 3, False)]
     with pytest.raises(Refusal, match="no zone with a network is or lately was called nobody"):
         rig.ask(flows={"zone": "nobody"})
@@ -70,8 +73,8 @@ def test_tcpdump_reads_a_capture(rig, zone):
     made.reach(FAR_TOO, 9, UDP)
     made.remove()
     capture = header + b"".join(answer.captured for answer in answers)
-    shown = subprocess.run(["tcpdump", "-ntt", "-Z", "root", "-r", "-", "ip"], input=capture, capture_output=True,
-                           check=True).stdout.decode()
+    shown = subprocess.run(["tcpdump", "-ntt", "-Z", "root", "-r", "-", "ip"], input=capture,
+                           capture_output=True, check=True).stdout.decode()
     for part in f"> {FAR}.80: Flags [S]", f"{FAR}.80 > {made.address}", f"> {FAR_TOO}.9: UDP":
         assert part in shown
     assert abs(float(shown.split()[0]) - time.time()) < 600

@@ -176,7 +176,8 @@ class Zone:
     def remove(self):
         if not self.rig.daemon:
             self.rig.start()
-        sh(f"[ ! -e /run/netns/{self.name} ] || {{ ip -n {self.name} link del eth0; ip netns del {self.name}; }}")
+        sh(f"[ ! -e /run/netns/{self.name} ] || "
+           f"{{ ip -n {self.name} link del eth0; ip netns del {self.name}; }}")
         self.rig.ask(zone=self.id, remove={})
 
     def change(self, quarantined=False, **policy):
@@ -203,7 +204,8 @@ class Zone:
         if kind == socket.SOCK_DGRAM:
             made.send(b"hello")
         own = made.getsockname()[1]
-        return self.verdict(lambda flow: (flow.zone_port, flow.peer_address, flow.peer_port) == (own, address, port))
+        return self.verdict(
+            lambda flow: (flow.zone_port, flow.peer_address, flow.peer_port) == (own, address, port))
 
     def be_reached(self, namespace, source, port):
         made = self.rig.open(namespace, source, socket.SOCK_STREAM)

@@ -180,6 +180,30 @@ static void events_are_rate_limited(void **state)
     }
 }
 
+static void processes_leave_room_for_other_events(void **state)
+{
+    (void)state;
+    enum { SENT = 100 };
+    Hedge__Idm__FromZone *started =
+        FROM_ZONE(EVENT, .event = IDM_PART(Event, event, .command = {1000, (uint8_t *)pattern(0)},
+                                           .kind = HEDGE__IDM__EVENT__KIND__PROCESS_STARTED));
+    for (int i = 0; i < SENT; i++)
+        rig_zone_send(reports, started);
+    rig_zone_send(
+        reports,
+        FROM_ZONE(EVENT, .event = IDM_PART(Event, event, .kind = HEDGE__IDM__EVENT__KIND__WANTS_MEMORY)));
+    for (int i = 0; i < PROCESS_EVENTS_KEPT; i++) {
+        assert_int_equal(hear(&control), 1);
+        assert_int_equal(heard->event->command.len, IDM_COMMAND_MAX);
+    }
+    assert_int_equal(hear(&control), 1);
+    assert_int_equal(heard->event->kind, HEDGE__IDM__EVENT__KIND__WANTS_MEMORY);
+    pass_ms(100);
+    rig_zone_send(reports, started);
+    assert_int_equal(hear(&control), 1);
+    assert_int_equal(heard->event->untold, SENT - PROCESS_EVENTS_KEPT);
+}
+
 static void exits_outlive_the_warden_until_forgotten(void **state)
 {
     (void)state;
@@ -445,6 +469,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(heartbeats_are_quiet_until_they_stop),
         TEST(events_are_rate_limited),
+        TEST(processes_leave_room_for_other_events),
         TEST(exits_outlive_the_warden_until_forgotten),
         TEST(a_hold_outlasts_its_connection_for_a_while),
         TEST(a_renewed_hold_stays),

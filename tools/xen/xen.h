@@ -6,6 +6,7 @@
 
 #include "lib/cpu-list.h"
 #include "lib/uuid.h"
+#include "tools/xen/stack.h"
 
 struct xen;
 
@@ -96,6 +97,16 @@ int xen_unpause_domain(struct xen *xen, uint32_t domain, struct err *e);
 /* Slow. Hands `write` a core dump of a paused domain, piece by piece, in the ELF format of `xl dump-core`. */
 typedef int xen_dump_writer(void *context, const void *data, size_t size, struct err *e);
 int xen_dump_domain(uint32_t domain, xen_dump_writer *write, void *context, struct err *e);
+
+/* Looks at what a PV domain's vCPUs are doing. It keeps some of its pages, so the domain does not go until it
+ * is closed. */
+struct xen_sampler;
+struct xen_sampler *xen_sampler_open(uint32_t domain, struct err *e);
+void xen_sampler_close(struct xen_sampler *sampler);
+
+/* Calls `take` for each vCPU that is online. The domain may be paused meanwhile. */
+int xen_sample(struct xen_sampler *sampler, void (*take)(void *context, const struct stack *stack),
+               void *context, struct err *e);
 
 /* Xen gives the domain no more than `allowed`, but takes nothing away. Its balloon is told `target`. */
 int xen_allow_memory(struct xen *xen, uint32_t domain, uint64_t allowed, uint64_t target, struct err *e);

@@ -97,7 +97,7 @@ static int add_console(struct archive *archive, char *id, struct err *e)
 static int add_events(struct archive *archive, const char *id, struct err *e)
 {
     Hedge__V1__EventsRequest request = HEDGE__V1__EVENTS_REQUEST__INIT;
-    request.since = 1, request.no_follow = true;
+    request.since = 1, request.no_follow = request.processes = true;
     scoped_stream struct rpc_stream *stream = api_open(ZONES, "Events", &request, false, e);
     for (int received = stream ? archive_begin(archive, "events.jsonl", e) : -1; received >= 0;) {
         scoped_message Hedge__V1__Event *event = NULL;
@@ -111,8 +111,9 @@ static int add_events(struct archive *archive, const char *id, struct err *e)
 
 static int add_description(struct archive *archive, const Hedge__V1__Zone *zone, struct err *e)
 {
-    scoped_message Hedge__V1__FlowBatch *flows = zone->network ? api_list_flows(zone->id, e) : NULL;
-    if (zone->network && !flows)
+    bool has_flows = zone->network || zone->dialling;
+    scoped_message Hedge__V1__FlowBatch *flows = has_flows ? api_list_flows(zone->id, e) : NULL;
+    if (has_flows && !flows)
         note_problem("flows.jsonl", e->text);
     if (archive_begin(archive, "flows.jsonl", e) < 0)
         return -1;

@@ -23,7 +23,7 @@ static const char *const headings[] = {"OPENED", "ZONE",     "PROTOCOL", "FROM",
 static void add_end(struct table *table, const char *address, uint32_t port)
 {
     if (!port)
-        table_add(table, "%s", address);
+        table_add(table, "%s", *address ? address : "-");
     else if (strchr(address, ':'))
         table_add(table, "[%s]:%u", address, port);
     else

@@ -43,9 +43,10 @@ static int policy(char **operands, struct err *e)
     scoped_message Hedge__V1__Zone *zone = api_get_zone(operands[0], e);
     if (!zone)
         return -1;
-    if (!zone->network)
+    if (!zone->network && !zone->dialling)
         return err_set(e, EINVAL, "zone %s has no network", zone->name);
-    Hedge__V1__Policy wanted = policy_changed(clear ? NULL : zone->network->policy, &given);
+    const Hedge__V1__Policy *former = zone->network ? zone->network->policy : zone->dialling->policy;
+    Hedge__V1__Policy wanted = policy_changed(clear ? NULL : former, &given);
     if (clear || policy_is_given(&given)) {
         Hedge__V1__PolicyRequest request = HEDGE__V1__POLICY_REQUEST__INIT;
         request.zone = zone->id, request.policy = &wanted;

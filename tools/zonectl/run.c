@@ -1,3 +1,4 @@
+#include "lib/endpoint.h"
 #include "lib/text.h"
 #include "tools/zonectl/image-pull.h"
 #include "tools/zonectl/interrupts.h"
@@ -13,6 +14,7 @@ enum { PULLS_MAX = 2 }; /* the image and the kernel */
 
 static Hedge__V1__RunRequest request = HEDGE__V1__RUN_REQUEST__INIT;
 static Hedge__V1__Network network = HEDGE__V1__NETWORK__INIT;
+static Hedge__V1__Dialling dialling = HEDGE__V1__DIALLING__INIT;
 static struct given_policy given_policy = GIVEN_POLICY_INIT;
 static struct {
     struct process_options process;
@@ -33,6 +35,14 @@ static int option_pull(const char *text, void *target, struct err *e)
     return err_set(e, EINVAL, "\"%s\" is not missing, never or always", text);
 }
 
+static int option_dial(const char *text, void *target, struct err *e)
+{
+    Hedge__V1__Dialling *list = target;
+    list->endpoints = xreallocarray(list->endpoints, list->n_endpoints + 1, sizeof *list->endpoints);
+    list->endpoints[list->n_endpoints++] = (char *)text;
+    return endpoint_parse(text, &(struct endpoint){0}, e);
+}
+
 static const struct option_spec options[] = {
     {0, "name", "NAME", option_text, &request.name, "name the zone, or with --zone the container"},
     FLAG_OPTION('d', "detach", &given.detach, "leave it running, and print its id"),
@@ -50,6 +60,8 @@ static const struct option_spec options[] = {
     {0, "net", "KIND", option_text, &given.network, NULL},
     {'p', "publish", "[IP:]PORT:PORT[/udp]", option_publish, &network,
      "lead a port of the node to one of the zone"},
+    {0, "dial", "NAME:PORT[=TARGET]", option_dial, &dialling,
+     "no network, but this leads to HOST:PORT or unix:/PATH"},
     POLICY_OPTIONS(given_policy),
     {'v', "volume", "PATH:PATH[:ro]", option_volume, &request,
      "share a file or directory of the node with it"},
@@ -116,10 +128,19 @@ static int choose_network(struct err *e)
     policy = policy_changed(NULL, &given_policy);
     network.policy = policy_is_given(&given_policy) ? &policy : NULL;
     if (*request.zone)
-        return given.network || network.n_ports || network.policy
-                   ? err_set(e, EINVAL,
-                             "--network, -p and rules cannot go with --zone, whose network is already set up")
+        return given.network || network.n_ports || network.policy || dialling.n_endpoints
+                   ? err_set(
+                         e, EINVAL,
+                         "--network, -p, --dial and rules cannot go with --zone, whose network is already set up")
                    : 0;
+    if (dialling.n_endpoints) {
+        dialling.policy = network.policy;
+        request.dialling = &dialling;
+        return network.n_ports || (given.network && !text_equal(given.network, "none"))
+                   ? err_set(e, EINVAL, "--dial is for a zone without a network, and cannot go with %s",
+                             network.n_ports ? "-p" : "--network")
+                   : 0;
+    }
     const char *kind = given.network ?: getenv("HEDGE_NETWORK") ?: "";
     const char *source = given.network ? "--network" : "HEDGE_NETWORK";
     if (!*kind || text_equal(kind, "default") || text_equal(kind, "bridge"))

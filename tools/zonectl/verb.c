@@ -4,14 +4,11 @@
 #include "lib/text.h"
 
 const struct verb *const verbs[] = {
-    &run_verb,      &exec_verb,     &attach_verb,     &ps_verb,
-    &inspect_verb,  &logs_verb,     &stop_verb,       &kill_verb,
-    &wait_verb,     &rm_verb,       &console_verb,    &events_verb,
-    &top_verb,      &update_verb,   &status_verb,     &pool_verb,
-    &policy_verb,   &flows_verb,    &capture_verb,    &quarantine_verb,
-    &evidence_verb, &release_verb,  &image_pull_verb, &image_import_verb,
-    &image_ls_verb, &image_rm_verb, &version_verb,    &help_verb,
-    NULL,
+    &run_verb,          &exec_verb,     &attach_verb,     &ps_verb,       &inspect_verb, &logs_verb,
+    &stop_verb,         &kill_verb,     &wait_verb,       &rm_verb,       &console_verb, &events_verb,
+    &top_verb,          &update_verb,   &status_verb,     &pool_verb,     &policy_verb,  &flows_verb,
+    &capture_verb,      &profile_verb,  &quarantine_verb, &evidence_verb, &release_verb, &image_pull_verb,
+    &image_import_verb, &image_ls_verb, &image_rm_verb,   &version_verb,  &help_verb,    NULL,
 };
 
 const struct option_spec common_options[] = {

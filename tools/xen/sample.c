@@ -13,6 +13,9 @@ struct xen_sampler {
     xc_interface *control;
     xenforeignmemory_handle *foreign;
     uint32_t domain;
+    /* libxenctrl would map one for each call, while the domain waits. */
+    xc_hypercall_buffer_t registers;
+    bool was_in_kernel; /* at the last sample, so it probably is again */
     uint64_t reads;
     struct kept_page {
         uint64_t frame, last_read;
@@ -25,6 +28,8 @@ void xen_sampler_close(struct xen_sampler *sampler)
     for (size_t i = 0; i < PAGES_KEPT; i++)
         if (sampler->pages[i].words)
             xenforeignmemory_unmap(sampler->foreign, sampler->pages[i].words, 1);
+    if (sampler->registers.hbuf)
+        xc__hypercall_buffer_free(sampler->control, &sampler->registers);
     xenforeignmemory_close(sampler->foreign);
     xc_interface_close(sampler->control);
     free(sampler);
@@ -34,7 +39,8 @@ struct xen_sampler *xen_sampler_open(uint32_t domain, struct err *e)
 {
     struct xen_sampler *sampler = xcalloc(1, sizeof *sampler);
     sampler->domain = domain;
-    if ((sampler->control = control_open(e)) && (sampler->foreign = xenforeignmemory_open(NULL, 0)))
+    if ((sampler->control = control_open(e)) && (sampler->foreign = xenforeignmemory_open(NULL, 0)) &&
+        xc__hypercall_buffer_alloc(sampler->control, &sampler->registers, sizeof(vcpu_guest_context_any_t)))
         return sampler;
     if (sampler->control)
         err_record_errno(e, errno, "open Xen's interface to other domains' memory");
@@ -61,10 +67,27 @@ static const uint64_t *map_page(void *context, uint64_t frame)
     return words;
 }
 
-static struct stack read_stack(struct xen_sampler *sampler, const vcpu_guest_context_x86_64_t *context)
+/* Xen stops the vCPU for that, but far more briefly than we can. */
+static const vcpu_guest_context_x86_64_t *read_registers(struct xen_sampler *sampler, uint32_t vcpu)
 {
-    if (!(context->flags & VGCF_in_kernel))
-        return (struct stack){.kind = STACK_USER};
+    struct xen_domctl call = {.cmd = XEN_DOMCTL_getvcpucontext,
+                              .domain = (domid_t)sampler->domain,
+                              .u.vcpucontext = {vcpu, {.p = sampler->registers.hbuf}}};
+    return xc_domctl(sampler->control, &call) < 0 ? NULL : sampler->registers.hbuf;
+}
+
+/* Only a stack needs a pause. A vCPU that leaves its kernel just before it shows no callers. */
+static struct stack read_stack(struct xen_sampler *sampler, uint32_t vcpu, bool *is_paused)
+{
+    const vcpu_guest_context_x86_64_t *context = read_registers(sampler, vcpu);
+    if (!context || !(context->flags & VGCF_in_kernel))
+        return (struct stack){.kind = context ? STACK_USER : STACK_IDLE};
+    struct stack leaf = {.kind = STACK_KERNEL, .depth = 1, .addresses = {context->user_regs.rip}};
+    if (!*is_paused) {
+        *is_paused = xc_domain_pause(sampler->control, sampler->domain) == 0;
+        if (!*is_paused || !read_registers(sampler, vcpu) || !(context->flags & VGCF_in_kernel))
+            return leaf;
+    }
     struct guest_memory memory = {map_page, sampler, context->ctrlreg[3] >> GUEST_PAGE_SHIFT};
     return stack_walk(&memory, context->user_regs.rip, context->user_regs.rbp);
 }
@@ -99,21 +122,19 @@ int xen_sample(struct xen_sampler *sampler, void (*take)(void *context, const st
     uint32_t unread = (uint32_t)CPU_COUNT(&busy);
     for (uint32_t idle = unread; idle < online; idle++)
         take(context, &(struct stack){.kind = STACK_IDLE});
-    if (!unread)
-        return 0;
-    if (xc_domain_pause(sampler->control, sampler->domain) < 0)
-        return err_sys(e, "pause domain %u", sampler->domain);
+    bool is_paused =
+        unread && sampler->was_in_kernel && xc_domain_pause(sampler->control, sampler->domain) == 0;
+    sampler->was_in_kernel = false;
     for (uint32_t vcpu = 0; unread; vcpu++) {
-        vcpu_guest_context_any_t registers;
         if (!CPU_ISSET(vcpu, &busy))
             continue;
         unread--;
-        if (xc_vcpu_getcontext(sampler->control, sampler->domain, vcpu, &registers) < 0)
-            continue;
-        struct stack stack = read_stack(sampler, &registers.x64);
+        struct stack stack = read_stack(sampler, vcpu, &is_paused);
+        sampler->was_in_kernel |= stack.kind == STACK_KERNEL;
         take(context, &stack);
     }
     /* It fails only if somebody else has done it. */
-    xc_domain_unpause(sampler->control, sampler->domain);
+    if (is_paused)
+        xc_domain_unpause(sampler->control, sampler->domain);
     return 0;
 }

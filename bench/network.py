@@ -11,8 +11,9 @@ from bench.workloads import IMAGE, LIMITS, START_SERVERS, Subject, figure
 from support.node import Node
 from tools.cluster.cri import Cri
 
-ROUNDS = 8
+ROUNDS, FLOODS = 20, 8
 BARE, FEW, MANY = "a bare interface", "10 rules", "1,000 rules"
+CALM, READ, UNREAD = "without the flood", "a flood that the node reads", "a flood that nothing reads"
 # Leaving the namespace takes the filter off it. The CNI's own port has the same MAC address, and goes down.
 MAKE_BARE = """
 port=$(ip -n hedge-$zone -o link show eth0 | sed 's/^[^@]*@if//; s/:.*//')
@@ -39,15 +40,19 @@ def give_rules(node: Node, pod: Pod, count: int) -> None:
     node.zonectl("policy", "--allow", rules, "--allow-from", rules, pod.id)
 
 
-def measure_flood(quiet: Subject, flooder: Subject, victim: str) -> Row:
-    times: dict[bool, list[float]] = defaultdict(list)
-    for _ in range(ROUNDS):
-        times[False].append(round_trip(quiet))
+def measure_flood(quiet: Subject, flooder: Subject, victim: str) -> list[Row]:
+    times: dict[str, list[float]] = defaultdict(list)
+    for _ in range(FLOODS):
+        times[CALM].append(round_trip(quiet))
         flooder.shell.run(f"iperf3 --client {victim} --udp --bitrate 0 --length 64 --time 600 "
                           ">/dev/null 2>&1 & sleep 2")
-        times[True].append(round_trip(quiet))
+        times[READ].append(round_trip(quiet))
+        flooder.client.run("busybox killall -STOP iperf3")
+        times[UNREAD].append(round_trip(quiet))
+        flooder.client.run("busybox killall -CONT iperf3")
         flooder.shell.run("kill $!; wait $! || true; sleep 2")
-    return compare("ping, while another zone floods", "without the flood", "ms", times[True], times[False], 2)
+    return [compare(f"ping, beside {kind}", CALM, "ms", times[kind], times[CALM], 2)
+            for kind in (UNREAD, READ)]
 
 
 def measure(node: Node) -> list[Row]:
@@ -78,6 +83,6 @@ def measure(node: Node) -> list[Row]:
                              target and round(target, 2)),
                      compare(f"{name}, {MANY}", FEW, unit, times[MANY][1:], times[FEW][1:], 1.05)]
         progress("Flooding")
-        rows.append(measure_flood(subjects[FEW], subjects[MANY], runc.address()))
+        rows += measure_flood(subjects[FEW], subjects[MANY], runc.address())
         progress("Profiling")
         return rows + profiling.measure(node)

@@ -1,6 +1,5 @@
 """What a profile costs the zone that it looks at, beside perf inside that zone."""
 
-import time
 from collections import defaultdict
 
 from bench.pods import Shell, open_shell
@@ -8,10 +7,10 @@ from bench.report import Row, compare
 from bench.workloads import IMAGE, figure
 from support.node import Node
 
-ROUNDS = 8
+ROUNDS = 16
 ALONE, OUTSIDE, INSIDE = "without a profile", "zonectl profile", "perf record inside the zone"
-WORK = {"computing": "sysbench --time=0 cpu --cpu-max-prime=50000 --events=100 run",
-        "system calls": "perf bench syscall basic --loop 100000"}
+WORK = {"computing": "sysbench --time=0 cpu --cpu-max-prime=50000 --events=40 run",
+        "system calls": "perf bench syscall basic --loop 30000"}
 
 
 def milliseconds(shell: Shell, command: str) -> float:
@@ -30,7 +29,6 @@ def measure(node: Node) -> list[Row]:
                 root.run("zonectl profile -t 1h profiled >/dev/null 2>&1 & sleep 1")
                 times[OUTSIDE].append(milliseconds(zone, command))
                 root.run("kill -INT $!; wait $!")
-                time.sleep(1)
                 times[INSIDE].append(
                     milliseconds(zone, f"perf record -q -F 99 -g -e cpu-clock -o /perf.data {command}"))
             rows += [compare(f"{name}, under {kind}", ALONE, "ms", times[kind][1:], times[ALONE][1:], target)

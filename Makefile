@@ -2,7 +2,7 @@
 .DEFAULT_GOAL := all
 include tools/build/rules.mk
 include $(sort $(wildcard */module.mk)) $(sort $(wildcard */*/module.mk))
-include tools/build/stage.mk tools/build/lint.mk
+include tools/build/stage.mk tools/build/install.mk tools/build/lint.mk
 
 .PHONY: all built run cluster cluster-down test test-unit test-images test-filter test-e2e soak bench lint format clean help
 .PHONY: bench-docs built-for-tests sync as-root packages test-packages unit-tests test-beside-node test-downloads
@@ -104,4 +104,4 @@ clean:
 
 help:
 	@awk '/^## /{ text = substr($$0, 4); getline; sub(/:.*/, ""); printf "  %-12s %s\n", $$0, text }' \
-		Makefile tools/build/lint.mk
+		Makefile tools/build/install.mk tools/build/lint.mk

@@ -23,7 +23,7 @@ $(eval $(call program,zone-names,$(GATE_SOURCES) $(patsubst %,network/%.c,names/
 	-lbpf -lprotobuf-c -lsystemd))
 
 $(eval $(call unit_test,net-attach,$(NETWORK_SOURCES) $(wildcard zone-init/link*.c),$(NETWORK_LIBS)))
-$(eval $(call unit_test,net-input,$(patsubst %,network/%.c,capabilities configuration plugin) \
+$(eval $(call unit_test,net-input,$(patsubst %,network/%.c,capabilities configuration plugin plugin-path) \
 	daemon/network/check.c daemon/network/names.c tools/zonectl/ports.c,-lprotobuf-c -ljansson))
 $(eval $(call unit_test,net-dial,network/filter/policy.c daemon/network/check.c,-lprotobuf-c))
 $(eval $(call unit_test,net-names,$(GATE_SOURCES),-lprotobuf-c))

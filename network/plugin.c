@@ -9,7 +9,6 @@
 #include <sys/wait.h>
 
 #include "lib/file.h"
-#include "lib/text-append.h"
 #include "lib/text.h"
 #include "lib/units.h"
 #include "network/configuration.h"
@@ -24,27 +23,6 @@ struct capture {
     char *text;
     size_t size; /* what is past OUTPUT_MAX is counted, and dropped */
 };
-
-static char *search_path(const struct settings *settings)
-{
-    char *const *directories = settings->network.cni_plugin_directories;
-    char *path = xstrdup(directories && *directories ? *directories++ : "/opt/cni/bin:/usr/lib/cni");
-    for (; directories && *directories; directories++)
-        text_append(&path, ":%s", *directories);
-    return path;
-}
-
-char *plugin_find(const struct settings *settings, const char *type, struct err *e)
-{
-    scoped_free char *all = search_path(settings), *copy = xstrdup(all);
-    for (char *rest = copy, *directory; !strchr(type, '/') && (directory = strsep(&rest, ":"));) {
-        scoped_free char *path = xasprintf("%s/%s", directory, type);
-        if (access(path, F_OK) == 0)
-            return pointer_take(path);
-    }
-    err_record(e, ENOPKG, "the CNI plugin \"%.60s\" is not in %s", type, all);
-    return NULL;
-}
 
 static int capture_open(struct capture *capture)
 {
@@ -83,7 +61,7 @@ static _Noreturn void execute(const struct plugin_call *call, const char *path, 
     dup2(input, STDIN_FILENO);
     dup2(output, STDOUT_FILENO);
     dup2(errors, STDERR_FILENO);
-    scoped_free char *directories = search_path(call->settings);
+    scoped_free char *directories = plugin_search_path(call->settings);
     unsetenv("NOTIFY_SOCKET");
     setenv("CNI_COMMAND", call->command, true);
     setenv("CNI_CONTAINERID", call->zone, true);

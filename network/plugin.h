@@ -12,6 +12,9 @@ struct plugin_call {
     int client; /* once this socket is closed at its other end, the plugin has little time left; or -1 */
 };
 
+/* The directories, with a colon between them. */
+never_null char *plugin_search_path(const struct settings *settings);
+
 /* Returns the path of its program, or NULL. */
 char *plugin_find(const struct settings *settings, const char *type, struct err *e);
 

@@ -16,7 +16,7 @@ TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}Z"
 VERBS = ["run", "exec", "attach", "ps", "inspect", "logs", "stop", "kill", "wait", "rm", "console", "events",
          "top", "update", "status", "pool", "policy", "flows", "capture", "profile", "quarantine",
          "evidence", "release", "image pull", "image import", "image ls", "image rm",
-         "version", "help"]
+         "doctor", "config check", "version", "help"]
 # Nothing listens there, and no name has to be looked up.
 UNREACHABLE_IMAGE = "127.0.0.1:1/absent:1"
 # A shell runs its traps only between commands, or in `wait`.
@@ -24,6 +24,9 @@ IDLE = "echo ready; while :; do sleep 600 & wait; done"
 MISTAKES = [
     ("lgos web", 1, 'did you mean "logs"?'),
     ("image improt x", 1, 'did you mean "image import"?'),
+    ("config chek", 1, 'did you mean "config check"?'),
+    ("config check /nonexistent", 1, "No such file"),
+    ("--node other doctor", 1, "examines the machine that it runs on"),
     ("ps --al", 1, "did you mean --all?"),
     ("run", 125, "expected IMAGE"),
     ("run --link db busybox", 125, "Docker's option --link is not supported"),

@@ -41,7 +41,7 @@ void help_show(const struct verb *verb)
 
 static int help(char **operands, struct err *e)
 {
-    if (!operands[0] || (text_equal(operands[0], "image") && !operands[1])) {
+    if (!operands[0] || (verb_is_group(operands[0]) && !operands[1])) {
         help_list(operands[0] ?: "");
         return 0;
     }

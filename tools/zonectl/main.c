@@ -68,7 +68,7 @@ static int dispatch(char **args, struct err *e)
     int parsed = version ? 0 : options_parse(&before_verb, common_options, args, e);
     if (parsed < 0)
         return -1;
-    if (parsed > 0 || !args[0] || (text_equal(args[0], "image") && wants_list(args[1]))) {
+    if (parsed > 0 || !args[0] || (verb_is_group(args[0]) && wants_list(args[1]))) {
         help_list(parsed == 0 && args[0] ? args[0] : "");
         return 0;
     }

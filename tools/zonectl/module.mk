@@ -1,8 +1,9 @@
 PACKAGES += libjansson-dev libyaml-dev nettle-dev
 
 # zonectl's own start is part of every zone's, so it is static and has packed relocations.
-ZONECTL_LIBS = -static-pie -Wl,-z,pack-relative-relocs $(NODE_LIBS) -lnghttp2 -lprotobuf-c -ljansson -lnettle -lresolv -lm
-ZONECTL_SOURCES := $(sort $(wildcard tools/zonectl/*.c) daemon/image/reference.c $(NODE_SOURCES))
+ZONECTL_LIBS = -static-pie -Wl,-z,pack-relative-relocs $(NODE_LIBS) -lnghttp2 -lprotobuf-c -ljansson -lnettle -lyaml \
+	-lresolv -lm
+ZONECTL_SOURCES := $(sort $(wildcard tools/zonectl/*.c) daemon/image/reference.c $(NODE_SOURCES) $(DOCTOR_SOURCES))
 $(eval $(call program,zonectl,$(ZONECTL_SOURCES),$(ZONECTL_LIBS)))
 
 zonectl_parts = $(1:%=tools/zonectl/%.c)

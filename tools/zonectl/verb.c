@@ -4,17 +4,29 @@
 #include "lib/text.h"
 
 const struct verb *const verbs[] = {
-    &run_verb,          &exec_verb,     &attach_verb,     &ps_verb,       &inspect_verb, &logs_verb,
-    &stop_verb,         &kill_verb,     &wait_verb,       &rm_verb,       &console_verb, &events_verb,
-    &top_verb,          &update_verb,   &status_verb,     &pool_verb,     &policy_verb,  &flows_verb,
-    &capture_verb,      &profile_verb,  &quarantine_verb, &evidence_verb, &release_verb, &image_pull_verb,
-    &image_import_verb, &image_ls_verb, &image_rm_verb,   &version_verb,  &help_verb,    NULL,
+    &run_verb,        &exec_verb,     &attach_verb,  &ps_verb,           &inspect_verb,
+    &logs_verb,       &stop_verb,     &kill_verb,    &wait_verb,         &rm_verb,
+    &console_verb,    &events_verb,   &top_verb,     &update_verb,       &status_verb,
+    &pool_verb,       &policy_verb,   &flows_verb,   &capture_verb,      &profile_verb,
+    &quarantine_verb, &evidence_verb, &release_verb, &image_pull_verb,   &image_import_verb,
+    &image_ls_verb,   &image_rm_verb, &doctor_verb,  &config_check_verb, &version_verb,
+    &help_verb,       NULL,
 };
 
 const struct option_spec common_options[] = {
     {0, "node", "NAME", option_text, &api_node, "the node to talk to (default: $HEDGE_NODE)"},
     {0},
 };
+
+static const char *const groups[] = {"image", "config"};
+
+bool verb_is_group(const char *word)
+{
+    for (size_t i = 0; i < COUNT_OF(groups); i++)
+        if (text_equal(word, groups[i]))
+            return true;
+    return false;
+}
 
 static bool answers_to(const struct verb *verb, const char *typed)
 {
@@ -29,7 +41,8 @@ static void explain_unknown(const char *group, const char *word, struct err *e)
     struct spelling spelling = {.typed = word};
     if (!*group) {
         spelling_consider(&spelling, "node");
-        spelling_consider(&spelling, "image");
+        for (size_t i = 0; i < COUNT_OF(groups); i++)
+            spelling_consider(&spelling, groups[i]);
     }
     for (const struct verb *const *verb = verbs; *verb; verb++) {
         const char *names[] = {(*verb)->name, (*verb)->aliases[0], (*verb)->aliases[1]};
@@ -46,11 +59,9 @@ static void explain_unknown(const char *group, const char *word, struct err *e)
 
 const struct verb *verb_find(char ***args, struct err *e)
 {
-    const char *group = "", *word = *(*args)++;
-    if (text_equal(word, "image") && **args) {
-        group = "image ";
-        word = *(*args)++;
-    }
+    scoped_free char *group =
+        verb_is_group(**args) && (*args)[1] ? xasprintf("%s ", *(*args)++) : xstrdup("");
+    const char *word = *(*args)++;
     scoped_free char *typed = xasprintf("%s%s", group, word);
     for (const struct verb *const *verb = verbs; *verb; verb++)
         if (answers_to(*verb, typed))

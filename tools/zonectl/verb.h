@@ -18,13 +18,17 @@ struct verb {
 extern const struct verb run_verb, exec_verb, attach_verb, ps_verb, inspect_verb, logs_verb, stop_verb,
     kill_verb, wait_verb, rm_verb, console_verb, events_verb, top_verb, update_verb, status_verb, pool_verb,
     policy_verb, flows_verb, capture_verb, profile_verb, quarantine_verb, evidence_verb, release_verb,
-    image_pull_verb, image_import_verb, image_ls_verb, image_rm_verb, version_verb, help_verb;
+    image_pull_verb, image_import_verb, image_ls_verb, image_rm_verb, doctor_verb, config_check_verb,
+    version_verb, help_verb;
 
 /* Ends with NULL. */
 extern const struct verb *const verbs[];
 
 /* The options that every verb takes. */
 extern const struct option_spec common_options[];
+
+/* Whether it is the first word of some verbs, as "image" is. */
+bool verb_is_group(const char *word);
 
 /* Finds the verb that `*args` starts with, and steps past its one or two words. */
 const struct verb *verb_find(char ***args, struct err *e);

@@ -15,7 +15,7 @@ endef
 ## Install zonectl and its node under PREFIX (/usr/local), within DESTDIR
 install: all
 	@$(call lay_out_kit,"$(DESTDIR)$(PREFIX)/lib/hedge")
-	@install -d "$(DESTDIR)$(PREFIX)/bin"
+	@umask 022 && mkdir -p "$(DESTDIR)$(PREFIX)/bin"
 	@ln -sfT ../lib/hedge/bin/zonectl "$(DESTDIR)$(PREFIX)/bin/zonectl"
 	@echo "Installed $(DESTDIR)$(PREFIX)/bin/zonectl"
 

@@ -143,7 +143,9 @@ static bool leads_to(const char *endpoint, const char *socket)
 static void judge(struct examination *exam, const struct kubelet *kubelet)
 {
     size_t before = exam->count;
-    scoped_free char *socket = xasprintf("%s/cri.sock", exam->settings->runtime_directory);
+    const char *directory = exam->settings->runtime_directory;
+    scoped_free char *socket =
+        xasprintf("%s%scri.sock", directory, directory[strlen(directory) - 1] == '/' ? "" : "/");
     if (!leads_to(kubelet->runtime ?: "", socket))
         found(exam, GRADE_PROBLEM, "Set containerRuntimeEndpoint to that, and restart kubelet",
               "its runtime is %s, not unix://%s", kubelet->runtime ?: "the default", socket);

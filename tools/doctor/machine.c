@@ -79,8 +79,8 @@ static void examine_running_xen(struct examination *exam)
         found(exam, GRADE_PROBLEM, "Boot Xen " XEN_SERIES,
               "Xen %s runs, and Hedge speaks only to " XEN_SERIES, series);
     else if (!exam_has(exam, "/run/xenstored/socket"))
-        found(exam, GRADE_PROBLEM, "Run: systemctl start hedge-xenstored",
-              "Xen %s runs, but xenstored does not", series);
+        found(exam, GRADE_PROBLEM, "Start xenstored, before zoned", "Xen %s runs, but xenstored does not",
+              series);
     else
         found_ok(exam, "%s runs, and this is its root zone", series);
 }
@@ -114,9 +114,10 @@ static void examine_mitigations(struct examination *exam)
     scoped_free char *open = NULL, *shared = NULL, *options = exam_read(exam, "/proc/cmdline");
     for (size_t i = 0; i < flaws.gl_pathc; i++) {
         scoped_free char *state = exam_read(exam, "%s", flaws.gl_pathv[i] + strlen(exam->root));
-        char **list = state && strstr(state, "Vulnerable")       ? &open
-                      : state && strstr(state, "SMT vulnerable") ? &shared
-                                                                 : NULL;
+        char **list = state && strstr(state, "Vulnerable") ? &open
+                      : state && (strstr(state, "SMT vulnerable") || strstr(state, "SMT Host state unknown"))
+                          ? &shared
+                          : NULL;
         if (list)
             text_append(list, "%s%s", *list ? ", " : "", strrchr(flaws.gl_pathv[i], '/') + 1);
     }
@@ -134,7 +135,7 @@ static void examine_mitigations(struct examination *exam)
         found_ok(exam, "Linux reports no open flaw");
     if (shared)
         found(exam, GRADE_WARNING, "Put smt=off on Xen's command line",
-              "zones on the threads of one core can spy on each other by %s", shared);
+              "if cores have several threads, zones on them can spy on each other by %s", shared);
 }
 
 /* Both lists have a line for each, which starts as "kernel/drivers/block/loop.ko". */

@@ -5,7 +5,7 @@ static int check(char **operands, struct err *e)
 {
     const char *path = operands[0] ?: SETTINGS_PATH;
     scoped(settings_free) struct settings settings = {0};
-    if (settings_load(&settings, path, operands[0] != NULL, e) < 0)
+    if (verb_refuse_node(e) < 0 || settings_load(&settings, path, operands[0] != NULL, e) < 0)
         return -1;
     say_line(access(path, F_OK) == 0 ? "%s is valid" : "There is no %s, so the defaults apply", path);
     return 0;

@@ -41,11 +41,8 @@ static void show(const struct examination *exam)
 static int doctor(char **operands, struct err *e)
 {
     (void)operands;
-    if (api_node)
-        return err_set(e, EINVAL,
-                       "doctor examines the machine that it runs on; use: zonectl --node %s node exec "
-                       "zonectl doctor",
-                       api_node);
+    if (verb_refuse_node(e) < 0)
+        return -1;
     scoped(settings_free) struct settings settings = {0};
     scoped(examination_free) struct examination exam = {.root = "", .settings = &settings};
     if (load_settings(&exam, &settings, e) < 0)

@@ -70,6 +70,15 @@ const struct verb *verb_find(char ***args, struct err *e)
     return NULL;
 }
 
+int verb_refuse_node(struct err *e)
+{
+    return api_node ? err_set(e, EINVAL,
+                              "this examines the machine that it runs on; for a node, put it after "
+                              "\"zonectl --node %s node exec zonectl\"",
+                              api_node)
+                    : 0;
+}
+
 int for_each_operand(char **operands, int (*act)(char *operand, struct err *e), struct err *e)
 {
     int code = 0;

@@ -33,6 +33,9 @@ bool verb_is_group(const char *word);
 /* Finds the verb that `*args` starts with, and steps past its one or two words. */
 const struct verb *verb_find(char ***args, struct err *e);
 
+/* For a verb that talks to no node. */
+int verb_refuse_node(struct err *e);
+
 /* Reports each failure and goes on. Returns the verb's exit code. */
 int for_each_operand(char **operands, int (*act)(char *operand, struct err *e), struct err *e);
 

@@ -47,7 +47,7 @@ static void adopt(struct zone *zone, const struct xen_domain *domain)
     struct err e;
     /* The last zoned may have ended in the middle of a sample. */
     scoped_free char *mark = zone_sampling_mark(zone);
-    if (unlink(mark) == 0 && domain->state == DOMAIN_PAUSED && zone_is_live(zone) &&
+    if (unlink(mark) == 0 && domain && domain->state == DOMAIN_PAUSED && zone_is_live(zone) &&
         !quarantine_has_paused(zone))
         xen_unpause_domain(zone->zoned->xen, domain->id, &e);
     zone->has_disks = true;

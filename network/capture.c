@@ -42,17 +42,16 @@ static int open_tap(const Hedge__Net__Filter *filter, struct err *e)
 /* Returns the size of the record, or -1 with errno set. */
 static ssize_t read_record(int tap, uint8_t *to)
 {
-    struct {
-        struct cmsghdr header;
-        struct timeval time;
-    } stamp = {0};
+    struct timeval time;
+    _Alignas(struct cmsghdr) uint8_t stamp[CMSG_SPACE(sizeof time)] = {0};
     struct iovec frame = {to + sizeof(struct pcap_record), SNAP_LENGTH};
     struct msghdr message = {
-        .msg_iov = &frame, .msg_iovlen = 1, .msg_control = &stamp, .msg_controllen = sizeof stamp};
+        .msg_iov = &frame, .msg_iovlen = 1, .msg_control = stamp, .msg_controllen = sizeof stamp};
     ssize_t length = recvmsg(tap, &message, MSG_TRUNC);
     if (length < 0)
         return -1;
-    struct pcap_record record = {(uint32_t)stamp.time.tv_sec, (uint32_t)stamp.time.tv_usec,
+    memcpy(&time, stamp + CMSG_LEN(0), sizeof time);
+    struct pcap_record record = {(uint32_t)time.tv_sec, (uint32_t)time.tv_usec,
                                  (uint32_t)MIN(length, SNAP_LENGTH), (uint32_t)length};
     memcpy(to, &record, sizeof record);
     return (ssize_t)(sizeof record + record.captured_length);

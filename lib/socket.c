@@ -1,5 +1,7 @@
 #include "lib/socket.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -45,4 +47,13 @@ int socket_check_wanted(int client, struct err *e)
 {
     return poll(&(struct pollfd){client, POLLRDHUP, 0}, 1, 0) > 0 ? err_set(e, ECANCELED, "it was cancelled")
                                                                   : 0;
+}
+
+int socket_keep_alive(int fd)
+{
+    enum { IDLE_S = 30, PROBE_INTERVAL_S = 10 };
+    return setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int)) < 0 ||
+                   setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){IDLE_S}, sizeof(int)) < 0
+               ? -1
+               : setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){PROBE_INTERVAL_S}, sizeof(int));
 }

@@ -10,7 +10,7 @@ enum { PIECE_SIZE = 32 * 1024 };
 struct progress {
     Hedge__Net__Request *unwritten; /* or NULL */
     size_t written;
-    bool server_has_ended, server_is_deaf, is_denied;
+    bool server_has_ended, server_is_deaf, server_has_reset, client_has_ended, is_denied;
 };
 
 /* A server that has stopped reading may still have an answer for the zone. */
@@ -20,6 +20,7 @@ static void write_to_server(struct dial_relay *relay, struct progress *progress)
     ssize_t count =
         send(relay->server, data->data + progress->written, data->len - progress->written, MSG_NOSIGNAL);
     progress->server_is_deaf |= count < 0 && errno != EAGAIN;
+    progress->server_has_reset |= count < 0 && errno == ECONNRESET;
     relay->sent += (size_t)MAX(count, 0);
     if ((progress->written += (size_t)MAX(count, 0)) == data->len || progress->server_is_deaf)
         message_free(pointer_take(progress->unwritten));
@@ -37,7 +38,8 @@ static bool read_client(struct dial_relay *relay, struct progress *progress)
         return true;
     if (request->kind_case != NET_REQUEST(DATA))
         return request->kind_case == NET_REQUEST(RULES);
-    if (request->data.len == 0)
+    progress->client_has_ended = request->data.len == 0;
+    if (progress->client_has_ended)
         shutdown(relay->server, SHUT_WR);
     else
         progress->unwritten = pointer_take(request), progress->written = 0;
@@ -50,6 +52,8 @@ static bool read_server(struct dial_relay *relay, struct progress *progress)
     ssize_t count = read(relay->server, buffer, sizeof buffer);
     if (count < 0)
         return errno == EAGAIN;
+    if (count == 0 && progress->server_has_reset)
+        return false;
     relay->received += (size_t)count;
     progress->server_has_ended = count == 0;
     struct err ignored;
@@ -85,5 +89,9 @@ bool dial_relay_run(struct dial_relay *relay)
     while (take_turn(relay, &progress))
         continue;
     message_free(progress.unwritten);
+    /* The server must not take a cut for the zone's end. */
+    if (!progress.client_has_ended || progress.is_denied)
+        setsockopt(relay->server, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+                   sizeof(struct linger));
     return !progress.is_denied;
 }

@@ -46,10 +46,9 @@ static void report(struct dial *dial, enum record_kind kind)
         framed_send_wait(&framed, net_request(DIAL_REPORT, .dial_report = bytes), REPORT_WAIT_MS, &ignored);
 }
 
-static bool judge(struct dial *dial)
+static bool judge(struct dial *dial, bool is_new)
 {
     scoped_free char *path = filter_record_path(dial->settings, dial->zone);
-    bool is_first = dial->record < 0;
     fd_close(&dial->record);
     dial->record = open(path, O_RDONLY | O_CLOEXEC);
     uint32_t *decided_by = &dial->report.record.flow.decided_by;
@@ -62,7 +61,7 @@ static bool judge(struct dial *dial)
     if (filter->rules->quarantined || *dial->endpoint.path)
         return !filter->rules->quarantined;
     /* The record may not have caught up with a restart of zone-net yet. Later, it is we who may not have. */
-    if (is_first) {
+    if (is_new) {
         message_free(filter->node);
         filter->node = describe_node(dial->settings);
     }
@@ -75,7 +74,7 @@ static bool is_still_allowed(void *context)
 {
     struct dial *dial = context;
     struct stat status;
-    return (fstat(dial->record, &status) == 0 && status.st_nlink > 0) || judge(dial);
+    return (fstat(dial->record, &status) == 0 && status.st_nlink > 0) || judge(dial, false);
 }
 
 union socket_address {
@@ -131,7 +130,7 @@ static int connect_tcp(struct dial *dial, int client, struct err *e)
     scoped_fd int fd = socket(peer.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
         setsockopt(fd, SOL_SOCKET, SO_PRIORITY, &(int){DIAL_PRIORITY}, sizeof(int)) < 0 ||
-        (connect(fd, &peer.any, sizeof peer) < 0 && errno != EINPROGRESS))
+        socket_keep_alive(fd) < 0 || (connect(fd, &peer.any, sizeof peer) < 0 && errno != EINPROGRESS))
         return err_sys(e, "connect");
     struct pollfd waits[] = {{fd, POLLOUT, 0}, {client, 0, 0}};
     int cause = ETIMEDOUT;
@@ -149,7 +148,7 @@ static int try_address(struct dial *dial, struct in6_addr address, int client, s
     struct flow_key *key = &dial->report.record.key;
     key->protocol = IPPROTO_TCP, key->peer = address_for_filter(address),
     key->peer_port = htons(dial->to.port);
-    if (!judge(dial)) {
+    if (!judge(dial, true)) {
         report(dial, RECORD_DENIED);
         return err_set(e, EPERM, "it is denied");
     }
@@ -176,9 +175,21 @@ static int dial_host(struct dial *dial, int client, struct err *e)
     return fd;
 }
 
+/* A server's full backlog cannot be polled for. */
+static int connect_unix(const char *path, int client, struct err *e)
+{
+    enum { RETRY_MS = 50 };
+    int fd = socket_connect(path, e);
+    for (int waited = 0; fd < 0 && e->code == EAGAIN && waited < CONNECT_TIMEOUT_MS &&
+                         poll(&(struct pollfd){client, 0, 0}, 1, RETRY_MS) == 0;
+         waited += RETRY_MS)
+        fd = socket_connect(path, e);
+    return fd;
+}
+
 /* The zone would be root at our own sockets. Whoever owns the directory must not lead it elsewhere by a link.
  */
-static int dial_path(struct dial *dial, struct err *e)
+static int dial_path(struct dial *dial, int client, struct err *e)
 {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
     scoped_fd int file = (int)syscall(SYS_openat2, AT_FDCWD, dial->endpoint.path, &how, sizeof how);
@@ -192,7 +203,7 @@ static int dial_path(struct dial *dial, struct err *e)
         return err_sys(e, "find %s", dial->endpoint.path);
     const char *within = text_after(path, own);
     if (!within || *within != '/')
-        return socket_connect(held, e);
+        return connect_unix(held, client, e);
     dial->report.record.flow.decided_by = REASON_NODE_SERVICE;
     report(dial, RECORD_DENIED);
     return err_set(e, EPERM, "it is denied");
@@ -211,7 +222,7 @@ void dial_serve(const struct settings *settings, const Hedge__Net__Request *requ
     bool is_unix = *dial.endpoint.path;
     snprintf(dial.report.host, sizeof dial.report.host, "%s",
              is_unix ? dial.endpoint.path : dial.endpoint.target.name);
-    scoped_fd int server = is_unix ? dial_path(&dial, &e) : dial_host(&dial, client->fd, &e);
+    scoped_fd int server = is_unix ? dial_path(&dial, client->fd, &e) : dial_host(&dial, client->fd, &e);
     if (server < 0) {
         if (e.code != EPERM && e.code != ECANCELED)
             log_warning("zone %s: dial %s: %s", request->zone, request->dial, e.text);

@@ -139,10 +139,13 @@ static void sweep_attachment(const struct settings *settings, const char *zone)
         log_warning("zone %s, which has gone: %s", zone, e.text);
 }
 
+/* The sweep outlives a restart, and must not put its old settings over those of the next. */
+static pid_t sweeps_parent;
+
 static void sweep_filter(const struct settings *settings, const char *zone)
 {
     struct err e;
-    if (filter_refresh(settings, zone, &e) < 0)
+    if (getppid() == sweeps_parent && filter_refresh(settings, zone, &e) < 0)
         log_error("bring the filter of zone %s up to date: %s", zone, e.text);
 }
 
@@ -169,6 +172,7 @@ void request_sweep(const struct settings *settings)
 {
     scoped_free char *attachments = xasprintf("%s/" ZONE_NET_RECORDS, settings->state_directory),
                      *filters = filter_record_path(settings, "");
+    sweeps_parent = getppid();
     sweep_records(settings, attachments, sweep_attachment);
     sweep_records(settings, filters, sweep_filter);
 }

@@ -118,6 +118,9 @@ static int advance(struct call *call, struct err *e)
     if (!dial->connected)
         return 0;
     relay_output(call);
+    /* A client that has closed for good would hold one of the zone's few lines to a server that hangs. */
+    if (call->request->dial->listener && dial->output_ended && !dial->input_ended && !dial->breakage)
+        getsockopt(dial->reader, SOL_SOCKET, SO_ERROR, &dial->breakage, &(socklen_t){sizeof dial->breakage});
     if (dial->output_ended && dial->breakage)
         return err_code(e, dial->breakage, "the connection to port %u broke", call->request->dial->port);
     if (dial->output_ended && dial->input_ended) {

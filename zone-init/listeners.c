@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "lib/endpoint.h"
+#include "lib/socket.h"
 #include "zone-init/loop.h"
 
 static int listeners[ENDPOINTS_MAX];
@@ -17,7 +18,8 @@ int listeners_open(const uint32_t *ports, size_t count, struct err *e)
                                       .sin_addr = endpoint_address(listener_count)};
         scoped_fd int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
         if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
-            bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0)
+            socket_keep_alive(fd) < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+            listen(fd, SOMAXCONN) < 0)
             return err_sys(e, "listen on port %u for an endpoint", ports[listener_count]);
         if (loop_watch(fd, EPOLLIN, e) < 0)
             return -1;

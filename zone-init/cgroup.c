@@ -45,6 +45,18 @@ static uint64_t parent_footprint(void)
     return all - MIN(cache, all);
 }
 
+/* MemFree leaves these out, and just after a kill they can be an eighth of all memory. */
+static uint64_t free_in_cpus_lists(void)
+{
+    static const char label[] = " count:";
+    struct err ignored;
+    scoped_free char *text = file_read(AT_FDCWD, "/proc/zoneinfo", MIB, NULL, &ignored);
+    uint64_t pages = 0;
+    for (char *rest = text; rest && (rest = strstr(rest, label));)
+        pages += strtoull(rest + strlen(label), &rest, 10);
+    return pages * (uint64_t)getpagesize();
+}
+
 int cgroups_limit_parent(uint64_t ceiling, bool again, struct err *e)
 {
     struct counters current = counters_read_at(AT_FDCWD, PARENT "/memory.max");
@@ -55,7 +67,7 @@ int cgroups_limit_parent(uint64_t ceiling, bool again, struct err *e)
     if (again) {
         struct counters balloon = counters_read_at(AT_FDCWD, BALLOON "/info/current_kb");
         uint64_t excess = MAX(counters_get(&balloon, "") * KIB, ceiling) - ceiling;
-        room = MAX(room + parent_footprint(), excess + 2 * MIB) - excess;
+        room = MAX(room + free_in_cpus_lists() + parent_footprint(), excess + 2 * MIB) - excess;
     }
     uint64_t limit = room - MIN(3 * MIB + MIN(memory.total, ceiling ?: UINT64_MAX) / 32, room / 2);
     if (file_write_number(AT_FDCWD, PARENT "/pids.max", MIN(limit / MEMORY_PER_TASK, TASKS_MAX), e) < 0)

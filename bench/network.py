@@ -11,7 +11,7 @@ from bench.workloads import IMAGE, LIMITS, START_SERVERS, Subject, figure
 from support.node import Node
 from tools.cluster.cri import Cri
 
-ROUNDS, FLOODS = 20, 8
+ROUNDS, FLOODS = 10, 6
 BARE, FEW, MANY = "a bare interface", "10 rules", "1,000 rules"
 CALM, READ, UNREAD = "without the flood", "a flood that the node reads", "a flood that nothing reads"
 # Leaving the namespace takes the filter off it. The CNI's own port has the same MAC address, and goes down.

@@ -7,7 +7,7 @@ from bench.report import Row, compare
 from bench.workloads import IMAGE, figure
 from support.node import Node
 
-ROUNDS = 16
+ROUNDS = 12
 ALONE, OUTSIDE, INSIDE = "without a profile", "zonectl profile", "perf record inside the zone"
 WORK = {"computing": "sysbench --time=0 cpu --cpu-max-prime=50000 --events=40 run",
         "system calls": "perf bench syscall basic --loop 30000"}

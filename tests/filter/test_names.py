@@ -155,6 +155,8 @@ def test_the_name_filter_outlasts_zone_net_and_fails_closed(rig, zone):
     parent, child = name_filters(made)
     assert Path(f"/proc/{child}/status").read_text().count("\t1900000000") == 8
     os.kill(child, signal.SIGKILL)
+    # Until it has gone, it can still take a query with it.
+    wait_for(lambda: not Path(f"/proc/{child}").exists(), "the child to end")
     assert resolver.is_blocked("evil.test")
 
     os.kill(parent, signal.SIGKILL)

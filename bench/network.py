@@ -85,4 +85,5 @@ def measure(node: Node) -> list[Row]:
         progress("Flooding")
         rows += measure_flood(subjects[FEW], subjects[MANY], runc.address())
         progress("Profiling")
-        return rows + profiling.measure(node)
+        rows += profiling.measure(node)
+    return rows

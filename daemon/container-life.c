@@ -153,17 +153,12 @@ static void on_cleared(struct job *job, const struct err *failure)
     reach_step(job->container, STEP_RELEASED);
 }
 
-static void on_retry(void *owner)
-{
-    zone_changed(owner);
-}
-
 /* Each request can be repeated, and is until it is done or its deadline passes. */
 static void on_call_lost(void *owner)
 {
     struct container *container = owner;
     connection_close(&container->call);
-    timer_set(&container->retry, container->zone->zoned->loop, CALL_RETRY_MS, on_retry, container->zone);
+    timer_set(&container->retry, container->zone->zoned->loop, CALL_RETRY_MS, zone_on_timer, container->zone);
 }
 
 static void on_answer(void *owner, const void *message)

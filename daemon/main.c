@@ -18,7 +18,6 @@
 
 #define INITRD_MAX (64 * MIB)
 
-/* The files that come with zoned are found from where it is, PREFIX/sbin. */
 static const char *user_of_image(const char *id, void *context)
 {
     const struct zoned *zoned = context;

@@ -37,11 +37,6 @@ static int list_unrecorded(struct zoned *zoned, struct err *e)
     return 0;
 }
 
-static void on_grace_over(void *owner)
-{
-    zone_changed(owner);
-}
-
 static void adopt(struct zone *zone, const struct xen_domain *domain)
 {
     struct err e;
@@ -83,7 +78,7 @@ static void reconcile_zone(struct zone *zone, const struct xen_domain *domain)
         adopt(zone, domain);
     else
         zone_stop(zone, "its domain ended while zoned was down, as it does when the node restarts");
-    timer_set(&zone->client_grace, zone->zoned->loop, CLIENT_GRACE_MS, on_grace_over, zone);
+    timer_set(&zone->client_grace, zone->zoned->loop, CLIENT_GRACE_MS, zone_on_timer, zone);
     zone_changed(zone);
 }
 

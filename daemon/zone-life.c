@@ -26,14 +26,9 @@ enum {
     FLUSH_MS = 30000,
 };
 
-static void on_pause_over(void *owner)
-{
-    zone_changed(owner);
-}
-
 void zone_pause_for(struct zone *zone, uint64_t delay_ms)
 {
-    timer_set(&zone->pause, zone->zoned->loop, delay_ms, on_pause_over, zone);
+    timer_set(&zone->pause, zone->zoned->loop, delay_ms, zone_on_timer, zone);
 }
 
 void zone_stop(struct zone *zone, const char *reason_format, ...)

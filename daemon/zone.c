@@ -125,6 +125,11 @@ void zone_changed(struct zone *zone)
         timer_set(&zone->notice, zone->zoned->loop, 0, on_notice, zone);
 }
 
+void zone_on_timer(void *zone)
+{
+    zone_changed(zone);
+}
+
 bool zone_has_domain(const struct zone *zone)
 {
     return zone->info->domain != 0;

@@ -151,6 +151,7 @@ struct container *container_ref(struct container *container);
 void container_unref(struct container *container);
 
 void zone_changed(struct zone *zone);
+void zone_on_timer(void *zone); /* the same, for timer_set */
 
 bool zone_has_domain(const struct zone *zone);
 bool zone_holds_network(const struct zone *zone);

@@ -23,14 +23,9 @@ struct dialling {
     unsigned made_this_second;
 };
 
-static void on_rested(void *owner)
-{
-    zone_changed(owner);
-}
-
 static void rest(struct zone *zone, uint64_t delay_ms)
 {
-    timer_set(&zone->dialling->rest, zone->zoned->loop, delay_ms, on_rested, zone);
+    timer_set(&zone->dialling->rest, zone->zoned->loop, delay_ms, zone_on_timer, zone);
 }
 
 static void line_free(struct line *line)

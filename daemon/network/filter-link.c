@@ -21,11 +21,6 @@ struct connection *network_ask(struct zoned *zoned, const Hedge__Net__Request *r
     return connection;
 }
 
-static void on_retry_due(void *owner)
-{
-    zone_changed(owner);
-}
-
 static void retry_in(struct zone *zone, uint64_t delay_ms)
 {
     /* The only other way to cut it off. */
@@ -34,7 +29,7 @@ static void retry_in(struct zone *zone, uint64_t delay_ms)
         quarantine_begin(zone, "", true, &e) < 0)
         log_error("pause zone %s: %s", zone->info->name, e.text);
     connection_close(&zone->filter.request);
-    timer_set(&zone->filter.retry, zone->zoned->loop, delay_ms, on_retry_due, zone);
+    timer_set(&zone->filter.retry, zone->zoned->loop, delay_ms, zone_on_timer, zone);
 }
 
 static void on_rules_lost(void *owner)

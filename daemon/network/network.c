@@ -29,14 +29,9 @@ static char *socket_path(const struct zone *zone)
     return xasprintf("%s/" ZONE_NET_SOCKET, zone->zoned->settings.runtime_directory);
 }
 
-static void on_retry_due(void *owner)
-{
-    zone_changed(owner);
-}
-
 static void retry_later(struct zone *zone)
 {
-    timer_set(&zone->network->retry, zone->zoned->loop, CALL_RETRY_MS, on_retry_due, zone);
+    timer_set(&zone->network->retry, zone->zoned->loop, CALL_RETRY_MS, zone_on_timer, zone);
 }
 
 static void on_request_lost(void *owner)

@@ -37,17 +37,12 @@ bool resources_are_settled(const struct zone *zone)
     return !zone->resources.call && !has_news(zone);
 }
 
-static void on_retry(void *owner)
-{
-    zone_changed(owner);
-}
-
 static void on_lost(void *owner)
 {
     struct zone *zone = owner;
     connection_close(&zone->resources.call);
     zone->resources.told.memory_limit = 0;
-    timer_set(&zone->resources.retry, zone->zoned->loop, CALL_RETRY_MS, on_retry, zone);
+    timer_set(&zone->resources.retry, zone->zoned->loop, CALL_RETRY_MS, zone_on_timer, zone);
 }
 
 static void on_answer(void *owner, const void *message)

@@ -40,16 +40,11 @@ void volume_give_up(struct volume *volume)
     }
 }
 
-static void on_retry(void *owner)
-{
-    zone_changed(owner);
-}
-
 static void on_drop_lost(void *owner)
 {
     struct volume *volume = owner;
     connection_close(&volume->drop_call);
-    timer_set(&volume->delay, volume->zone->zoned->loop, CALL_RETRY_MS, on_retry, volume->zone);
+    timer_set(&volume->delay, volume->zone->zoned->loop, CALL_RETRY_MS, zone_on_timer, volume->zone);
 }
 
 /* A zone that cannot unmount it harms only itself. */

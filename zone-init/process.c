@@ -103,8 +103,9 @@ static void conclude_run(struct process *process, struct cgroup *cgroup)
     process->timed_out &= WIFSIGNALED(status);
     process->oom_killed = cgroup && !process->killed && looks_killed(status) &&
                           cgroup_blame_oom(cgroup, process->oom_kills_before);
-    input_close(&process->input);
+    /* First, or what a background process writes at the end of its input might count as the output. */
     output_note_exit(&process->output);
+    input_close(&process->input);
 }
 
 static void enforce_deadline(struct process *process)

@@ -1,23 +1,26 @@
 /* A workload for a zone or a pod.
- *   load-probe touch MIB [FILE]  touches that much memory, says so, and keeps it for as long as FILE exists
+ *   load-probe touch MIB [FILE]  marks that much memory, says so, and keeps it for as long as FILE exists
  *   load-probe threads COUNT     has that many threads at once
  *   load-probe work MS           prints how many rounds of arithmetic it did in that time */
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "lib/text.h"
 #include "lib/units.h"
 
+#define MARK "load-probe was here"
+
 static int touch(uint64_t mebibytes, const char *file)
 {
     uint64_t began = monotonic_ns();
-    volatile char *memory =
+    char *memory =
         mmap(NULL, mebibytes * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
         return EXIT_FAILURE;
     for (uint64_t at = 0; at < mebibytes * MIB; at += 4 * KIB)
-        memory[at] = 1;
+        memcpy(memory + at, MARK, sizeof MARK);
     printf("touched in %ju ms\n", (uintmax_t)((monotonic_ns() - began) / NS_PER_MS));
     fflush(stdout);
     while (file && access(file, F_OK) == 0)

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from support.node import wait_for
-from support.resources import IMAGE, MIB, PROBE, domain_of, memory_left, node_status
+from support.resources import IMAGE, MIB, PROBE, domain_of, memory_left, node_status, pages_left_readable
 
 pytestmark = pytest.mark.usefixtures("probes")
 
@@ -56,6 +56,10 @@ def test_a_zone_grows_to_its_limit_and_shrinks_back(node, zone):
     assert sh(node, name, "load-probe touch 200")[0] == "touched"
     assert "a zone that could have 1 GiB needs at least 68 MiB" in refusal(node, "update", "-m", "48m", name)
     assert "not enough memory" in refusal(node, "update", "-m", "1t", name)
+
+
+def test_pages_that_a_running_zone_gives_back_are_scrubbed(node):
+    assert pages_left_readable(node) == 0
 
 
 def test_a_lowered_limit_holds_whatever_the_zone_does(node, zone):

@@ -5,7 +5,8 @@ import subprocess
 import pytest
 
 from support.node import BUILD, temporary_node
-from support.resources import IMAGE, PROBE, SPIN, debians_xen, install_probes, node_status, probe
+from support.resources import (IMAGE, PROBE, SPIN, debians_xen, install_probes, node_status,
+                               pages_left_readable, probe)
 
 pytestmark = pytest.mark.soak
 
@@ -44,6 +45,12 @@ def test_a_stock_xen_gets_plain_affinity():
         assert (hard_affinity(node, "pinned"), hard_affinity(node, "later")) == ("1", "0")
         node.zonectl("rm", "-f", "pinned")
         assert hard_affinity(node, "later") in ("all", "0-1")
+
+
+def test_the_search_for_unscrubbed_pages_finds_them_where_scrubbing_is_off():
+    with temporary_node(HEDGE_XEN_OPTIONS="no-scrub-domheap") as node:
+        install_probes(node)
+        assert pages_left_readable(node) > 10000
 
 
 def test_siblings_go_together_and_a_zone_stays_on_one_node():

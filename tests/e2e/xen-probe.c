@@ -4,12 +4,16 @@
  *   xen-probe claim DOMAIN LIST  sets a claim, "" for none, and prints what it came to
  *   xen-probe churn COUNT        claims CPU 1 for a domain and releases it, that often, whichever there are
  *   xen-probe allow DOMAIN MIB   lets a domain hold that much
- *   xen-probe leave MIB          sets aside all but that much of Xen's free memory, until its input ends */
+ *   xen-probe leave MIB          sets aside all but that much of Xen's free memory, until its input ends
+ *   xen-probe search TEXT        takes Xen's free memory as a new zone would, and counts the pages that begin so */
 #include <stdio.h>
+#include <sys/mman.h>
 
 #include "lib/text.h"
 #include "lib/units.h"
 #include "tools/xen/internal.h"
+
+#include <xenforeignmemory.h> /* needs what xenctrl.h defines */
 
 static struct xen *xen;
 static struct err e;
@@ -96,25 +100,62 @@ static int churn(uint32_t count)
     return 0;
 }
 
-static int leave(uint64_t bytes)
+static void domain_destroy(const uint32_t *domain)
 {
-    struct xen_host host;
+    if (*domain)
+        xc_domain_destroy(xen->control, *domain);
+}
+
+static int create_boundless_domain(uint32_t *domain, struct xen_host *host)
+{
     struct xen_domctl_createdomain config = {.max_vcpus = 1,
                                              .max_evtchn_port = 1,
                                              .max_grant_frames = 1,
                                              .grant_opts = XEN_DOMCTL_GRANT_version(1)};
-    uint32_t domain = 0;
-    if (xc_domain_create(xen->control, &domain, &config) < 0)
+    if (xc_domain_create(xen->control, domain, &config) < 0)
         return err_sys(&e, "create a domain");
-    int result = xen_host_info(xen, &host, &e);
-    if (result == 0 &&
-        (xc_domain_setmaxmem(xen->control, domain, host.total_memory / KIB) < 0 ||
-         xc_domain_claim_pages(xen->control, domain, (host.free_memory - bytes) / XC_PAGE_SIZE) < 0))
-        result = err_sys(&e, "set memory aside");
-    if (result == 0 && puts("set aside") >= 0 && fflush(stdout) == 0)
+    if (xen_host_info(xen, host, &e) < 0)
+        return -1;
+    return xc_domain_setmaxmem(xen->control, *domain, host->total_memory / KIB) < 0
+               ? err_sys(&e, "lift the domain's limit")
+               : 0;
+}
+
+static int leave(uint64_t bytes)
+{
+    struct xen_host host;
+    scoped(domain_destroy) uint32_t domain = 0;
+    if (create_boundless_domain(&domain, &host) < 0)
+        return -1;
+    if (xc_domain_claim_pages(xen->control, domain, (host.free_memory - bytes) / XC_PAGE_SIZE) < 0)
+        return err_sys(&e, "set memory aside");
+    if (puts("set aside") >= 0 && fflush(stdout) == 0)
         getchar();
-    xc_domain_destroy(xen->control, domain);
-    return result;
+    return 0;
+}
+
+static int search(const char *text)
+{
+    enum { BATCH = 1024 };
+    struct xen_host host;
+    scoped(domain_destroy) uint32_t domain = 0;
+    if (create_boundless_domain(&domain, &host) < 0)
+        return -1;
+    xenforeignmemory_handle *mapper = xenforeignmemory_open(NULL, 0);
+    uint64_t found = 0, searched = 0;
+    for (xen_pfn_t frames[BATCH];; searched += BATCH) {
+        for (size_t i = 0; i < BATCH; i++)
+            frames[i] = searched + i;
+        if (xc_domain_populate_physmap(xen->control, domain, BATCH, 0, 0, frames) != BATCH)
+            break;
+        char *pages = mapper ? xenforeignmemory_map(mapper, domain, PROT_READ, BATCH, frames, NULL) : NULL;
+        if (!pages)
+            return err_sys(&e, "map the domain's pages");
+        for (size_t i = 0; i < BATCH; i++)
+            found += memcmp(pages + i * XC_PAGE_SIZE, text, strlen(text)) == 0;
+        xenforeignmemory_unmap(mapper, pages, BATCH);
+    }
+    return printf("%ju of %ju\n", (uintmax_t)found, (uintmax_t)searched);
 }
 
 static int run(int count, char **words)
@@ -131,6 +172,8 @@ static int run(int count, char **words)
         return xen_allow_memory(xen, number(words[1]), number(words[2]) * MIB, number(words[2]) * MIB, &e);
     if (count == 2 && text_equal(words[0], "leave"))
         return leave(number(words[1]) * MIB);
+    if (count == 2 && text_equal(words[0], "search"))
+        return search(words[1]);
     return err_set(&e, EINVAL, "unknown command");
 }
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Iterator, NamedTuple
 
 from support import oci
-from support.node import BUILD, Node
+from support.node import BUILD, Node, wait_for
 
 MIB = 1 << 20
 PROBE = "/var/tmp/xen-probe"
@@ -67,6 +67,18 @@ def memory_left(node: Node, mebibytes: int) -> Iterator[None]:
                     stdout=subprocess.PIPE) as holder:
         assert holder.stdout and holder.stdout.readline() == b"set aside\n"
         yield
+
+
+def pages_left_readable(node: Node) -> int:
+    """Of those that a zone marks and then gives back uncleared, how many the next domain can read."""
+    node.zonectl("run", "-d", "--name", "careless", "--privileged", "-m", "400m", IMAGE, "sleep", "infinity")
+    node.zonectl("exec", "careless", "sh", "-ec",
+                 "echo 0 >/sys/devices/system/xen_memory/xen_memory0/scrub_pages; load-probe touch 250")
+    wait_for(lambda: domain_of(node, "careless").memory < 150 * MIB, "the zone to give its memory back")
+    status = node_status(node)
+    found, searched = map(int, probe(node, "search", "load-probe was here").split(" of "))
+    assert searched * 4096 > int(status["zone_memory_bytes"]) - 200 * MIB
+    return found
 
 
 @contextlib.contextmanager

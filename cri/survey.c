@@ -44,8 +44,10 @@ void survey_start(struct cri *cri, struct rpc_call *call, const void *request, b
     struct survey *survey = xcalloc(1, sizeof *survey);
     *survey = (struct survey){
         .cri = cri, .call = call, .request = message_copy(request), .reply = reply, .awaited = 1};
+    Hedge__V1__UsageRequest wanted = HEDGE__V1__USAGE_REQUEST__INIT;
+    wanted.without_traffic = true;
     if (!TAILQ_EMPTY(&cri->pods))
-        ask(survey, on_zones(cri, "Usage"), &(Hedge__V1__Empty)HEDGE__V1__EMPTY__INIT, on_usage);
+        ask(survey, on_zones(cri, "Usage"), &wanted, on_usage);
     if (with_containerd && cri->containerd)
         ask(survey, on_containerd(cri, rpc_call_method(call)), request, on_theirs);
     count_answer(survey);

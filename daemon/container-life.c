@@ -7,6 +7,7 @@
 #include "daemon/life.h"
 #include "daemon/process.h"
 #include "daemon/records.h"
+#include "daemon/restart.h"
 #include "daemon/volume/volumes.h"
 #include "daemon/warden-link.h"
 #include "daemon/warden/log.h"
@@ -48,6 +49,8 @@ static void fail_start(struct container *container, uint32_t code, const char *w
 {
     Hedge__V1__Exit exit = exit_make(code, "StartError", why);
     end_with(container, &exit, realtime_ns(), step);
+    if (restart_is_under_way(container->zone))
+        zone_stop(container->zone, "it could not be restarted: %s", why);
 }
 
 static void on_deadline(void *owner)
@@ -60,7 +63,7 @@ static void on_deadline(void *owner)
         return;
     }
     const char *name = container->info->name;
-    double allowed = (double)zone->zoned->settings.zones.start_timeout / 1000;
+    double allowed = (double)zone->zoned->settings->zones.start_timeout / 1000;
     zone->wants_last_words |= zone->info->state == ZONE_STATE(STARTING);
     if (container->step == STEP_STARTED)
         zone_stop(zone, "it did not end container %s after SIGKILL", name);
@@ -81,7 +84,7 @@ static void set_deadline(struct container *container, uint64_t delay_ms)
 
 void container_set_deadline(struct container *container)
 {
-    set_deadline(container, container->zone->zoned->settings.zones.start_timeout);
+    set_deadline(container, container->zone->zoned->settings->zones.start_timeout);
 }
 
 static void mark_started(struct container *container)
@@ -303,7 +306,7 @@ static void on_grace_over(void *owner)
     uint64_t patience = KILL_TIMEOUT_MS;
     TAILQ_FOREACH (other, &zone->containers, siblings)
         if (!container_has_exited(other) && !other->killed && other != container)
-            patience = MAX(patience, zone->zoned->settings.heartbeat.deadline);
+            patience = MAX(patience, zone->zoned->settings->heartbeat.deadline);
     container->pending_signal = SIGKILL;
     container->killed = true;
     warden_update_hold(container);
@@ -321,6 +324,14 @@ void container_stop(struct container *container, uint64_t grace_ms)
     container->kill_at = kill_at;
     timer_set(&container->grace, container->zone->zoned->loop, grace_ms, on_grace_over, container);
     zone_changed(container->zone);
+}
+
+void container_stop_or_abort(struct container *container, uint64_t grace_ms)
+{
+    if (container->info->state == CONTAINER_STATE(STARTING))
+        container_remove(container);
+    else
+        container_stop(container, grace_ms);
 }
 
 void container_remove(struct container *container)

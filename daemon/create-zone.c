@@ -3,6 +3,7 @@
 #include "daemon/create.h"
 #include "daemon/events.h"
 #include "daemon/job.h"
+#include "daemon/kernels.h"
 #include "daemon/life.h"
 #include "daemon/lookup.h"
 #include "daemon/network/network.h"
@@ -19,7 +20,7 @@
 static int choose_uid(struct zoned *zoned, uint32_t *uid, struct err *e)
 {
     bool taken[ZONES_MAX] = {false};
-    uint64_t first = zoned->settings.zones.first_uid + 1;
+    uint64_t first = zoned->settings->zones.first_uid + 1;
     size_t count = 0, free_index = 0;
     const struct zone *zone = NULL;
     TAILQ_FOREACH (zone, &zoned->zones, siblings) {
@@ -52,7 +53,7 @@ static int check_id(struct zoned *zoned, const char *id, struct err *e)
 static int find_kernel(struct zoned *zoned, const char *reference, struct kernel *kernel,
                        const char **missing_image, struct err *e)
 {
-    if (images_find_kernel(zoned->images, reference, kernel, e) == 0)
+    if (kernels_find(zoned, reference, kernel, e) == 0)
         return 0;
     /* In a registry, our kernel's name is somebody else's. */
     if (e->code == ENOENT && text_equal(reference, BUILTIN_KERNEL))
@@ -80,7 +81,7 @@ static void draft_free(struct draft *draft)
 static int draft_fill(struct draft *draft, struct zoned *zoned, const Hedge__V1__CreateRequest *request,
                       const char **missing_image, struct err *e)
 {
-    const struct settings *settings = &zoned->settings;
+    const struct settings *settings = zoned->settings;
     Hedge__V1__Zone *info = &draft->info;
     hedge__v1__zone__init(info);
     info->id = request->id;
@@ -128,12 +129,15 @@ static struct zone *start_cold(struct zoned *zoned, struct draft *draft, struct 
     zone->kernel = draft->kernel;
     draft->kernel = (struct kernel){0};
     zone->uid = uid;
-    zone->heartbeat_ms = (uint32_t)zoned->settings.heartbeat.interval;
+    zone->heartbeat_ms = (uint32_t)zoned->settings->heartbeat.interval;
     return zone;
 }
 
 static int check_request(struct zoned *zoned, const Hedge__V1__CreateRequest *request, struct err *e)
 {
+    if (zoned->is_drained)
+        return err_set(e, EBUSY,
+                       "the node is drained, and starts no zone; \"zonectl drain --undo\" ends that");
     if ((*request->name && name_check(request->name, e) < 0) || request_check_identity(request, e) < 0 ||
         network_check(request->network, e) < 0 || network_check_dialling(request->dialling, e) < 0)
         return -1;
@@ -165,6 +169,30 @@ struct zone *create_zone(struct zoned *zoned, const Hedge__V1__CreateRequest *re
     }
     pool_note_start(zoned, zone->info, zone_has_domain(zone));
     return zone;
+}
+
+int create_zone_again(struct zone *zone, struct err *e)
+{
+    const Hedge__V1__Zone *was = zone->info;
+    Hedge__V1__CreateRequest request = HEDGE__V1__CREATE_REQUEST__INIT;
+    request.id = was->id;
+    request.name = was->name;
+    request.hostname = was->hostname;
+    request.memory_bytes = was->memory_bytes;
+    request.cpu_millis = was->cpu_millis;
+    request.kernel = was->kernel;
+    request.network = was->network;
+    request.dialling = was->dialling;
+    scoped(draft_free) struct draft draft = {0};
+    if (draft_fill(&draft, zone->zoned, &request, &(const char *){NULL}, e) < 0 ||
+        resources_find_boot_memory(zone->zoned, &draft.info, e) < 0)
+        return -1;
+    draft.info.created_at = was->created_at;
+    draft.info.restart = was->restart;
+    zone_renew(zone, message_copy(&draft.info));
+    zone->kernel = draft.kernel;
+    draft.kernel = (struct kernel){0};
+    return 0;
 }
 
 struct uuid create_reserve(struct zoned *zoned, const Hedge__V1__CreateRequest *request)

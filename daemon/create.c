@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "daemon/job.h"
 #include "daemon/life.h"
 #include "daemon/lookup.h"
 #include "daemon/process.h"
@@ -10,6 +11,7 @@
 #include "daemon/records.h"
 #include "daemon/request.h"
 #include "daemon/resources/resources.h"
+#include "daemon/restart.h"
 #include "daemon/volume/volumes.h"
 #include "lib/db.h"
 #include "lib/message.h"
@@ -62,8 +64,15 @@ static struct zone *own_zone(struct zoned *zoned, const Hedge__V1__RunRequest *r
     request.network = run->network;
     request.dialling = run->dialling;
     struct zone *zone = create_zone(zoned, &request, missing_image, e);
-    if (zone)
-        zone->info->auto_remove = run->auto_remove;
+    if (!zone)
+        return NULL;
+    zone->info->auto_remove = run->auto_remove;
+    if (run->restart && run->restart->policy) {
+        Hedge__V1__Restart restart = HEDGE__V1__RESTART__INIT;
+        restart.policy = run->restart->policy;
+        restart.most = run->restart->most;
+        zone->info->restart = message_copy(&restart);
+    }
     return zone;
 }
 
@@ -118,7 +127,7 @@ static int describe_container(const Hedge__V1__RunRequest *request, const struct
     info->memory_request_bytes = request->memory_request_bytes;
     info->keep_unread_output = request->keep_unread_output;
     info->created_at = realtime_ns();
-    info->name = "main";
+    info->name = FIRST_CONTAINER;
     if (*request->zone) {
         info->name = request->name;
         info->memory_limit = request->memory_bytes;
@@ -184,7 +193,7 @@ struct container *create_for_run(struct zoned *zoned, const Hedge__V1__RunReques
                                  const char **missing_image, struct err *e)
 {
     *missing_image = NULL;
-    if (*request->name && name_check(request->name, e) < 0)
+    if ((*request->name && name_check(request->name, e) < 0) || restart_check_request(request, e) < 0)
         return NULL;
     scoped(image_free) struct image image = {0};
     if (images_find(zoned->images, request->image, &image, e) < 0) {
@@ -211,4 +220,20 @@ struct container *create_for_run(struct zoned *zoned, const Hedge__V1__RunReques
     else
         create_abandon(zone);
     return container;
+}
+
+int create_container_again(const struct container *model, struct err *e)
+{
+    struct zone *zone = model->zone;
+    Hedge__V1__Container info = *model->info;
+    info.name = FIRST_CONTAINER;
+    info.state = CONTAINER_STATE(STARTING);
+    info.created_at = realtime_ns();
+    info.started_at = info.exited_at = 0;
+    info.exit = NULL;
+    info.identity = NULL;
+    scoped(image_free) struct image image = {0};
+    if (images_find(zone->zoned->images, info.image_id, &image, e) < 0 || zone_open_directory(zone, e) < 0)
+        return -1;
+    return add_container(zone, info, &image, e) ? 0 : -1;
 }

@@ -4,6 +4,8 @@
 
 #include "daemon/zone.h"
 
+#define FIRST_CONTAINER "main"
+
 /* These check a request and record it, which sets it going. */
 struct container *create_for_run(struct zoned *zoned, const Hedge__V1__RunRequest *request,
                                  const char **missing_image, struct err *e);
@@ -20,6 +22,10 @@ struct zone *create_zone(struct zoned *zoned, const Hedge__V1__CreateRequest *re
                          const char **missing_image, struct err *e);
 void create_launch(struct zone *zone);
 void create_abandon(struct zone *zone);
+
+/* For a restart. The first makes a stopped zone a starting one, unless it fails. The second launches it. */
+int create_zone_again(struct zone *zone, struct err *e);
+int create_container_again(const struct container *model, struct err *e);
 
 /* Of a container in the zone; 0 passes. */
 int create_check_limits(const struct zone *zone, uint64_t memory_bytes, uint32_t cpu_millis, struct err *e);

@@ -1,8 +1,9 @@
 #include "daemon/events.h"
 
 #include "idm/idm.h"
-#include "lib/log.h"
+#include "lib/log-entry.h"
 #include "lib/message.h"
+#include "lib/tally.h"
 #include "lib/text.h"
 #include "lib/units.h"
 
@@ -43,6 +44,7 @@ static void emit(struct events *events, Hedge__V1__Event *event, const char *kin
     event->time = realtime_ns();
     event->kind = (char *)kind;
     event->message = (char *)message;
+    tally_add("event", kind, "", 0);
     bool is_process = text_after(kind, "process.") != NULL;
     struct history *history = is_process ? &events->of_processes : &events->of_the_rest;
     Hedge__V1__Event **place = &history->remembered[history->emitted++ % REMEMBERED];
@@ -69,7 +71,7 @@ static Hedge__V1__Event event_about(const struct zone *zone)
 void events_emit_node(struct zoned *zoned, const char *kind, const char *message)
 {
     Hedge__V1__Event event = HEDGE__V1__EVENT__INIT;
-    log_warning("%s: %s", kind, message);
+    log_entry(LOG_WARNING, log_fields("HEDGE_EVENT", kind), "%s: %s", kind, message);
     emit(zoned->events, &event, kind, message);
 }
 
@@ -84,8 +86,14 @@ void events_emit_change(const struct zone *zone, const char *kind, const char *d
 void events_emit_zone(const struct zone *zone, const char *kind, const char *message)
 {
     /* Only trouble has a message, and the journal outlasts both the zone and our memory. */
-    if (*message)
-        log_warning("%s: %s (%s): %s", kind, zone->info->name, zone->info->id, message);
+    const Hedge__V1__Zone *info = zone->info;
+    if (*message ||
+        (!zone->warmth.is_warm && (text_equal(kind, "zone.start") || text_equal(kind, "zone.stop"))))
+        log_entry(*message ? LOG_WARNING : LOG_INFO,
+                  log_fields("HEDGE_EVENT", kind, "HEDGE_ZONE", info->name, "HEDGE_ZONE_ID", info->id,
+                             "HEDGE_POD_NAMESPACE", zone_pod_namespace(zone), "HEDGE_POD",
+                             zone_pod_name(zone)),
+                  "%s: %s (%s)%s%s", kind, info->name, info->id, *message ? ": " : "", message);
     events_emit_change(zone, kind, message);
 }
 

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "daemon/disk/scratch.h"
+#include "daemon/kept-consoles.h"
 #include "daemon/network/network.h"
 #include "daemon/resources/resources.h"
 #include "daemon/volume/server.h"
@@ -207,5 +208,6 @@ int job_delete_files(const struct zone *zone, struct job *job, struct err *e)
     /* A zone whose record was lost may have a network all the same. */
     if (!zone_policy(zone) && network_release(zone, e) < 0)
         return -1;
+    kept_consoles_add(zone);
     return tree_remove(zone->directory, e);
 }

@@ -18,6 +18,9 @@ void zone_pause_for(struct zone *zone, uint64_t delay_ms);
 /* Destroys the domain, which ends its containers. The first reason given is kept; "" is an ordinary end. */
 printf_like(2) void zone_stop(struct zone *zone, const char *reason_format, ...);
 
+/* By stopping its containers. */
+void zone_stop_gracefully(struct zone *zone, uint64_t grace_ms);
+
 /* Stops a zone because a step of its start failed. */
 void zone_fail(struct zone *zone, const struct err *failure);
 
@@ -33,6 +36,7 @@ void container_advance(struct container *container);
 
 /* Its stop signal, SIGKILL after the grace period, and the end of its zone if that does not help. */
 void container_stop(struct container *container, uint64_t grace_ms);
+void container_stop_or_abort(struct container *container, uint64_t grace_ms); /* one that is starting goes */
 void container_remove(struct container *container);
 
 void container_exited(struct container *container, const Hedge__Idm__Exit *exit, uint64_t time);

@@ -92,7 +92,7 @@ static void update_alert(struct zoned *zoned)
         running += zone_is_live(zone);
         unresponsive += zone->info->state == ZONE_STATE(UNRESPONSIVE) && !zone->info->quarantine;
     }
-    bool widespread = silence_is_widespread(unresponsive, running, zoned->settings.heartbeat.alert_zones);
+    bool widespread = silence_is_widespread(unresponsive, running, zoned->settings->heartbeat.alert_zones);
     if (widespread == zoned->alerting)
         return;
     zoned->alerting = widespread;
@@ -121,7 +121,7 @@ static void on_check(void *owner)
     free(domains.items);
     update_alert(zoned);
 
-    uint64_t deadline_ms = zoned->settings.heartbeat.deadline;
+    uint64_t deadline_ms = zoned->settings->heartbeat.deadline;
     TAILQ_FOREACH (zone, &zoned->zones, siblings) {
         if (is_silent(zone))
             timer_set(&zoned->liveness_timer, zoned->loop, CHECK_INTERVAL_MS, on_check, zoned);

@@ -1,6 +1,7 @@
 
 #include "daemon/api/api.h"
 #include "daemon/disk/scratch.h"
+#include "daemon/drain.h"
 #include "daemon/events.h"
 #include "daemon/liveness.h"
 #include "daemon/network/network.h"
@@ -12,11 +13,15 @@
 #include "daemon/volume/server.h"
 #include "daemon/volume/volumes.h"
 #include "daemon/warden/launch.h"
+#include "daemon/xen-log.h"
 #include "lib/file.h"
+#include "lib/service-reports.h"
 #include "lib/service.h"
 #include "lib/text.h"
 
 #define INITRD_MAX (64 * MIB)
+
+static struct zoned state;
 
 static const char *user_of_image(const char *id, void *context)
 {
@@ -55,7 +60,7 @@ static int open_images(struct zoned *zoned, struct err *e)
 {
     static struct images_options options;
     options = (struct images_options){.loop = zoned->loop,
-                                      .settings = &zoned->settings,
+                                      .settings = zoned->settings,
                                       .helper_path = service_installed_path("libexec/hedge/zone-image"),
                                       .builtin_directory = service_installed_path("share/hedge"),
                                       .user_of = user_of_image,
@@ -65,30 +70,37 @@ static int open_images(struct zoned *zoned, struct err *e)
     return zoned->images ? 0 : -1;
 }
 
+/* This shows that Xen answers too. */
+static int check_health(struct err *e)
+{
+    return xen_log_save(&state, e);
+}
+
 static int serve(struct zoned *zoned, struct err *e)
 {
-    scoped_free char *path = xasprintf("%s/zoned.sock", zoned->settings.runtime_directory);
+    scoped_free char *path = xasprintf("%s/zoned.sock", zoned->settings->runtime_directory);
     struct rpc_server *server = rpc_server_new(zoned->loop);
     api_serve(zoned, server);
     images_serve(zoned->images, server);
+    service_serve_reports(server, check_health);
     return rpc_server_listen(server, path, e);
 }
 
 static int start(sd_event *loop, const struct settings *settings, struct err *e)
 {
-    static struct zoned state;
     struct zoned *zoned = &state;
     zoned->loop = loop;
-    zoned->settings = *settings;
+    zoned->settings = settings;
+    zoned->is_drained = drain_is_recorded(zoned);
     TAILQ_INIT(&zoned->zones);
     zoned->events = events_new();
     zoned->warden_path = service_installed_path("libexec/hedge/" WARDEN_PROGRAM);
     zoned->server_path = service_installed_path("libexec/hedge/" SERVER_PROGRAM);
     scoped_free char *initrd_path = service_installed_path("libexec/hedge/zone-init.cpio");
     if (!(zoned->mailbox = mailbox_new(loop, e)) || !(zoned->xen = xen_open(e)) ||
-        claim_directories(&zoned->settings, e) < 0 ||
+        claim_directories(zoned->settings, e) < 0 ||
         !(zoned->initrd = file_read(AT_FDCWD, initrd_path, INITRD_MAX, &zoned->initrd_size, e)) ||
-        !(zoned->scratch = scratch_template_make(zoned->settings.zones.disk_size, false, e)))
+        !(zoned->scratch = scratch_template_make(zoned->settings->zones.disk_size, false, e)))
         return -1;
     if (records_open(zoned, e) < 0 || open_images(zoned, e) < 0 || liveness_start(zoned, e) < 0 ||
         resources_open(zoned, e) < 0)
@@ -99,9 +111,29 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
     return reconcile(zoned, e) < 0 || resources_start(zoned, e) < 0 ? -1 : serve(zoned, e);
 }
 
+static int reload(const struct settings *settings, struct err *e)
+{
+    struct zoned *zoned = &state;
+    if (settings->zones.disk_size != zoned->settings->zones.disk_size) {
+        struct scratch_template *scratch = scratch_template_make(settings->zones.disk_size, false, e);
+        if (!scratch)
+            return -1;
+        zoned->scratch = scratch;
+    }
+    zoned->settings = settings;
+    images_use_settings(zoned->images, settings);
+    pool_reconfigure(zoned);
+    quarantine_start_audits(zoned);
+    resources_review(zoned);
+    struct zone *zone = NULL;
+    TAILQ_FOREACH (zone, &zoned->zones, siblings)
+        zone_changed(zone);
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
     static const struct service zoned = {
-        "zoned", "Runs this node's zones, and serves the API that zonectl uses.", start};
+        "zoned", "Runs this node's zones, and serves the API that zonectl uses.", start, reload};
     return service_main(&zoned, argc, argv);
 }

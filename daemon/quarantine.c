@@ -47,7 +47,7 @@ void quarantine_trigger(struct zone *zone, const char *reason)
     if (zone->info->state == ZONE_STATE(STARTING) && !zone->quarantine.trigger)
         zone->quarantine.trigger = xstrdup(reason);
     else if (zone_is_live(zone) &&
-             quarantine_begin(zone, reason, zone->zoned->settings.quarantine.pause, &e) < 0)
+             quarantine_begin(zone, reason, zone->zoned->settings->quarantine.pause, &e) < 0)
         log_error("quarantine zone %s: %s", zone->info->name, e.text);
 }
 
@@ -84,9 +84,10 @@ static void on_audit_due(void *owner)
 void quarantine_start_audits(struct zoned *zoned)
 {
     enum { HEARTBEATS_IN_A_ROUND = 4 };
-    if (zoned->settings.quarantine.on_false_report)
-        timer_set(&zoned->next_audit, zoned->loop, HEARTBEATS_IN_A_ROUND * zoned->settings.heartbeat.interval,
-                  on_audit_due, zoned);
+    timer_cancel(&zoned->next_audit);
+    if (zoned->settings->quarantine.on_false_report)
+        timer_set(&zoned->next_audit, zoned->loop,
+                  HEARTBEATS_IN_A_ROUND * zoned->settings->heartbeat.interval, on_audit_due, zoned);
 }
 
 void quarantine_advance(struct zone *zone)
@@ -134,7 +135,7 @@ void quarantine_lapse(struct zone *zone)
     if (!zone->info->quarantine)
         return;
     scoped_free char *directory =
-        xasprintf("%s/evidence/%s", zone->zoned->settings.state_directory, zone->info->id);
+        xasprintf("%s/evidence/%s", zone->zoned->settings->state_directory, zone->info->id);
     const struct container *container = NULL;
     struct err e;
     TAILQ_FOREACH (container, &zone->containers, siblings)
@@ -160,7 +161,7 @@ int quarantine_release(struct zone *zone, struct err *e)
     while (former->paused && xen_unpause_domain(zone->zoned->xen, zone->info->domain, e) == 0)
         continue;
     zone->quarantine.has_paused = false;
-    zone->quarantine.spared_until = monotonic_ns() + zone->zoned->settings.heartbeat.deadline * NS_PER_MS;
+    zone->quarantine.spared_until = monotonic_ns() + zone->zoned->settings->heartbeat.deadline * NS_PER_MS;
     events_emit_change(zone, "zone.release", "");
     network_note_new_rules(zone);
     liveness_link_changed(zone);

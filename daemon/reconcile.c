@@ -9,6 +9,7 @@
 #include "daemon/pool/pool.h"
 #include "daemon/quarantine.h"
 #include "daemon/resources/resources.h"
+#include "daemon/restart.h"
 #include "daemon/volume/volumes.h"
 #include "daemon/warden-link.h"
 #include "lib/log.h"
@@ -20,7 +21,7 @@ enum { CLIENT_GRACE_MS = 10000 };
 /* A zone's directory is made before anything else of it and deleted last, so it finds what has no record. */
 static int list_unrecorded(struct zoned *zoned, struct err *e)
 {
-    scoped_free char *path = xasprintf("%s/zones", zoned->settings.state_directory);
+    scoped_free char *path = xasprintf("%s/zones", zoned->settings->state_directory);
     DIR *directory = opendir(path);
     if (!directory)
         return err_sys(e, "open %s", path);
@@ -48,6 +49,7 @@ static void adopt(struct zone *zone, const struct xen_domain *domain)
     zone->has_disks = true;
     zone->has_card = zone->warmth.is_warm;
     zone->configured = !zone->warmth.is_warm;
+    zone->filter.throttle = zone->warmth.is_warm ? 0 : THROTTLE_UNKNOWN;
     if (zone_is_live(zone))
         resources_adopt(zone, domain);
     if (warden_adopt(zone, &e) < 0)
@@ -66,6 +68,7 @@ static void adopt(struct zone *zone, const struct xen_domain *domain)
 static void reconcile_zone(struct zone *zone, const struct xen_domain *domain)
 {
     struct err e;
+    restart_adopt(zone);
     if (zone->info->state == ZONE_STATE(UNRESPONSIVE))
         zone->info->state = ZONE_STATE(RUNNING);
     if (zone->info->state == ZONE_STATE(STARTING) && !(zone->warmth.is_warm && pool_adopt(zone, domain)))

@@ -108,7 +108,7 @@ static int load_zone(sqlite3_stmt *row, void *context, struct err *e)
 int records_open(struct zoned *zoned, struct err *e)
 {
     /* A loss of power ends every zone anyway, so a start need not wait for the disk. */
-    scoped_free char *path = xasprintf("%s/zones.db", zoned->settings.state_directory);
+    scoped_free char *path = xasprintf("%s/zones.db", zoned->settings->state_directory);
     zoned->db = db_open(path, migrations, false, e);
     if (!zoned->db)
         return -1;
@@ -125,7 +125,8 @@ int records_save_zone(const struct zone *zone, struct err *e)
     scoped_free uint8_t *packed = info.data;
     return db_run(zone->zoned->db, e,
                   "INSERT INTO zones VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE"
-                  " SET info = ?2, console_port = ?4, last_container = ?6, removing = ?7, last_volume = ?8",
+                  " SET info = ?2, console_port = ?4, heartbeat_ms = ?5,"
+                  " last_container = ?6, removing = ?7, last_volume = ?8",
                   db_text(zone->info->id), db_blob(packed, info.len), db_integer(zone->uid),
                   db_integer(zone->console_port), db_integer(zone->heartbeat_ms),
                   db_integer(zone->last_container), db_integer(zone->removing),

@@ -45,7 +45,7 @@ static void take_status(struct zone *zone, const Hedge__Warden__Status *status)
     }
     zone->warden.link = status->link;
     zone->warden.progress = status->progress;
-    if (status->link == LINK_STATE(BROKEN) && zone->zoned->settings.quarantine.on_protocol_violation)
+    if (status->link == LINK_STATE(BROKEN) && zone->zoned->settings->quarantine.on_protocol_violation)
         quarantine_trigger(zone, "it broke the IDM protocol (quarantine.on_protocol_violation)");
     if (status->link == LINK_STATE(BROKEN))
         zone_stop(zone, "it broke the IDM protocol: %.300s", status->problem);

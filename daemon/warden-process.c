@@ -21,7 +21,7 @@ int warden_process_start(const struct zone *zone, struct job *job, struct err *e
 {
     struct number_text domain = number_text(zone->info->domain), port = number_text(zone->console_port),
                        uid = number_text(zone->uid),
-                       log_size = number_text(zone->zoned->settings.zones.log_size);
+                       log_size = number_text(zone->zoned->settings->zones.log_size);
     char *argv[] = {WARDEN_PROGRAM, WARDEN_OPTION_ZONE,     zone->info->id, WARDEN_OPTION_DOMAIN,
                     domain.text,    WARDEN_OPTION_UID,      uid.text,       WARDEN_OPTION_CONSOLE_PORT,
                     port.text,      WARDEN_OPTION_LOG_SIZE, log_size.text,  NULL};

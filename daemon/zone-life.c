@@ -12,10 +12,12 @@
 #include "daemon/quarantine.h"
 #include "daemon/records.h"
 #include "daemon/resources/resources.h"
+#include "daemon/restart.h"
 #include "daemon/volume/volumes.h"
 #include "daemon/warden-link.h"
 #include "lib/log.h"
 #include "lib/message.h"
+#include "lib/tally.h"
 #include "lib/units.h"
 
 enum {
@@ -43,7 +45,10 @@ void zone_stop(struct zone *zone, const char *reason_format, ...)
     if (quarantine_defers_end(zone, reason))
         return;
     /* A zone that never came to run was never the user's to remove. */
-    zone->removing |= zone->info->state == ZONE_STATE(STARTING);
+    bool was_starting = zone->info->state == ZONE_STATE(STARTING);
+    if (was_starting && !zone->removing && !zone->warmth.is_warm && *reason)
+        tally_add("failure", "start", "", 0);
+    zone->removing |= was_starting && !restart_is_under_way(zone);
     zone->info->state = ZONE_STATE(STOPPING);
     message_set_text(&zone->info->reason, reason);
     connection_close(&zone->configure_call);
@@ -59,6 +64,17 @@ void zone_fail(struct zone *zone, const struct err *failure)
     if (zone->info->state == ZONE_STATE(STARTING))
         zone->start_errno = failure->code;
     zone_stop(zone, "%s", failure->text);
+}
+
+void zone_stop_gracefully(struct zone *zone, uint64_t grace_ms)
+{
+    if (zone->info->state == ZONE_STATE(STARTING))
+        zone_stop(zone, "it was stopped while it was starting");
+    struct container *container = NULL;
+    TAILQ_FOREACH (container, &zone->containers, siblings)
+        container_stop_or_abort(container, grace_ms);
+    zone->closed = true;
+    zone_changed(zone);
 }
 
 void zone_remove(struct zone *zone)
@@ -121,6 +137,7 @@ static void advance_running(struct zone *zone)
         warden_advance(zone);
     quarantine_advance(zone);
     if (zone_is_live(zone)) {
+        network_throttle(zone);
         network_send_rules(zone);
         dialling_advance(zone);
     }
@@ -186,6 +203,7 @@ static void on_files_deleted(struct job *job, const struct err *failure)
     struct err e;
     if (is_stuck(zone, failure) || is_stuck(zone, records_delete_zone(zone, &e) < 0 ? &e : NULL))
         return;
+    restart_make_durable(zone);
     events_emit_zone(zone, "zone.remove", "");
     struct images *images = zone->zoned->images;
     zone_unlist(zone);
@@ -214,6 +232,8 @@ static void advance_stopped(struct zone *zone)
         job_start(zone, NULL, job_release_network, on_network_released);
     else if (zone->removing)
         job_start(zone, NULL, job_delete_files, on_files_deleted);
+    else
+        restart_advance(zone);
 }
 
 void zone_advance(struct zone *zone)

@@ -10,9 +10,12 @@
 #include "daemon/process.h"
 #include "daemon/records.h"
 #include "daemon/resources/resources.h"
+#include "daemon/restart.h"
 #include "daemon/warden-link.h"
 #include "lib/endpoint.h"
 #include "lib/message.h"
+#include "lib/tally.h"
+#include "lib/text.h"
 #include "lib/units.h"
 
 enum { ENTROPY_BYTES = 64 };
@@ -109,14 +112,27 @@ static void advance_boot(struct zone *zone)
     configure(zone);
 }
 
+static void tally_start(const Hedge__V1__Zone *info)
+{
+    uint64_t total_ns = 0;
+    for (size_t i = 0; i < info->n_start_phases; i++) {
+        tally_add("phase", info->start_phases[i]->name, "", info->start_phases[i]->duration_ns);
+        total_ns += info->start_phases[i]->duration_ns;
+    }
+    tally_add("start", text_equal(info->start_phases[0]->name, "claim") ? "warm" : "cold", "", total_ns);
+}
+
 static void mark_running(struct zone *zone, const char *last_phase)
 {
     zone_end_phase(zone, last_phase);
+    tally_start(zone->info);
     timer_cancel(&zone->deadline);
     zone->info->state = ZONE_STATE(RUNNING);
     if (zone->info->dialling)
         network_note_new_rules(zone);
     records_note_zone(zone);
+    zone->restart.has_run = true;
+    restart_make_durable(zone);
     events_emit_zone(zone, "zone.start", "");
     liveness_link_changed(zone);
 }
@@ -159,7 +175,7 @@ static void on_deadline(void *owner)
                                                   : "get its network";
     struct err e;
     err_record(&e, ETIMEDOUT, "it did not %s within %g s (zones.start_timeout)", missed,
-               (double)zone->zoned->settings.zones.start_timeout / 1000);
+               (double)zone->zoned->settings->zones.start_timeout / 1000);
     if (!zone_has_booted(zone))
         err_record(&e, e.code, "%s: %s", e.text, zone_boot_obstacle(zone));
     zone->wants_last_words = true;
@@ -168,6 +184,6 @@ static void on_deadline(void *owner)
 
 void zone_set_deadline(struct zone *zone)
 {
-    timer_set(&zone->deadline, zone->zoned->loop, zone->zoned->settings.zones.start_timeout, on_deadline,
+    timer_set(&zone->deadline, zone->zoned->loop, zone->zoned->settings->zones.start_timeout, on_deadline,
               zone);
 }

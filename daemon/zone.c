@@ -3,6 +3,7 @@
 #include "daemon/life.h"
 #include "daemon/volume/volumes.h"
 #include "lib/message.h"
+#include "lib/text.h"
 #include "lib/units.h"
 
 struct zone *zone_new(struct zoned *zoned, Hedge__V1__Zone *info)
@@ -12,14 +13,45 @@ struct zone *zone_new(struct zoned *zoned, Hedge__V1__Zone *info)
     zone->references = 1;
     zone->info = info;
     uuid_read(info->id, &zone->uuid);
-    zone->directory = xasprintf("%s/zones/%s", zoned->settings.state_directory, info->id);
-    zone->socket_path = xasprintf("%s/wardens/%s", zoned->settings.runtime_directory, info->id);
+    zone->directory = xasprintf("%s/zones/%s", zoned->settings->state_directory, info->id);
+    zone->socket_path = xasprintf("%s/wardens/%s", zoned->settings->runtime_directory, info->id);
     zone->log_directory = zone->warden.listener = -1;
     zone->phase_began_at = monotonic_ns();
     TAILQ_INIT(&zone->containers);
     TAILQ_INIT(&zone->volumes);
     TAILQ_INSERT_TAIL(&zoned->zones, zone, siblings);
     return zone;
+}
+
+void zone_renew(struct zone *zone, Hedge__V1__Zone *info)
+{
+    timer_cancel(&zone->restart.timer);
+    fd_close(&zone->log_directory);
+    kernel_free(&zone->kernel);
+    message_free(zone->info);
+    free(zone->quarantine.trigger);
+    *zone = (struct zone){.siblings = zone->siblings,
+                          .zoned = zone->zoned,
+                          .references = zone->references,
+                          .info = info,
+                          .uid = zone->uid,
+                          .heartbeat_ms = (uint32_t)zone->zoned->settings->heartbeat.interval,
+                          .last_container = zone->last_container,
+                          .last_volume = zone->last_volume,
+                          .containers = zone->containers,
+                          .volumes = zone->volumes,
+                          .uuid = zone->uuid,
+                          .directory = zone->directory,
+                          .socket_path = zone->socket_path,
+                          .log_directory = -1,
+                          .warden.listener = -1,
+                          .watches = zone->watches,
+                          .notice = zone->notice,
+                          .client_grace = zone->client_grace,
+                          .exec_count = zone->exec_count,
+                          .dial_count = zone->dial_count,
+                          .phase_began_at = monotonic_ns(),
+                          .restart.delay_ms = zone->restart.delay_ms};
 }
 
 static void zone_unref(struct zone *zone)
@@ -29,6 +61,7 @@ static void zone_unref(struct zone *zone)
     timer_cancel(&zone->notice);
     timer_cancel(&zone->pause);
     timer_cancel(&zone->client_grace);
+    timer_cancel(&zone->restart.timer);
     fd_close(&zone->log_directory);
     kernel_free(&zone->kernel);
     message_free(zone->info);
@@ -149,6 +182,25 @@ Hedge__V1__Policy **zone_policy(const struct zone *zone)
 {
     Hedge__V1__Zone *info = zone->info;
     return info->network ? &info->network->policy : info->dialling ? &info->dialling->policy : NULL;
+}
+
+static char *cni_argument(const struct zone *zone, const char *name)
+{
+    const Hedge__V1__Network *network = zone->info->network;
+    for (size_t i = 0; network && i < network->n_cni_args; i++)
+        if (text_equal(network->cni_args[i]->name, name))
+            return network->cni_args[i]->value;
+    return "";
+}
+
+char *zone_pod_namespace(const struct zone *zone)
+{
+    return cni_argument(zone, "K8S_POD_NAMESPACE");
+}
+
+char *zone_pod_name(const struct zone *zone)
+{
+    return cni_argument(zone, "K8S_POD_NAME");
 }
 
 bool zone_is_live(const struct zone *zone)

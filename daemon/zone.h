@@ -74,12 +74,15 @@ struct warden {
     struct timer *timer; /* delays a restart, or bounds the wait for its finish */
 };
 
+#define THROTTLE_UNKNOWN UINT64_MAX
+
 /* The rules that are on their way to zone-net. */
 struct zone_filter {
     struct connection *request;
     struct timer *retry;
     bool is_outdated; /* they have changed again since */
     struct err refusal;
+    uint64_t throttle; /* as the back end has it, or THROTTLE_UNKNOWN */
 };
 
 struct zone_quarantine {
@@ -133,6 +136,12 @@ struct zone {
     uint64_t phase_began_at;
     int start_errno;
 
+    struct {
+        struct timer *timer;
+        uint64_t due_at, delay_ms;
+        bool has_run; /* since the last try */
+    } restart;
+
     /* While it is silent. */
     uint64_t silent_ns, last_cpu_ns;
 };
@@ -140,6 +149,9 @@ struct zone {
 /* Takes over `info`, and lists the zone. */
 struct zone *zone_new(struct zoned *zoned, Hedge__V1__Zone *info);
 struct container *container_new(struct zone *zone, Hedge__V1__Container *info, uint32_t number);
+
+/* Makes a stopped zone that holds nothing as new, but for its id and its containers. Takes over `info`. */
+void zone_renew(struct zone *zone, Hedge__V1__Zone *info);
 
 /* Takes it off its list and marks it gone. It is freed when no watch or reference is left. */
 void zone_unlist(struct zone *zone);
@@ -156,7 +168,9 @@ void zone_on_timer(void *zone); /* the same, for timer_set */
 bool zone_has_domain(const struct zone *zone);
 bool zone_holds_network(const struct zone *zone);
 Hedge__V1__Policy **zone_policy(const struct zone *zone); /* NULL if it neither has a network nor dials */
-bool zone_is_live(const struct zone *zone);               /* running, answering or not */
+char *zone_pod_namespace(const struct zone *zone);        /* "" unless it is a pod's */
+char *zone_pod_name(const struct zone *zone);
+bool zone_is_live(const struct zone *zone); /* running, answering or not */
 bool container_has_exited(const struct container *container);
 bool container_has_disk(const struct container *container);
 bool zone_has_booted(const struct zone *zone);  /* of a starting zone */

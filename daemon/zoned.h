@@ -22,12 +22,12 @@ LIST_HEAD(watches, watch);
 struct zoned {
     sd_event *loop;
     struct mailbox *mailbox;
-    struct settings settings;
+    const struct settings *_Atomic settings; /* a reload replaces them, and the old ones stay valid */
     struct xen *xen;
     sqlite3 *db;
     struct images *images;
     struct events *events;
-    struct scratch_template *scratch;
+    struct scratch_template *_Atomic scratch; /* likewise */
     char *warden_path, *server_path;
     char *initrd; /* zone-init's archive, read once so that an upgrade cannot change it under us */
     size_t initrd_size;
@@ -39,7 +39,7 @@ struct zoned {
     struct warm_pool pool;
     struct timer *liveness_timer;
     uint64_t liveness_checked_at;
-    bool alerting;
+    bool alerting, is_drained;
     struct connection *alarms; /* zone-net's */
     struct timer *alarms_retry, *next_audit;
 };

@@ -17,9 +17,16 @@ struct db_value {
 #define db_blob(data, size) ((struct db_value){DB_BLOB, (int64_t)(size), (data)})
 
 /* `migrations[n]` is the SQL that takes format n to n + 1, and the list ends with NULL. A database from a
- * later release is refused and left alone. Commits survive a crash of the process; with `durable`, also
- * a loss of power, which otherwise may take the newest ones but damages nothing. */
+ * later release is refused and left alone, and so is a damaged one (EBADMSG). Commits survive a crash of the
+ * process; with `durable`, also a loss of power, which otherwise may take the newest ones but damages
+ * nothing. */
 sqlite3 *db_open(const char *path, const char *const *migrations, bool durable, struct err *e);
+
+/* Before a migration, the database is copied to its name with this after it. */
+#define DB_COPY_SUFFIX ".before-migration"
+
+/* Makes the commits so far survive a loss of power. */
+int db_sync(sqlite3 *db, struct err *e);
 
 typedef int db_row_handler(sqlite3_stmt *row, void *context, struct err *e);
 int db_execute(sqlite3 *db, db_row_handler *handler, void *context, struct err *e, const char *sql,

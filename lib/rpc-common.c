@@ -13,21 +13,34 @@ enum { TIMEOUT_NUMBER_MAX = 99999999 };
 /* The first row of a status gives its errno. */
 static const struct {
     int code;
-    const char *number;
+    const char *number, *name;
 } statuses[] = {
-    {0, "0"},                                          /* OK */
-    {ECANCELED, "1"},                                  /* CANCELLED */
-    {EINVAL, "3"},                                     /* INVALID_ARGUMENT */
-    {E2BIG, "3"},      {ETIMEDOUT, "4"},               /* DEADLINE_EXCEEDED */
-    {ENOENT, "5"},                                     /* NOT_FOUND */
-    {EEXIST, "6"},                                     /* ALREADY_EXISTS */
-    {EACCES, "7"},                                     /* PERMISSION_DENIED */
-    {EPERM, "7"},      {ENOSPC, "8"},                  /* RESOURCE_EXHAUSTED */
-    {ENOMEM, "8"},     {EFBIG, "8"},     {EBUSY, "9"}, /* FAILED_PRECONDITION */
-    {ESRCH, "9"},      {ENOSYS, "12"},                 /* UNIMPLEMENTED */
-    {EHOSTDOWN, "14"}, /* UNAVAILABLE: the server has lost a server of its own */
-    {EBADMSG, "15"},   /* DATA_LOSS */
+    {0, "0", "OK"},
+    {ECANCELED, "1", "Canceled"},
+    {EINVAL, "3", "InvalidArgument"},
+    {E2BIG, "3", "InvalidArgument"},
+    {ETIMEDOUT, "4", "DeadlineExceeded"},
+    {ENOENT, "5", "NotFound"},
+    {EEXIST, "6", "AlreadyExists"},
+    {EACCES, "7", "PermissionDenied"},
+    {EPERM, "7", "PermissionDenied"},
+    {ENOSPC, "8", "ResourceExhausted"},
+    {ENOMEM, "8", "ResourceExhausted"},
+    {EFBIG, "8", "ResourceExhausted"},
+    {EBUSY, "9", "FailedPrecondition"},
+    {ESRCH, "9", "FailedPrecondition"},
+    {ENOSYS, "12", "Unimplemented"},
+    {EHOSTDOWN, "14", "Unavailable"}, /* the server has lost a server of its own */
+    {EBADMSG, "15", "DataLoss"},
 };
+
+const char *rpc_status_name(const struct err *failure)
+{
+    for (size_t i = 0; i < COUNT_OF(statuses); i++)
+        if (statuses[i].code == (failure ? failure->code : 0))
+            return statuses[i].name;
+    return "Unknown";
+}
 
 static char *percent_encode(const char *text)
 {

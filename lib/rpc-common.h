@@ -13,6 +13,7 @@ struct rpc_status {
 
 /* `failure` is NULL for success. Each status stands for one errno value on the way back. */
 struct rpc_status rpc_status_from(const struct err *failure);
+const char *rpc_status_name(const struct err *failure);
 
 /* Fails unless the status is OK. With none at all, the server was lost, which is ENOTCONN. */
 int rpc_status_check(const struct rpc_status *status, struct err *e);

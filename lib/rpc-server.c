@@ -7,8 +7,10 @@
 #include "lib/message.h"
 #include "lib/rpc-link.h"
 #include "lib/socket.h"
+#include "lib/tally.h"
 #include "lib/text.h"
 #include "lib/timer.h"
+#include "lib/units.h"
 
 enum { CONGESTION_BYTES = 256 * 1024, SERVICES_MAX = 4 };
 
@@ -32,6 +34,7 @@ struct rpc_call {
     const struct rpc_observer *observer;
     void *owner;
     struct timer *deadline;
+    uint64_t began_at;
     bool wants_message, handled, told_cancelled, finished;
 };
 
@@ -56,7 +59,7 @@ static bool route(struct rpc_call *call, const struct rpc_server *server, const 
 static struct rpc_call *call_new(struct rpc_exchange *exchange, const struct rpc_server *server)
 {
     struct rpc_call *call = exchange->owner = xcalloc(1, sizeof *call);
-    *call = (struct rpc_call){.exchange = exchange, .wants_message = true};
+    *call = (struct rpc_call){.exchange = exchange, .began_at = monotonic_ns(), .wants_message = true};
     if (!route(call, server, exchange->path ?: ""))
         rpc_refuse(call, ENOSYS, "this version of the server has no such call");
     return call;
@@ -213,6 +216,11 @@ bool rpc_is_congested(const struct rpc_call *call)
 
 void rpc_finish(struct rpc_call *call, const struct err *failure)
 {
+    static const struct err cancelled = {.code = ECANCELED};
+    if (call->method)
+        tally_add(call->service->descriptor->short_name, call->method->name,
+                  rpc_status_name(rpc_is_cancelled(call) ? &cancelled : failure),
+                  monotonic_ns() - call->began_at);
     call->finished = true;
     conclude(call->exchange, failure);
     if (call->exchange->closed)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/config.h"
+#include "lib/listen-address.h"
 #include "lib/rule.h"
 #include "lib/text.h"
 
@@ -18,6 +19,11 @@ static int check_path(const void *value, struct err *e)
 static int check_containerd(const void *value, struct err *e)
 {
     return text_equal(value, NO_CONTAINERD) ? 0 : check_path(value, e);
+}
+
+static int check_listen(const void *value, struct err *e)
+{
+    return text_equal(value, NO_LISTENING) ? 0 : listen_address_parse(value, &(union listen_address){0}, e);
 }
 
 static int check_url(const void *value, struct err *e)
@@ -102,6 +108,19 @@ static const struct config_key zone_keys[] = {
     {"log_size", CONFIG_SIZE, AT(zones.log_size), .initial = "64MiB", RANGE(MIB, 1024 * GIB)},
     {"start_timeout", CONFIG_DURATION, AT(zones.start_timeout), .initial = "120s", RANGE(SECOND_MS, HOUR_MS)},
     {"first_uid", CONFIG_NUMBER, AT(zones.first_uid), .initial = "1900000000", RANGE(65536, 2000000000)},
+    {"kept_consoles", CONFIG_SIZE, AT(zones.kept_consoles), .initial = "64MiB", RANGE(0, GIB)},
+    {"revoked_kernels", CONFIG_TEXT_LIST, AT(zones.revoked_kernels)},
+    {0},
+};
+
+static const struct config_key health_keys[] = {
+    {"interval", CONFIG_DURATION, AT(health.interval), .initial = "10s", RANGE(SECOND_MS, HOUR_MS)},
+    {"deadline", CONFIG_DURATION, AT(health.deadline), .initial = "60s", RANGE(SECOND_MS, HOUR_MS)},
+    {0},
+};
+
+static const struct config_key metrics_keys[] = {
+    {"listen", CONFIG_TEXT, AT(metrics.listen), .initial = "127.0.0.1:9779", .check = check_listen},
     {0},
 };
 
@@ -197,6 +216,8 @@ static const struct config_key keys[] = {
     {"resources", CONFIG_SECTION, .keys = resource_keys},
     {"pool", CONFIG_SECTION, .keys = pool_keys},
     {"heartbeat", CONFIG_SECTION, .keys = heartbeat_keys, .check = check_heartbeat},
+    {"health", CONFIG_SECTION, .keys = health_keys},
+    {"metrics", CONFIG_SECTION, .keys = metrics_keys},
     {"images", CONFIG_SECTION, .keys = image_keys},
     {"volumes", CONFIG_SECTION, .keys = volume_keys},
     {"network", CONFIG_SECTION, .keys = network_keys, .check = check_network},
@@ -217,4 +238,21 @@ int settings_load(struct settings *settings, const char *path, bool required, st
 void settings_free(struct settings *settings)
 {
     config_free(keys, settings);
+}
+
+int settings_check_change(const struct settings *before, const struct settings *after, struct err *e)
+{
+    const struct {
+        const char *key;
+        bool is_same;
+    } fixed[] = {
+        {"state_directory", text_equal(before->state_directory, after->state_directory)},
+        {"runtime_directory", text_equal(before->runtime_directory, after->runtime_directory)},
+        {"zones.first_uid", before->zones.first_uid == after->zones.first_uid},
+        {"kubernetes.containerd", text_equal(before->kubernetes.containerd, after->kubernetes.containerd)},
+    };
+    for (size_t i = 0; i < COUNT_OF(fixed); i++)
+        if (!fixed[i].is_same)
+            return err_set(e, EINVAL, "%s changes only with a restart of the daemons", fixed[i].key);
+    return 0;
 }

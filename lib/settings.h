@@ -5,6 +5,8 @@
 
 #define SETTINGS_PATH "/etc/hedge/hedge.yaml"
 #define NO_CONTAINERD "none"
+#define NO_LISTENING "none"
+#define RELEASES_DIRECTORY "/var/lib/hedge/releases" /* the units name it, so it does not move */
 #define BUILTIN_KERNEL "hedge/kernel:default"
 
 struct registry_settings {
@@ -25,7 +27,15 @@ struct settings {
         uint64_t log_size;      /* 64 MiB per container; from 1 MiB */
         uint64_t start_timeout; /* 120 s, in ms like every duration here */
         uint64_t first_uid;     /* 1900000000: image helpers run as this user, wardens as those after it */
+        uint64_t kept_consoles; /* 64 MiB */
+        char **revoked_kernels; /* shell patterns */
     } zones;
+    struct {
+        uint64_t interval, deadline; /* 10 s and 60 s */
+    } health;
+    struct {
+        char *listen; /* 127.0.0.1:9779, or NO_LISTENING */
+    } metrics;
     struct {
         uint64_t pluggable_cpus;  /* 8 */
         uint64_t shared_cpus;     /* 2 */
@@ -77,3 +87,6 @@ struct settings {
 /* Fills in defaults for what the file leaves out. A missing file is an error only if it is `required`. */
 int settings_load(struct settings *settings, const char *path, bool required, struct err *e);
 void settings_free(struct settings *settings);
+
+/* Fails if they differ in what a running daemon cannot change. */
+int settings_check_change(const struct settings *before, const struct settings *after, struct err *e);

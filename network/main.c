@@ -1,6 +1,7 @@
 /* zone-net gives each request about a zone a process of its own, which may block and may change its
  * namespace. */
 #include <signal.h>
+#include <sys/queue.h>
 #include <sys/wait.h>
 
 #include "lib/file.h"
@@ -19,9 +20,16 @@
 
 enum { WORKERS_MAX = 512, CLIENT_FD = 3 };
 
+struct worker {
+    LIST_ENTRY(worker) siblings;
+    pid_t pid;
+    bool is_outdated; /* the settings have changed since it began */
+};
+
 static struct {
-    const struct settings *settings;
+    struct settings settings;
     sd_event_source *listener;
+    LIST_HEAD(, worker) running;
     int workers; /* with the clients that may need one */
 } server;
 
@@ -44,8 +52,11 @@ static bool become_worker(int client)
     pid_t pid = fork();
     if (pid < 0)
         log_error("start a process: %m");
-    if (pid > 0)
+    if (pid > 0) {
+        struct worker *worker = xmemdup(&(struct worker){.pid = pid}, sizeof *worker);
+        LIST_INSERT_HEAD(&server.running, worker, siblings);
         count_workers(1);
+    }
     if (pid != 0)
         return false;
     sigset_t none;
@@ -82,14 +93,14 @@ static void dispatch(const Hedge__Net__Request *request, struct framed *client)
     } else if (request->kind_case == NET_REQUEST(DIAL_REPORT)) {
         flow_log_take_dial_report(request->dial_report);
     } else if (request_is_quick(request)) {
-        request_serve(server.settings, request, client);
+        request_serve(&server.settings, request, client);
     } else if (become_worker(client->fd)) {
         client->fd = CLIENT_FD;
         /* A dial may last for days, so it leaves our count of workers. zoned limits them for each zone. */
         if (request->kind_case != NET_REQUEST(DIAL))
-            request_serve(server.settings, request, client);
+            request_serve(&server.settings, request, client);
         else if (fork() == 0)
-            dial_serve(server.settings, request, client);
+            dial_serve(&server.settings, request, client);
         _exit(EXIT_SUCCESS);
     }
 }
@@ -126,17 +137,42 @@ static int on_connection(sd_event_source *source, int listener, uint32_t events,
     return 0;
 }
 
+static void sweep(void)
+{
+    if (become_worker(-1)) {
+        request_sweep(&server.settings);
+        _exit(EXIT_SUCCESS);
+    }
+}
+
+/* Returns whether it may have left a filter with the old settings. */
+static bool forget_worker(pid_t pid)
+{
+    scoped_free struct worker *worker = NULL;
+    LIST_FOREACH (worker, &server.running, siblings)
+        if (worker->pid == pid) {
+            LIST_REMOVE(worker, siblings);
+            count_workers(-1);
+            return worker->is_outdated;
+        }
+    return false;
+}
+
 static int on_workers_ended(sd_event_source *source, const struct signalfd_siginfo *signal, void *unused)
 {
     (void)source, (void)signal, (void)unused;
-    while (waitpid(-1, NULL, WNOHANG) > 0)
-        count_workers(-1);
+    bool needs_sweep = false;
+    for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;)
+        needs_sweep |= forget_worker(pid);
+    if (needs_sweep)
+        sweep();
     return 0;
 }
 
-static int start(sd_event *loop, const struct settings *settings, struct err *e)
+static int start(sd_event *loop, const struct settings *first, struct err *e)
 {
-    server.settings = settings;
+    const struct settings *settings = &server.settings;
+    server.settings = *first;
     scoped_free char *records = xasprintf("%s/" ZONE_NET_RECORDS, settings->state_directory);
     scoped_free char *filters = filter_record_path(settings, "");
     scoped_free char *path = xasprintf("%s/" ZONE_NET_SOCKET, settings->runtime_directory);
@@ -151,10 +187,18 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
     int result = sd_event_add_io(loop, &server.listener, listener, EPOLLIN, on_connection, NULL);
     if (result < 0 || (result = sd_event_add_signal(loop, NULL, SIGCHLD, on_workers_ended, NULL)) < 0)
         return err_code(e, -result, "watch %s", path);
-    if (become_worker(-1)) {
-        request_sweep(settings);
-        _exit(EXIT_SUCCESS);
-    }
+    sweep();
+    return 0;
+}
+
+static int reload(const struct settings *settings, struct err *e)
+{
+    (void)e;
+    server.settings = *settings;
+    struct worker *worker = NULL;
+    LIST_FOREACH (worker, &server.running, siblings)
+        worker->is_outdated = true;
+    sweep();
     return 0;
 }
 
@@ -165,6 +209,7 @@ int main(int argc, char **argv)
         .purpose =
             "Runs the node's CNI plugins for zones, joins each zone to the result, and filters its packets.",
         .start = start,
+        .reload = reload,
     };
     return service_main(&service, argc, argv);
 }

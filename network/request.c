@@ -7,6 +7,7 @@
 #include "lib/framed-wait.h"
 #include "lib/log.h"
 #include "lib/message.h"
+#include "lib/service.h"
 #include "lib/socket.h"
 #include "lib/text.h"
 #include "lib/uuid.h"
@@ -109,7 +110,8 @@ static int perform(const struct settings *settings, const Hedge__Net__Request *r
 
 bool request_is_quick(const Hedge__Net__Request *request)
 {
-    return request->kind_case == NET_REQUEST(STATUS) || request->kind_case == NET_REQUEST(TRAFFIC);
+    return request->kind_case == NET_REQUEST(STATUS) || request->kind_case == NET_REQUEST(TRAFFIC) ||
+           request->kind_case == NET_REQUEST(REPORT);
 }
 
 void request_serve(const struct settings *settings, const Hedge__Net__Request *request, struct framed *client)
@@ -120,6 +122,9 @@ void request_serve(const struct settings *settings, const Hedge__Net__Request *r
     if (request->kind_case == NET_REQUEST(TRAFFIC)) {
         scoped_message Hedge__Net__TrafficList *traffic = flows_measure_traffic(settings);
         framed_send_wait(client, net_answer(TRAFFIC, .traffic = traffic), QUICK_WAIT_MS, &e);
+    } else if (request->kind_case == NET_REQUEST(REPORT)) {
+        Hedge__V1__DaemonReport report = service_report();
+        framed_send_wait(client, net_answer(REPORT, .report = &report), QUICK_WAIT_MS, &e);
     } else if (perform(settings, request, client, &added, &e) < 0) {
         failure.code = e.code;
         failure.text = text_make_printable(e.text);

@@ -1,6 +1,7 @@
 #include "zone-init/report.h"
 
 #include <fcntl.h>
+#include <string.h>
 
 #include "lib/units.h"
 #include "zone-init/container.h"
@@ -15,7 +16,7 @@
 #define NEVER UINT64_MAX
 
 static struct idm_stream *stream;
-static uint64_t interval_ns, next_heartbeat = NEVER;
+static uint64_t interval_ns, stolen_in_pool_ns, next_heartbeat = NEVER;
 
 void report_open(struct idm *link)
 {
@@ -23,10 +24,22 @@ void report_open(struct idm *link)
     execs_open();
 }
 
+static uint64_t count_steal_ns(void)
+{
+    enum { STEAL_COLUMN = 8 };
+    struct counters times = counters_read_at(AT_FDCWD, "/proc/stat");
+    char *rest = strchrnul(times.text, ' ');
+    uint64_t ticks = 0;
+    for (int column = 1; column <= STEAL_COLUMN; column++)
+        ticks = strtoull(rest, &rest, 10);
+    return ticks * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
+}
+
 void report_set_interval(uint32_t interval_ms)
 {
     interval_ns = interval_ms ? MAX(interval_ms, INTERVAL_MIN_MS) * NS_PER_MS : 0;
     next_heartbeat = 0;
+    stolen_in_pool_ns = count_steal_ns(); /* to Linux, a pause is stolen time */
 }
 
 /* From the idle time, which the kernel measures exactly. It only samples the rest. */
@@ -53,6 +66,7 @@ static void send_heartbeat(void)
     heartbeat.memory_total = memory.total;
     heartbeat.memory_available = memory.available;
     heartbeat.busy_ns = count_busy_ns();
+    heartbeat.steal_ns = count_steal_ns() - stolen_in_pool_ns;
     heartbeat.containers = list;
     heartbeat.traffic = link_read_traffic(&traffic) ? &traffic : NULL;
 

@@ -150,6 +150,7 @@ void api_serve(struct zoned *zoned, struct rpc_server *server)
         {"Status", api_status},
         {"Reserve", api_reserve},
         {"Pools", api_pools},
+        {"Drain", api_drain},
         {"SetPolicy", api_set_policy},
         {"Flows", api_flows},
         {"Capture", api_capture},

@@ -5,6 +5,7 @@
 #include "daemon/life.h"
 #include "daemon/lookup.h"
 #include "daemon/quarantine.h"
+#include "daemon/restart.h"
 
 struct waiter {
     struct rpc_call *call;
@@ -82,18 +83,11 @@ void api_stop(struct rpc_call *call, const void *message, void *service)
         rpc_finish(call, &e);
         return;
     }
-    if (target.zone->info->state == ZONE_STATE(STARTING))
-        zone_stop(target.zone, "it was stopped while it was starting");
-    struct container *container = NULL;
-    TAILQ_FOREACH (container, &target.zone->containers, siblings) {
-        if (target.container && container != target.container)
-            continue;
-        if (container->info->state == CONTAINER_STATE(STARTING))
-            container_remove(container);
-        else
-            container_stop(container, request->grace_ms);
-    }
-    target.zone->closed |= !target.container;
+    restart_note_stop(target.zone, target.container);
+    if (!target.container || target.zone->info->state == ZONE_STATE(STARTING))
+        zone_stop_gracefully(target.zone, request->grace_ms);
+    else
+        container_stop_or_abort(target.container, request->grace_ms);
     wait_until(call, target, has_stopped);
 }
 
@@ -131,6 +125,7 @@ void api_remove(struct rpc_call *call, const void *message, void *service)
         rpc_refuse(call, EBUSY, "%.200s is running: stop it first, or force its removal", request->target);
         return;
     }
+    restart_note_stop(target.zone, target.container);
     if (target.container)
         container_remove(target.container);
     else
@@ -155,6 +150,7 @@ void api_kill(struct rpc_call *call, const void *message, void *service)
         return;
     }
     if (certain) {
+        restart_note_stop(container->zone, container);
         wait_until(call, (struct target){container->zone, container}, has_stopped);
         container_stop(container, 0);
     } else {

@@ -1,6 +1,8 @@
 /* Logs and Console. */
 #include "daemon/api/feed.h"
+#include "daemon/kept-consoles.h"
 #include "daemon/lookup.h"
+#include "lib/message.h"
 
 struct reading {
     struct rpc_call *call;
@@ -66,13 +68,27 @@ void api_logs(struct rpc_call *call, const void *message, void *service)
                                             .follow = request->follow});
 }
 
+static void answer_from_kept(struct rpc_call *call, const struct zoned *zoned, const char *zone,
+                             const struct err *failure)
+{
+    scoped_free char *text = failure->code == ENOENT ? kept_consoles_read(zoned, zone) : NULL;
+    if (!text) {
+        rpc_finish(call, failure);
+        return;
+    }
+    Hedge__V1__Output *piece = output_of(OUTPUT, .output = message_bytes(text));
+    Hedge__V1__OutputBatch batch = HEDGE__V1__OUTPUT_BATCH__INIT;
+    batch.pieces = &piece, batch.n_pieces = 1;
+    rpc_reply(call, output_of(BATCH, .batch = &batch));
+}
+
 void api_console(struct rpc_call *call, const void *message, void *service)
 {
     const Hedge__V1__ConsoleRequest *request = message;
     struct target target;
     struct err e;
     if (lookup_target(service, request->zone, &target, &e) < 0)
-        rpc_finish(call, &e);
+        answer_from_kept(call, service, request->zone, &e);
     else
         reading_start(call, target.zone, (struct feed_options){.follow = request->follow});
 }

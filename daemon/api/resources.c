@@ -2,6 +2,7 @@
 #include "daemon/resources/resources.h"
 
 #include "daemon/api/api.h"
+#include "daemon/kernels.h"
 #include "daemon/lookup.h"
 #include "daemon/quarantine.h"
 
@@ -94,8 +95,19 @@ void api_status(struct rpc_call *call, const void *request, void *service)
     status.zone_memory_bytes = account.for_zones;
     status.held_memory_bytes = account.held;
     status.requested_memory_bytes = account.requested;
+    status.drained = zoned->is_drained;
+    scoped_free char **superseded = status.superseded_kernel_zones = xcalloc(ZONES_MAX, sizeof(char *));
+    scoped_free char **revoked = status.revoked_kernel_zones = xcalloc(ZONES_MAX, sizeof(char *));
     const struct zone *zone = NULL;
-    TAILQ_FOREACH (zone, &zoned->zones, siblings)
-        status.running_zones += zone_is_live(zone);
+    TAILQ_FOREACH (zone, &zoned->zones, siblings) {
+        status.stuck_zones += zone->stuck.code != 0;
+        if (!zone_is_live(zone))
+            continue;
+        status.running_zones++;
+        if (kernel_is_superseded(zone))
+            superseded[status.n_superseded_kernel_zones++] = zone->info->name;
+        if (kernel_is_revoked(zone))
+            revoked[status.n_revoked_kernel_zones++] = zone->info->name;
+    }
     rpc_reply(call, &status);
 }

@@ -18,6 +18,7 @@ struct survey {
     struct watch watch;
     struct timer *deadline;
     struct connection *to_network;
+    bool with_disk_traffic;
     Hedge__Net__TrafficList *traffic; /* or NULL */
 };
 
@@ -39,14 +40,23 @@ static void add_disks(const struct zone *zone, Hedge__V1__ZoneUsage *usage)
 }
 
 static Hedge__V1__ZoneUsage *describe(struct zone *zone, const struct xen_domain *domain,
-                                      const Hedge__Net__TrafficList *traffic)
+                                      const struct survey *survey)
 {
+    const Hedge__Net__TrafficList *traffic = survey->traffic;
     Hedge__V1__ZoneUsage usage = HEDGE__V1__ZONE_USAGE__INIT;
     usage.id = zone->info->id;
     usage.name = zone->info->name;
     usage.cpu_ns = domain->cpu_ns;
     usage.memory_bytes = domain->memory;
     usage.vcpus = domain->vcpus;
+    usage.pod_namespace = zone_pod_namespace(zone);
+    usage.pod_name = zone_pod_name(zone);
+    usage.memory_limit_bytes = zone->info->memory_bytes;
+    usage.cpu_limit_millis = zone->info->cpu_millis;
+    usage.unresponsive = zone->info->state == ZONE_STATE(UNRESPONSIVE);
+    usage.quarantined = zone->info->quarantine != NULL;
+    if (survey->with_disk_traffic)
+        xen_count_disk_traffic(domain->id, &usage.disk_read_bytes, &usage.disk_written_bytes);
     for (size_t i = 0; traffic && i < traffic->n_zones; i++)
         if (text_equal(traffic->zones[i]->zone, usage.id))
             usage.traffic = traffic->zones[i]->traffic;
@@ -57,6 +67,7 @@ static Hedge__V1__ZoneUsage *describe(struct zone *zone, const struct xen_domain
     if (heard) {
         usage.reported_memory_used = heard->memory_total - MIN(heard->memory_available, heard->memory_total);
         usage.reported_at = heard->heard_at;
+        usage.reported_steal_ns = heard->steal_ns;
         usage.reported_traffic = heard->traffic;
     }
     for (size_t i = 0; heard && i < MIN(heard->n_containers, ZONE_CONTAINERS_MAX); i++) {
@@ -98,7 +109,7 @@ static void answer(void *owner)
     TAILQ_FOREACH (zone, &survey->zoned->zones, siblings) {
         const struct xen_domain *domain = zone_is_live(zone) ? xen_domains_find(&domains, &zone->uuid) : NULL;
         if (domain)
-            list->zones[list->n_zones++] = describe(zone, domain, traffic);
+            list->zones[list->n_zones++] = describe(zone, domain, survey);
     }
     free(domains.items);
     rpc_reply(survey->call, list);
@@ -129,13 +140,15 @@ static void on_traffic(void *owner, const void *message)
     on_traffic_lost(owner);
 }
 
-void api_usage(struct rpc_call *call, const void *request, void *service)
+void api_usage(struct rpc_call *call, const void *message, void *service)
 {
-    (void)request;
+    const Hedge__V1__UsageRequest *request = message;
     struct zoned *zoned = service;
     struct survey *survey = xcalloc(1, sizeof *survey);
-    *survey = (struct survey){
-        .call = call, .zoned = zoned, .watch = {.changed = answer_if_complete, .owner = survey}};
+    *survey = (struct survey){.call = call,
+                              .zoned = zoned,
+                              .with_disk_traffic = request->with_disk_traffic,
+                              .watch = {.changed = answer_if_complete, .owner = survey}};
     LIST_INSERT_HEAD(&zoned->watches, &survey->watch, siblings);
     timer_set(&survey->deadline, zoned->loop, WARDEN_TIMEOUT_MS, answer, survey);
     struct zone *zone = NULL;
@@ -145,7 +158,8 @@ void api_usage(struct rpc_call *call, const void *request, void *service)
     static const struct connection_observer observer = {.received = on_traffic, .lost = on_traffic_lost};
     Hedge__Net__Empty empty = HEDGE__NET__EMPTY__INIT;
     struct err ignored; /* then there are no such figures */
-    survey->to_network =
-        network_ask(zoned, net_request(TRAFFIC, .traffic = &empty), &observer, survey, &ignored);
+    if (!request->without_traffic)
+        survey->to_network =
+            network_ask(zoned, net_request(TRAFFIC, .traffic = &empty), &observer, survey, &ignored);
     answer_if_complete(survey);
 }

@@ -122,3 +122,8 @@ void kernel_free(struct kernel *kernel)
     free(kernel->addons_path);
     *kernel = (struct kernel){0};
 }
+
+void images_use_settings(struct images *images, const struct settings *settings)
+{
+    images->options.settings = settings;
+}

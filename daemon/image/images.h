@@ -24,7 +24,7 @@ struct kernel {
 
 struct images_options {
     sd_event *loop;
-    const struct settings *settings;
+    const struct settings *_Atomic settings;
     const char *helper_path;       /* zone-image */
     const char *builtin_directory; /* archives that ship with Hedge */
     /* The name of a zone that needs the image, or NULL. Such an image is not deleted. */
@@ -36,6 +36,8 @@ struct images_options {
 
 /* Clears away what a crash left, and imports built-in archives that are new or changed. Blocks. */
 struct images *images_open(const struct images_options *options, struct err *e);
+
+void images_use_settings(struct images *images, const struct settings *settings);
 
 /* Adds the Images service. */
 void images_serve(struct images *images, struct rpc_server *server);

@@ -13,7 +13,7 @@ enum { REFUSED_RETRY_MS = 5000, ALARMS_RETRY_MS = 1000 };
 struct connection *network_ask(struct zoned *zoned, const Hedge__Net__Request *request,
                                const struct connection_observer *observer, void *owner, struct err *e)
 {
-    scoped_free char *path = xasprintf("%s/" ZONE_NET_SOCKET, zoned->settings.runtime_directory);
+    scoped_free char *path = xasprintf("%s/" ZONE_NET_SOCKET, zoned->settings->runtime_directory);
     struct connection *connection = connection_open(zoned->loop, path, &hedge__net__answer__descriptor,
                                                     ZONE_NET_MESSAGE_MAX, observer, owner, e);
     if (connection)

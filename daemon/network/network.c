@@ -26,7 +26,7 @@ struct zone_network {
 
 static char *socket_path(const struct zone *zone)
 {
-    return xasprintf("%s/" ZONE_NET_SOCKET, zone->zoned->settings.runtime_directory);
+    return xasprintf("%s/" ZONE_NET_SOCKET, zone->zoned->settings->runtime_directory);
 }
 
 static void retry_later(struct zone *zone)
@@ -232,7 +232,7 @@ static Hedge__Net__Answer *ask_for_removal(const struct zone *zone, struct err *
 
 static bool has_record(const struct zone *zone)
 {
-    const struct settings *settings = &zone->zoned->settings;
+    const struct settings *settings = zone->zoned->settings;
     scoped_free char *path =
         zone->info->dialling
             ? xasprintf("%s/" FILTER_RECORDS "/%s", settings->runtime_directory, zone->info->id)

@@ -37,6 +37,7 @@ struct connection *network_ask(struct zoned *zoned, const Hedge__Net__Request *r
  * the second, until `info->filter_is_pending` is false. */
 void network_note_new_rules(struct zone *zone);
 void network_send_rules(struct zone *zone);
+void network_throttle(struct zone *zone);
 
 void network_listen_for_alarms(struct zoned *zoned);
 

@@ -16,6 +16,7 @@ static inline bool is_reserved(const struct zone *zone)
 /* shelves.c. The second makes one if there is room. Both can return NULL. */
 struct shelf *shelf_of(struct zoned *zoned, const Hedge__V1__Zone *info);
 struct shelf *shelf_for(struct zoned *zoned, const Hedge__V1__Zone *info);
+void shelf_clear(struct shelf *shelf);
 void shelves_refresh(struct zoned *zoned);
 
 /* warm-zone.c */

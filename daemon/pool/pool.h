@@ -10,6 +10,9 @@
 /* Before any zone is adopted. */
 void pool_open(struct zoned *zoned);
 
+/* After the settings have changed. */
+void pool_reconfigure(struct zoned *zoned);
+
 /* Returns false for a zone from the last zoned's pool that is no longer of use. */
 bool pool_adopt(struct zone *zone, const struct xen_domain *domain);
 

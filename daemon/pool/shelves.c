@@ -1,4 +1,5 @@
 /* Which kernels have a pool, and how large. */
+#include "daemon/kernels.h"
 #include "daemon/pool/internal.h"
 #include "lib/text.h"
 
@@ -30,7 +31,7 @@ static void look_up_kernel(struct zoned *zoned, struct shelf *shelf)
 {
     scoped(kernel_free) struct kernel kernel;
     scoped_free char *before = pointer_take(shelf->kernel_id);
-    if (images_find_kernel(zoned->images, shelf->kernel, &kernel, &shelf->problem) < 0)
+    if (kernels_find(zoned, shelf->kernel, &kernel, &shelf->problem) < 0)
         return;
     if (!kernel.is_elastic) {
         err_record(&shelf->problem, ENOTSUP,
@@ -44,6 +45,13 @@ static void look_up_kernel(struct zoned *zoned, struct shelf *shelf)
     }
 }
 
+void shelf_clear(struct shelf *shelf)
+{
+    free(shelf->kernel);
+    free(shelf->kernel_id);
+    *shelf = (struct shelf){0};
+}
+
 void shelves_refresh(struct zoned *zoned)
 {
     each_shelf (shelf, zoned) {
@@ -53,17 +61,14 @@ void shelves_refresh(struct zoned *zoned)
         /* Two names may have come to mean one kernel. */
         bool is_needed = shelf->kernel_id && demand_at(&shelf->demand, monotonic_ns()) &&
                          shelf_of(zoned, &(Hedge__V1__Zone){.kernel_id = shelf->kernel_id}) == shelf;
-        if (!is_needed && shelf != zoned->pool.shelves) {
-            free(shelf->kernel);
-            free(shelf->kernel_id);
-            *shelf = (struct shelf){0};
-        }
+        if (!is_needed && shelf != zoned->pool.shelves)
+            shelf_clear(shelf);
     }
 }
 
 struct stock pool_count(struct zoned *zoned, struct shelf *shelf)
 {
-    const struct settings *settings = &zoned->settings;
+    const struct settings *settings = zoned->settings;
     uint64_t least = shelf == zoned->pool.shelves ? settings->pool.least : 0;
     uint64_t wanted = MIN(MAX(demand_at(&shelf->demand, monotonic_ns()), least), settings->pool.most);
     struct stock stock = {.wanted = shelf->kernel_id ? (uint32_t)wanted : 0};

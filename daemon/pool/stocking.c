@@ -4,6 +4,7 @@
 #include "daemon/pool/internal.h"
 #include "daemon/resources/resources.h"
 #include "lib/log.h"
+#include "lib/text.h"
 #include "lib/zone-limits.h"
 
 /* A pod's start is several calls with gaps between them. */
@@ -32,18 +33,33 @@ static void review_in(struct zoned *zoned, uint64_t delay_ms)
 
 void pool_review_soon(struct zoned *zoned)
 {
-    if (zoned->settings.pool.most)
+    if (zoned->settings->pool.most)
         review_in(zoned, 0);
 }
 
 void pool_open(struct zoned *zoned)
 {
-    if (!zoned->settings.pool.most)
+    if (!zoned->settings->pool.most)
         return;
     zoned->pool.recipe = warm_zone_recipe(zoned);
-    zoned->pool.shelves[0].kernel = xstrdup(zoned->settings.zones.kernel);
+    zoned->pool.shelves[0].kernel = zoned->pool.shelves[0].kernel ?: xstrdup(zoned->settings->zones.kernel);
     shelves_refresh(zoned);
     pool_review_soon(zoned);
+}
+
+void pool_reconfigure(struct zoned *zoned)
+{
+    const char *kernel = zoned->pool.shelves[0].kernel;
+    if (!zoned->settings->pool.most || zoned->pool.recipe != warm_zone_recipe(zoned) || !kernel ||
+        !text_equal(kernel, zoned->settings->zones.kernel)) {
+        struct zone *zone = NULL;
+        TAILQ_FOREACH (zone, &zoned->zones, siblings)
+            if (is_in_stock(zone))
+                zone_stop(zone, "%s", "");
+        each_shelf (shelf, zoned)
+            shelf_clear(shelf);
+    }
+    pool_open(zoned);
 }
 
 bool pool_adopt(struct zone *zone, const struct xen_domain *domain)
@@ -61,7 +77,7 @@ bool pool_adopt(struct zone *zone, const struct xen_domain *domain)
 
 void pool_note_start(struct zoned *zoned, const Hedge__V1__Zone *info, bool is_warm)
 {
-    struct shelf *shelf = zoned->settings.pool.most && info->network ? shelf_for(zoned, info) : NULL;
+    struct shelf *shelf = zoned->settings->pool.most && info->network ? shelf_for(zoned, info) : NULL;
     if (!shelf)
         return;
     ++*(is_warm ? &shelf->warm_starts : &shelf->cold_starts);
@@ -138,7 +154,9 @@ static bool has_room(struct zoned *zoned, struct err *e)
         return false;
     uint64_t free = account.for_zones - MIN(account.held, account.for_zones),
              yielded_at = zoned->pool.yielded_at;
-    if (free < ZONE_MEMORY_LEAST + MEMORY_LEFT_FREE)
+    if (zoned->is_drained)
+        err_record(e, EBUSY, "the node is drained");
+    else if (free < ZONE_MEMORY_LEAST + MEMORY_LEFT_FREE)
         err_record(e, ENOMEM, "the node has only %s free", size_format(free).text);
     else if (account.requested + ZONE_MEMORY_LEAST > account.for_zones)
         err_record(e, ENOMEM, "all of the node's memory is promised");

@@ -14,7 +14,7 @@ enum { CONNECTION_LOOK_MS = 250 };
 
 uint64_t warm_zone_recipe(const struct zoned *zoned)
 {
-    const struct settings *settings = &zoned->settings;
+    const struct settings *settings = zoned->settings;
     scoped_free char *text = xasprintf(
         "%ju %ju %ju %ju %ju %s", (uintmax_t)settings->zones.cpus, (uintmax_t)settings->zones.first_uid,
         (uintmax_t)settings->zones.log_size, (uintmax_t)settings->resources.pluggable_cpus,

@@ -62,7 +62,7 @@ static struct holder describe(const struct zone *zone, const struct xen_domain *
 
 static uint64_t shrink_deadline_ns(const struct zone *zone)
 {
-    return zone->zoned->settings.resources.shrink_deadline * NS_PER_MS;
+    return zone->zoned->settings->resources.shrink_deadline * NS_PER_MS;
 }
 
 /* Stock Linux stalls if it is to plug much more than it has, so it is led up a step at a time. */

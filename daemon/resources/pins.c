@@ -112,7 +112,7 @@ void pins_review(struct zoned *zoned)
 {
     struct pin_plan plan = {.topology = &zoned->resources.topology,
                             .root_load_millis = zoned->resources.root_load_millis,
-                            .shared_least = (uint32_t)zoned->settings.resources.shared_cpus};
+                            .shared_least = (uint32_t)zoned->settings->resources.shared_cpus};
     scoped_free struct tenant *tenants = NULL;
     const struct zone *zone = NULL;
     TAILQ_FOREACH (zone, &zoned->zones, siblings) {

@@ -19,14 +19,19 @@ int resources_open(struct zoned *zoned, struct err *e)
     return xen_read_topology(zoned->xen, &zoned->resources.topology, e);
 }
 
+void resources_review(struct zoned *zoned)
+{
+    memory_rebalance_soon(zoned);
+    pins_review_soon(zoned);
+}
+
 int resources_start(struct zoned *zoned, struct err *e)
 {
     struct memory_account account;
     if (resources_account(zoned, &account, e) < 0)
         return -1;
-    memory_rebalance_soon(zoned);
-    pins_review_soon(zoned);
-    scoped_free char *path = xasprintf("%s/zone-memory", zoned->settings.runtime_directory);
+    resources_review(zoned);
+    scoped_free char *path = xasprintf("%s/zone-memory", zoned->settings->runtime_directory);
     scoped_free char *text = xasprintf("%" PRIu64 "\n", account.for_zones);
     return file_replace(path, text, strlen(text), 0644, e);
 }
@@ -42,8 +47,7 @@ void resources_built(struct zone *zone)
     resources->ceiling = zone->info->memory_bytes;
     resources->wants_until = monotonic_ns() + HINT_LASTS_NS;
     resources->weight = XEN_USUAL_WEIGHT;
-    memory_rebalance_soon(zone->zoned);
-    pins_review_soon(zone->zoned);
+    resources_review(zone->zoned);
 }
 
 void resources_adopt(struct zone *zone, const struct xen_domain *domain)

@@ -6,6 +6,7 @@
 /* Before any zone is adopted, and after all are. */
 int resources_open(struct zoned *zoned, struct err *e);
 int resources_start(struct zoned *zoned, struct err *e);
+void resources_review(struct zoned *zoned);
 
 /* Checks a new zone's limits, and fills in what follows from them. */
 int resources_admit(struct zoned *zoned, Hedge__V1__Zone *info, struct err *e);

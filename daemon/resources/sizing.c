@@ -22,7 +22,7 @@ uint32_t resources_usual_cpus(const struct zone *zone)
     if (!terms || !terms->unlimited_cpus)
         return most;
     return (uint32_t)MIN(
-        MAX(zone->zoned->settings.zones.cpus, howmany((uint64_t)terms->cpu_request_millis, 1000)), most);
+        MAX(zone->zoned->settings->zones.cpus, howmany((uint64_t)terms->cpu_request_millis, 1000)), most);
 }
 
 static int settle_memory(const struct memory_account *account, Hedge__V1__Zone *info, struct err *e)
@@ -44,10 +44,10 @@ static int settle_memory(const struct memory_account *account, Hedge__V1__Zone *
 static int settle_cpus(const struct zoned *zoned, Hedge__V1__Zone *info, struct err *e)
 {
     uint32_t most = MIN((uint32_t)CPU_COUNT(&zoned->resources.topology.online), ZONE_CPUS_MAX);
-    uint32_t pluggable = (uint32_t)MIN(zoned->settings.resources.pluggable_cpus, most);
+    uint32_t pluggable = (uint32_t)MIN(zoned->settings->resources.pluggable_cpus, most);
     const Hedge__V1__Terms *terms = info->terms;
     if (terms && terms->unlimited_cpus) {
-        uint64_t usual = MAX(zoned->settings.zones.cpus, howmany((uint64_t)terms->cpu_request_millis, 1000));
+        uint64_t usual = MAX(zoned->settings->zones.cpus, howmany((uint64_t)terms->cpu_request_millis, 1000));
         info->cpu_millis = 1000 * (info->possible_cpus ?: (uint32_t)MIN(MAX(usual, pluggable), most));
     } else if (terms) {
         info->cpu_millis = MIN(info->cpu_millis, most * 1000);

@@ -81,7 +81,8 @@ static void send_all(void *owner)
     struct refresh *refresh = owner;
     struct zoned *zoned = refresh->volume->zone->zoned;
     if (!refresh->deadline)
-        timer_set(&refresh->deadline, zoned->loop, zoned->settings.zones.start_timeout, on_deadline, refresh);
+        timer_set(&refresh->deadline, zoned->loop, zoned->settings->zones.start_timeout, on_deadline,
+                  refresh);
     refresh->stage = REFRESH_SENDING;
     refresh->parcels = (struct parcels){.snapshot = &refresh->snapshot, .prunes = refresh->has_entries};
     send_next(refresh);
@@ -138,7 +139,7 @@ static void send_next(struct refresh *refresh)
 static int place_disk(const struct zone *zone, struct job *job, struct err *e)
 {
     const struct volume *volume = job->volume;
-    scoped_fd int file = disk_file_open(volume->info->source, zone->zoned->settings.zones.disk_size, e);
+    scoped_fd int file = disk_file_open(volume->info->source, zone->zoned->settings->zones.disk_size, e);
     if (file < 0)
         return -1;
     return disk_insert(zone->info->id, DISK_WRITES, volume->slot, file, &job->extents[DISK_WRITES], e);

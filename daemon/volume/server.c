@@ -30,6 +30,7 @@ static char *const system_paths[] = {
     "/var/lib/docker",
     "/var/lib/dpkg",
     "/var/lib/etcd",
+    RELEASES_DIRECTORY,
     "/var/log/pods",
     "/var/spool/cron",
 };
@@ -44,7 +45,7 @@ static size_t list_length(char *const *list)
 
 Hedge__Share__Order *server_order(const struct volume *volume)
 {
-    const struct settings *settings = &volume->zone->zoned->settings;
+    const struct settings *settings = volume->zone->zoned->settings;
     char *const own_paths[] = {settings->state_directory, settings->runtime_directory,
                                settings->network.cni_config_directory};
     char *const *lists[] = {system_paths, own_paths, settings->network.cni_plugin_directories,

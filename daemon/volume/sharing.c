@@ -70,7 +70,8 @@ static void on_deadline(void *owner)
 static void set_deadline(struct sharing *sharing)
 {
     struct zoned *zoned = sharing->volume->zone->zoned;
-    timer_set(&sharing->deadline, zoned->loop, zoned->settings.zones.start_timeout / 2, on_deadline, sharing);
+    timer_set(&sharing->deadline, zoned->loop, zoned->settings->zones.start_timeout / 2, on_deadline,
+              sharing);
 }
 
 static void plan_job(struct sharing *sharing, job_work *work, void (*done)(struct job *, const struct err *))

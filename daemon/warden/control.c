@@ -23,6 +23,7 @@ static void send_usage(struct connection *c)
     usage.memory_total = report->memory_total;
     usage.memory_available = report->memory_available;
     usage.busy_ns = report->busy_ns;
+    usage.steal_ns = report->steal_ns;
     usage.heard_at = report->usage_time;
     usage.traffic = report->has_traffic ? &report->traffic : NULL;
     usage.containers = list;

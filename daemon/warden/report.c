@@ -67,6 +67,7 @@ static void take_heartbeat(struct report *report, const Hedge__Idm__Heartbeat *h
     report->memory_total = heartbeat->memory_total;
     report->memory_available = heartbeat->memory_available;
     report->busy_ns = heartbeat->busy_ns;
+    report->steal_ns = heartbeat->steal_ns;
     report->usage_time = realtime_ns();
     report->usage = xreallocarray(report->usage, heartbeat->n_containers, sizeof *report->usage);
     report->usage_count = heartbeat->n_containers;

@@ -41,7 +41,7 @@ struct report {
     bool silent;
     struct reported_container *usage;
     size_t usage_count;
-    uint64_t memory_total, memory_available, busy_ns, usage_time;
+    uint64_t memory_total, memory_available, busy_ns, steal_ns, usage_time;
     bool has_traffic;
     Hedge__V1__Traffic traffic;
     Hedge__Idm__Event events[EVENTS_KEPT];

@@ -16,7 +16,8 @@ TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}Z"
 VERBS = ["run", "exec", "attach", "ps", "inspect", "logs", "stop", "kill", "wait", "rm", "console", "events",
          "top", "update", "status", "pool", "policy", "flows", "capture", "profile", "quarantine",
          "evidence", "release", "image pull", "image import", "image ls", "image rm",
-         "doctor", "config check", "version", "help"]
+         "doctor", "config check", "config reload", "metrics", "drain", "upgrade", "support-bundle",
+         "version", "help"]
 # Nothing listens there, and no name has to be looked up.
 UNREACHABLE_IMAGE = "127.0.0.1:1/absent:1"
 # A shell runs its traps only between commands, or in `wait`.
@@ -26,10 +27,12 @@ MISTAKES = [
     ("image improt x", 1, 'did you mean "image import"?'),
     ("config chek", 1, 'did you mean "config check"?'),
     ("config check /nonexistent", 1, "No such file"),
-    ("--node other doctor", 1, "examines the machine that it runs on"),
+    ("--node other doctor", 1, "about the machine that it runs on"),
     ("ps --al", 1, "did you mean --all?"),
     ("run", 125, "expected IMAGE"),
     ("run --link db busybox", 125, "Docker's option --link is not supported"),
+    ("run --restart busybox true", 125, '"busybox" is not no, always, unless-stopped or on-failure'),
+    ("run --restart always --rm busybox", 125, "cannot both be restarted and be removed"),
     ("run --memory lots busybox", 125, '"lots" is not a size'),
     ("run -it busybox sh", 125, "the input device is not a TTY"),
     (f"run --pull never {UNREACHABLE_IMAGE}", 125, "no such image"),

@@ -280,8 +280,11 @@ def test_a_failed_boot_says_why_and_leaves_nothing_running(node, own_build):
 
 
 def test_up_is_repeatable_and_down_ends_zones_but_keeps_the_disk_and_their_logs(node, zone):
-    name = zone(command=("sh", "-c", "echo before; sleep infinity"))
-    wait_for(lambda: node.zonectl("logs", name).stdout, "output")
+    polite = ("sh", "-c", "trap 'echo after; exit 7' TERM; echo before; sleep infinity & wait")
+    name, always, stopped = (zone("--restart", policy, command=polite)
+                             for policy in ("no", "always", "unless-stopped"))
+    wait_for(lambda: all(node.zonectl("logs", each).stdout for each in (name, always, stopped)), "output")
+    node.zonectl("stop", always, stopped)
     boot = node.sh("echo kept >/etc/survivor; cat /proc/sys/kernel/random/boot_id").stdout
     node.up()
     assert node.sh("cat /proc/sys/kernel/random/boot_id").stdout == boot
@@ -294,6 +297,8 @@ def test_up_is_repeatable_and_down_ends_zones_but_keeps_the_disk_and_their_logs(
         node.up()
     assert node.sh("cat /proc/sys/kernel/random/boot_id").stdout != boot
     assert node.sh("cat /etc/survivor; rm /etc/survivor").stdout == b"kept\n"
-    assert node.zonectl("wait", name).stdout == b"137\n"
-    assert "node restarts" in node.inspect(name)["reason"]
-    assert node.zonectl("logs", name).stdout == b"before\n"
+    assert node.zonectl("wait", name).stdout == b"7\n"
+    assert node.zonectl("logs", name).stdout == b"before\nafter\n"
+    wait_for(lambda: node.inspect(always)["state"] == "running", "the zone to come back")
+    assert node.inspect(stopped)["state"] == "stopped"
+    assert int(node.sh("grep -c 'Xen version' /var/lib/hedge/logs/xen.log").stdout) >= 2

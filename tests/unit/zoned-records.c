@@ -35,7 +35,7 @@ static const char *const format_1[] = {
     NULL,
 };
 
-static struct zoned zoned = {.settings.state_directory = "."};
+static struct zoned zoned = {.settings = &(struct settings){.state_directory = "."}};
 static struct err e;
 
 /* These three stand in for the rest of zoned, and only keep what is loaded. */

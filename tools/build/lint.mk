@@ -3,7 +3,7 @@ TEST_PACKAGES += clang-format clang-tidy shellcheck flake8 mypy
 OWN_FILES := $(shell find * .ci -name build -prune -o -name __pycache__ -prune -o -type f -print; \
 	find tools/build -type f)
 C_FILES := $(filter %.c %.h,$(OWN_FILES))
-SHELL_FILES = $(filter %.sh,$(OWN_FILES)) $(shell grep -lE '^\#!.*(/| )(ba)?sh$$' $(filter-out %.md %.py,$(OWN_FILES)))
+SHELL_FILES = $(filter %.sh %.bash,$(OWN_FILES)) $(shell grep -lE '^\#!.*(/| )(ba)?sh$$' $(filter-out %.md %.py,$(OWN_FILES)))
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
 .PHONY: tidy

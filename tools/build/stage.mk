@@ -12,6 +12,7 @@ $(STAGE)/$1/$(notdir $(file)): $(file)
 endef
 
 # A module adds its daemon's unit to DAEMON_UNITS, which installs the program of that name and enables it.
+# OTHER_UNITS have no program of their own.
 define stage_unit
 $(call stage,usr/lib/systemd/system,$1,install -m 644)
 STAGED += $(STAGE)/usr/lib/systemd/system/multi-user.target.wants/$(notdir $1)
@@ -26,4 +27,7 @@ $(eval $(call stage,usr/libexec/hedge,$(addprefix $(BUILD)/bin/zone-,warden imag
 $(eval $(call stage,usr/sbin,cri/hedge-kubelet,install))
 $(eval $(call stage,usr/libexec/hedge,$(BUILD)/zone-init.cpio,install -m 644))
 $(eval $(call stage,usr/share/hedge,$(BUILD)/images/busybox.tar $(BUILD)/images/kernel.tar,install -m 644))
-$(foreach unit,$(DAEMON_UNITS),$(eval $(call stage_unit,$(unit))))
+$(eval $(call stage,usr/libexec,cri/hedge-join,install))
+$(eval $(call stage,usr/share/hedge/monitoring,$(addprefix orchestrator/monitoring/,alerts.yaml dashboard.json),\
+	install -m 644))
+$(foreach unit,$(DAEMON_UNITS) $(OTHER_UNITS),$(eval $(call stage_unit,$(unit))))

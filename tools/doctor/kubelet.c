@@ -142,6 +142,11 @@ static bool leads_to(const char *endpoint, const char *socket)
 
 static void judge(struct examination *exam, const struct kubelet *kubelet)
 {
+    if (!exam_has(exam, "/proc/xen") &&
+        exam_has(exam, "/etc/systemd/system/multi-user.target.wants/hedge-join.service")) {
+        found_ok(exam, "hedge-join.service points it at Hedge when Xen boots");
+        return;
+    }
     size_t before = exam->count;
     const char *directory = exam->settings->runtime_directory;
     scoped_free char *socket =

@@ -79,8 +79,8 @@ static void examine_running_xen(struct examination *exam)
         found(exam, GRADE_PROBLEM, "Boot Xen " XEN_SERIES,
               "Xen %s runs, and Hedge speaks only to " XEN_SERIES, series);
     else if (!exam_has(exam, "/run/xenstored/socket"))
-        found(exam, GRADE_PROBLEM, "Start xenstored, before zoned", "Xen %s runs, but xenstored does not",
-              series);
+        found(exam, GRADE_PROBLEM, "Run: systemctl start hedge-xenstored",
+              "Xen %s runs, but xenstored does not", series);
     else
         found_ok(exam, "%s runs, and this is its root zone", series);
 }
@@ -92,11 +92,11 @@ static void examine_xen(struct examination *exam)
         return;
     }
     scoped(globfree) glob_t images = files_like(exam, "/boot/xen-" XEN_SERIES "*.gz");
-    if (images.gl_pathc)
+    if (images.gl_pathc || exam_has(exam, "/boot/hedge/installed"))
         found(exam, GRADE_WARNING, "Reboot, into the boot loader's entry for Xen",
               "installed, but not running");
     else
-        found(exam, GRADE_PROBLEM, "Install Xen " XEN_SERIES " (Debian's xen-hypervisor-amd64), and reboot",
+        found(exam, GRADE_PROBLEM, "Install the package hedge-hypervisor, and reboot",
               "it is neither running nor in /boot");
     scoped_free char *release = exam_read(exam, "/proc/sys/kernel/osrelease"),
                      *options = exam_read(exam, "/boot/config-%s", release ?: "");
@@ -184,7 +184,8 @@ static void examine_memory(struct examination *exam)
         found(exam, GRADE_WARNING, "Run: systemctl start zoned",
               "the root zone has %s; only zoned can tell what is left for zones", size_format(own).text);
     else if (spare < usual)
-        found(exam, GRADE_PROBLEM, "Put a smaller root zone on Xen's command line, as dom0_mem=2G,max:2G",
+        found(exam, GRADE_PROBLEM,
+              "Lower HEDGE_ROOT_MEMORY in /etc/default/hedge-xen, run update-grub, and reboot",
               "the root zone has %s, which leaves %s for zones", size_format(own).text,
               size_format(spare).text);
     else

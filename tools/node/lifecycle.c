@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "lib/file.h"
+#include "lib/settings.h"
 #include "lib/units.h"
 #include "tools/node/boot.h"
 #include "tools/node/disk.h"
@@ -13,7 +14,9 @@
 
 enum { SERVICES_DEADLINE_MS = 300000, POWER_OFF_DEADLINE_MS = 90000 };
 
-#define RELOAD "systemctl daemon-reload\n"
+/* No checks and no way back, as `zonectl upgrade` would have: a developer wants to see what is broken. */
+#define RELOAD \
+    "systemctl daemon-reload; rm -f " RELEASES_DIRECTORY "/running/*; systemctl restart hedge-prepare\n"
 #define FINISH_BOOT "systemctl start multi-user.target\n"
 #define DAEMONS(action) \
     "cd /usr/lib/systemd/system\n" \

@@ -2,6 +2,7 @@
 
 #include <libgen.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -63,7 +64,10 @@ struct node_path node_build_file(const char *file)
     scoped_free char *program = xcalloc(1, PATH_MAX);
     struct node_path path;
     bool found = readlink("/proc/self/exe", program, PATH_MAX - 1) > 0;
-    snprintf(path.text, sizeof path.text, "%s/%s", found ? dirname(dirname(program)) : "build", file);
+    const char *home = found ? dirname(dirname(program)) : "build";
+    /* The package hedge-node unpacks its files there. */
+    snprintf(path.text, sizeof path.text, "%s/%s", strcmp(home, "/usr") == 0 ? "/var/lib/hedge-node" : home,
+             file);
     return path;
 }
 

@@ -9,6 +9,7 @@
 #define NODE_EXEC_SOCKET "exec.sock"
 #define NODE_SYNC_SOCKET "sync.sock"
 #define NODE_CRI_SOCKET "cri.sock"
+#define NODE_ORCHESTRATOR_SOCKET "orchestrator.sock"
 #define NODE_TUNNEL_SOCKET "tunnel.sock"
 #define NODE_OUTSIDE_PORT "outside-port" /* written by whoever wants to be reached from the root zone */
 #define NODE_DISK "disk"

@@ -54,6 +54,12 @@ struct xen_version xen_version(struct xen *xen)
     return version;
 }
 
+int xen_read_log(struct xen *xen, char *text, uint32_t *size, uint32_t *position, struct err *e)
+{
+    return xc_readconsolering(xen->control, text, size, 0, 1, position) < 0 ? err_sys(e, "read Xen's log")
+                                                                            : 0;
+}
+
 static void add_cpu(struct xen_topology *topology, const xc_cputopo_t *cpus, uint32_t cpu)
 {
     uint16_t first = 0;

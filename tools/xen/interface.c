@@ -1,5 +1,6 @@
 #include <poll.h>
 #include <stdio.h>
+#include <string.h>
 #include <xen/io/xenbus.h>
 
 #include "tools/xen/internal.h"
@@ -54,6 +55,17 @@ int xen_attach_interface(struct xen *xen, uint32_t domain, struct err *e)
 {
     struct store_device device = {.kind = "vif", .domain = domain};
     return store_transact(xen->store, describe, &device, e) < 0 ? -1 : await_back_end(domain, e);
+}
+
+int xen_throttle_interface(struct xen *xen, uint32_t domain, uint64_t bytes_per_second, struct err *e)
+{
+    enum { PERIODS_IN_A_SECOND = 20 };
+    scoped_free char *path = xasprintf("/local/domain/0/backend/vif/%u/0/rate", domain);
+    scoped_free char *rate = xasprintf("%ju,%d", (uintmax_t)(bytes_per_second / PERIODS_IN_A_SECOND),
+                                       1000000 / PERIODS_IN_A_SECOND);
+    bool is_done = bytes_per_second ? xs_write(xen->store, XBT_NULL, path, rate, strlen(rate))
+                                    : xs_rm(xen->store, XBT_NULL, path) || errno == ENOENT;
+    return is_done ? 0 : err_sys(e, "xenstore: set %s", path);
 }
 
 static bool is_connected(struct xen *xen, struct store_device device)

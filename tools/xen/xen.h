@@ -24,6 +24,10 @@ struct xen_version {
 };
 struct xen_version xen_version(struct xen *xen);
 
+/* Reads Xen's own log from `position` on, or from what it still has. `size` is the room, and then the count.
+ */
+int xen_read_log(struct xen *xen, char *text, uint32_t *size, uint32_t *position, struct err *e);
+
 enum { XEN_NODES_MAX = 64, XEN_ANY_NODE = XEN_NODES_MAX };
 
 struct xen_topology {
@@ -141,9 +145,15 @@ int xen_attach_disk(struct xen *xen, uint32_t domain, const struct xen_disk *dis
 enum { XEN_FIRST_ADDED_DISK = 2 };
 int xen_add_disk(struct xen *xen, uint32_t domain, struct xen_disk disk, dev_t *inside, struct err *e);
 
+/* Adds what this domain's back ends have read and written for that one. */
+void xen_count_disk_traffic(uint32_t domain, uint64_t *read_bytes, uint64_t *written_bytes);
+
 /* Slow. Offers the domain its network card, and waits for this domain's back end to take the offer up. The
  * domain is to choose its own MAC address. */
 int xen_attach_interface(struct xen *xen, uint32_t domain, struct err *e);
+
+/* The back end takes no more than this from the domain, which then has to wait. 0 is no limit. */
+int xen_throttle_interface(struct xen *xen, uint32_t domain, uint64_t bytes_per_second, struct err *e);
 
 /* Whether the domain has connected to that card, and to this many disks from xvda on. */
 bool xen_are_devices_connected(struct xen *xen, uint32_t domain, uint32_t disks);

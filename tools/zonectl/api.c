@@ -2,12 +2,14 @@
 
 #include "lib/text.h"
 #include "lib/units.h"
+#include "orchestrator/daemons.h"
 #include "tools/node/node.h"
 #include "tools/zonectl/output.h"
 
 #define RUNTIME_DIRECTORY "/run/hedge"
 
 enum { RECOVERY_SECONDS = 60, RETRY_FIRST_MS = 20, RETRY_MAX_MS = 500, PARALLEL_MAX = 64 };
+enum { ORCHESTRATOR_TIMEOUT_MS = 120000 };
 
 const char *api_node;
 static struct rpc_client *shared;
@@ -53,6 +55,26 @@ void *api_call(const ProtobufCServiceDescriptor *service, const char *method, co
 {
     scoped_stream struct rpc_stream *stream = api_open(service, method, request, false, e);
     return stream ? rpc_stream_result(stream, e) : NULL;
+}
+
+void *api_ask_orchestrator(const char *method, struct err *e)
+{
+    scoped_free char *zoned = socket_path(e);
+    if (!zoned)
+        return NULL;
+    const char *name = strrchr(zoned, '/');
+    scoped_free char *path = xasprintf("%.*s" ORCHESTRATOR_SOCKET, name ? (int)(name + 1 - zoned) : 0, zoned);
+    struct rpc_client *client = rpc_client_connect(path, e);
+    Hedge__V1__Empty empty = HEDGE__V1__EMPTY__INIT;
+    scoped_stream struct rpc_stream *stream =
+        client ? rpc_stream_open(client, &hedge__v1__node__descriptor, method, &empty, false) : NULL;
+    if (stream)
+        rpc_stream_set_timeout(stream, ORCHESTRATOR_TIMEOUT_MS);
+    void *answer = stream ? rpc_stream_result(stream, e) : NULL;
+    if (!answer && (!client || e->code == ENOTCONN || e->code == ETIMEDOUT))
+        err_prepend(e, "cannot reach zone-orchestrator");
+    rpc_client_close(client);
+    return answer;
 }
 
 /* A node's socket accepts connections even while zoned is away, so only an answer proves anything. */

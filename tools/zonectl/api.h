@@ -4,7 +4,7 @@
 #include "lib/message.h"
 #include "lib/rpc-client.h"
 #include "proto/images.pb-c.h"
-#include "proto/zones.pb-c.h"
+#include "proto/operations.pb-c.h"
 
 #define ZONES (&hedge__v1__zones__descriptor)
 #define IMAGES (&hedge__v1__images__descriptor)
@@ -23,6 +23,9 @@ struct rpc_stream *api_open(const ProtobufCServiceDescriptor *service, const cha
                             const void *request, bool more, struct err *e);
 void *api_call(const ProtobufCServiceDescriptor *service, const char *method, const void *request,
                struct err *e);
+
+/* A call to zone-orchestrator's Node service, beside zoned. */
+void *api_ask_orchestrator(const char *method, struct err *e);
 
 /* Call it with a call's failure. Returns true if that was the loss of zoned, and zoned is back. */
 bool api_recover(struct err *e);

@@ -1,8 +1,6 @@
-#include <fcntl.h>
-#include <signal.h>
-
 #include "lib/text-append.h"
 #include "lib/text.h"
+#include "tools/zonectl/archive-file.h"
 #include "tools/zonectl/json.h"
 #include "tools/zonectl/qcow.h"
 #include "tools/zonectl/verb.h"
@@ -10,7 +8,7 @@
 enum { EVIDENCE_FORMAT = 1, MEMBER_NAME_MAX = 90 };
 
 static const char *given_path;
-static char *partial_path, *problems;
+static char *problems;
 
 static const struct option_spec options[] = {
     {'w', "write", "FILE", option_text, &given_path, "the archive to make (default: ZONE-evidence.tar)"},
@@ -129,10 +127,13 @@ static int add_description(struct archive *archive, const Hedge__V1__Zone *zone,
                        JSON_INDENT(2), e);
 }
 
-static void give_up(int number)
+static int fill(struct archive *archive, const void *context, struct err *e)
 {
-    unlink(partial_path);
-    _exit(128 + number);
+    const Hedge__V1__Zone *zone = context;
+    return add_description(archive, zone, e) < 0 || add_memory_and_disks(archive, zone->id, e) < 0 ||
+                   add_console(archive, zone->id, e) < 0 || add_events(archive, zone->id, e) < 0
+               ? -1
+               : add_problems(archive, e);
 }
 
 static int evidence(char **operands, struct err *e)
@@ -143,23 +144,8 @@ static int evidence(char **operands, struct err *e)
     if (!zone->quarantine)
         return err_set(e, EINVAL, "zone %s is not in quarantine; run zonectl quarantine first", zone->name);
     scoped_free char *directory = xasprintf("%s-evidence", zone->name);
-    scoped_free char *path = given_path ? xstrdup(given_path) : xasprintf("%s.tar", directory);
-    if (access(path, F_OK) == 0)
-        return err_set(e, EEXIST, "%s exists already", path);
-    partial_path = xasprintf("%s.partial-XXXXXX", path);
-    scoped_fd int fd = mkostemp(partial_path, O_CLOEXEC);
-    if (fd < 0)
-        return err_sys(e, "create %s", path);
-    signal(SIGINT, give_up), signal(SIGTERM, give_up), signal(SIGHUP, give_up);
-    struct archive archive = {.fd = fd, .directory = directory};
-    if (add_description(&archive, zone, e) < 0 || add_memory_and_disks(&archive, zone->id, e) < 0 ||
-        add_console(&archive, zone->id, e) < 0 || add_events(&archive, zone->id, e) < 0 ||
-        add_problems(&archive, e) < 0 || archive_finish(&archive, e) < 0 ||
-        (rename(partial_path, path) < 0 && err_sys(e, "rename"))) {
-        unlink(partial_path);
-        return err_wrap(e, "make %s", path);
-    }
-    say_line("%s", path);
+    if (archive_make(given_path, directory, fill, zone, e) < 0)
+        return -1;
     return problems != NULL;
 }
 

@@ -8,9 +8,9 @@ void help_list(const char *group)
         "Runs containers in zones: Xen machines with a kernel of their own.\n\nVerbs:\n");
     for (const struct verb *const *verb = verbs; *verb; verb++)
         if (text_after((*verb)->name, group))
-            say("  %-14s%s\n", (*verb)->name, (*verb)->summary);
+            say("  %-16s%s\n", (*verb)->name, (*verb)->summary);
     if (!*group)
-        say("  %-14s%s\n", "node", "Start, stop and enter a node on this machine");
+        say("  %-16s%s\n", "node", "Start, stop and enter a node on this machine");
     say("\n\"zonectl help VERB\" shows a verb's options.\n");
 }
 

@@ -1,5 +1,6 @@
 #include "lib/endpoint.h"
 #include "lib/text.h"
+#include "lib/units.h"
 #include "tools/zonectl/image-pull.h"
 #include "tools/zonectl/interrupts.h"
 #include "tools/zonectl/mounts.h"
@@ -15,6 +16,7 @@ enum { PULLS_MAX = 2 }; /* the image and the kernel */
 static Hedge__V1__RunRequest request = HEDGE__V1__RUN_REQUEST__INIT;
 static Hedge__V1__Network network = HEDGE__V1__NETWORK__INIT;
 static Hedge__V1__Dialling dialling = HEDGE__V1__DIALLING__INIT;
+static Hedge__V1__Restart restart = HEDGE__V1__RESTART__INIT;
 static struct given_policy given_policy = GIVEN_POLICY_INIT;
 static struct {
     struct process_options process;
@@ -35,6 +37,24 @@ static int option_pull(const char *text, void *target, struct err *e)
     return err_set(e, EINVAL, "\"%s\" is not missing, never or always", text);
 }
 
+static int option_restart(const char *text, void *target, struct err *e)
+{
+    static const char *const names[] = {"no", "always", "unless-stopped",
+                                        "on-failure"}; /* in the API's order */
+    Hedge__V1__Restart *chosen = target;
+    const char *limit = text_after(text, "on-failure:");
+    uint64_t most = 0;
+    if (limit && number_parse(limit, 0, UINT32_MAX, &most, e) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (text_equal(limit ? "on-failure" : text, names[i])) {
+            chosen->policy = (Hedge__V1__Restart__Policy)i;
+            chosen->most = (uint32_t)most;
+            return 0;
+        }
+    return err_set(e, EINVAL, "\"%s\" is not no, always, unless-stopped or on-failure[:COUNT]", text);
+}
+
 static int option_dial(const char *text, void *target, struct err *e)
 {
     Hedge__V1__Dialling *list = target;
@@ -47,6 +67,8 @@ static const struct option_spec options[] = {
     {0, "name", "NAME", option_text, &request.name, "name the zone, or with --zone the container"},
     FLAG_OPTION('d', "detach", &given.detach, "leave it running, and print its id"),
     FLAG_OPTION(0, "rm", &given.auto_remove, "remove it once it has stopped"),
+    {0, "restart", "POLICY", option_restart, &restart,
+     "no (the default), always, unless-stopped or on-failure[:COUNT]"},
     PROCESS_OPTIONS(given.process),
     {0, "entrypoint", "PROGRAM", option_text, &given.entrypoint,
      "replace the image's entry point and command"},
@@ -168,6 +190,7 @@ static int run(char **operands, struct err *e)
     request.privileged = given.privileged;
     request.detach = given.detach;
     request.auto_remove = given.auto_remove;
+    request.restart = &restart;
     interrupts_catch();
     if (given.pull == PULL_ALWAYS && image_pull(request.image, false, e) < 0)
         return -1;
@@ -183,7 +206,7 @@ const struct verb run_verb = {
     .syntax = {.options = options,
                .docker_only =
                    "-P --publish-all --expose --volumes-from --mount --tmpfs "
-                   "--dns --add-host --ip --link --hostname -l --label --restart "
+                   "--dns --add-host --ip --link --hostname -l --label "
                    "--cap-add --cap-drop --security-opt --read-only --device --gpus --init --pid --ipc "
                    "--uts --userns --group-add --sysctl --ulimit --shm-size --memory-swap -c --cpu-shares "
                    "--cpuset-cpus --pids-limit --platform --runtime --stop-signal --stop-timeout "

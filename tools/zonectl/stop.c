@@ -1,7 +1,5 @@
 #include "tools/zonectl/verb.h"
 
-enum { DEFAULT_GRACE_MS = 10000 };
-
 static uint32_t grace_ms = DEFAULT_GRACE_MS;
 
 static const struct option_spec options[] = {

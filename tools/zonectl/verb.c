@@ -4,13 +4,43 @@
 #include "lib/text.h"
 
 const struct verb *const verbs[] = {
-    &run_verb,        &exec_verb,     &attach_verb,  &ps_verb,           &inspect_verb,
-    &logs_verb,       &stop_verb,     &kill_verb,    &wait_verb,         &rm_verb,
-    &console_verb,    &events_verb,   &top_verb,     &update_verb,       &status_verb,
-    &pool_verb,       &policy_verb,   &flows_verb,   &capture_verb,      &profile_verb,
-    &quarantine_verb, &evidence_verb, &release_verb, &image_pull_verb,   &image_import_verb,
-    &image_ls_verb,   &image_rm_verb, &doctor_verb,  &config_check_verb, &version_verb,
-    &help_verb,       NULL,
+    &run_verb,
+    &exec_verb,
+    &attach_verb,
+    &ps_verb,
+    &inspect_verb,
+    &logs_verb,
+    &stop_verb,
+    &kill_verb,
+    &wait_verb,
+    &rm_verb,
+    &console_verb,
+    &events_verb,
+    &top_verb,
+    &update_verb,
+    &status_verb,
+    &pool_verb,
+    &policy_verb,
+    &flows_verb,
+    &capture_verb,
+    &profile_verb,
+    &quarantine_verb,
+    &evidence_verb,
+    &release_verb,
+    &image_pull_verb,
+    &image_import_verb,
+    &image_ls_verb,
+    &image_rm_verb,
+    &doctor_verb,
+    &config_check_verb,
+    &config_reload_verb,
+    &metrics_verb,
+    &drain_verb,
+    &upgrade_verb,
+    &support_bundle_verb,
+    &version_verb,
+    &help_verb,
+    NULL,
 };
 
 const struct option_spec common_options[] = {
@@ -73,7 +103,7 @@ const struct verb *verb_find(char ***args, struct err *e)
 int verb_refuse_node(struct err *e)
 {
     return api_node ? err_set(e, EINVAL,
-                              "this examines the machine that it runs on; for a node, put it after "
+                              "this is about the machine that it runs on; for a node, put it after "
                               "\"zonectl --node %s node exec zonectl\"",
                               api_node)
                     : 0;

@@ -88,6 +88,8 @@ static int connect_service(void *context, uint32_t service)
         return spawn(serve_sync);
     case NODE_SERVICE_CRI:
         return socket_connect("/run/hedge/cri.sock", &(struct err){0});
+    case NODE_SERVICE_ORCHESTRATOR:
+        return socket_connect("/run/hedge/orchestrator.sock", &(struct err){0});
     case NODE_SERVICE_TUNNEL:
         return spawn(serve_tunnel);
     default:

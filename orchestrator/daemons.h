@@ -1,0 +1,25 @@
+/* Hedge's daemons, as whoever watches or replaces them sees them. The calls block. */
+#pragma once
+
+#include "lib/settings.h"
+#include "proto/operations.pb-c.h"
+
+#define ORCHESTRATOR_SOCKET "orchestrator.sock"
+
+/* In the order of an upgrade: each before its clients. */
+enum daemon_index { ZONE_NET, ZONED, ZONE_CRI, ZONE_ORCHESTRATOR, DAEMON_COUNT };
+
+struct daemon {
+    const char *name;         /* of its program and of its unit */
+    const char *socket;       /* in the runtime directory */
+    const char *databases[3]; /* in the state directory; ends with NULL */
+};
+extern const struct daemon daemons[DAEMON_COUNT];
+
+/* The caller frees the answer. ETIMEDOUT means that the daemon is there, and does not answer. */
+Hedge__V1__DaemonReport *daemon_ask_report(const struct settings *settings, enum daemon_index index,
+                                           uint64_t timeout_ms, struct err *e);
+
+/* A call to its Zones service. */
+void *daemon_ask_zoned(const struct settings *settings, const char *method, const void *request,
+                       uint64_t timeout_ms, struct err *e);

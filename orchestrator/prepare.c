@@ -1,0 +1,33 @@
+#include "orchestrator/prepare.h"
+
+#include "lib/command.h"
+#include "orchestrator/releases.h"
+
+/* Only `zonectl upgrade` changes a daemon's release, since only it can go back. */
+static int give_first_release(struct err *e)
+{
+    struct release installed = {""};
+    scoped_fd int lock = -1;
+    for (enum daemon_index daemon = 0; daemon < DAEMON_COUNT; daemon++) {
+        if (*release_of(daemon).name)
+            continue;
+        if (lock < 0 && ((lock = releases_lock(e)) < 0 || release_add(INSTALLED_PREFIX, &installed, e) < 0))
+            return -1;
+        if (release_choose(daemon, &installed, e) < 0)
+            return -1;
+    }
+    if (lock >= 0)
+        releases_prune(&installed);
+    return 0;
+}
+
+int prepare_node(struct err *e)
+{
+    int result = give_first_release(e);
+    if (access("/proc/xen", F_OK) == 0)
+        result |=
+            command_run(command_of("modprobe", "--all", "xenfs", "xen-evtchn", "xen-gntdev", "xen-privcmd",
+                                   "xen-blkback", "xen-netback", "loop", "dm-mod", "dm-zero"),
+                        e);
+    return result;
+}

@@ -3,7 +3,7 @@ PREFIX ?= /usr/local
 KIT_FILES = hypervisor/xen node/vmlinux node/base.cpio node/agent.cpio node/image-id node/root.ext4 stage
 DIST := hedge-$(VERSION)-amd64
 
-.PHONY: install uninstall dist
+.PHONY: install uninstall dist deb
 
 # $(call lay_out_kit,DIRECTORY). The builder's umask must not decide who can use it.
 define lay_out_kit
@@ -29,3 +29,13 @@ dist: all
 	@cd $(BUILD)/dist && tar -cSzf $(DIST).tar.gz --owner=0 --group=0 $(DIST) && rm -r $(DIST) && \
 		sha256sum $(DIST).tar.gz >SHA256SUMS
 	@echo "Packed $(BUILD)/dist/$(DIST).tar.gz"
+
+## Build Debian packages into build/deb
+deb: dist
+	@tools/build/install-packages debhelper fakeroot scdoc
+	@rm -rf $(BUILD)/deb && mkdir -p $(BUILD)/deb/source && cp -R debian $(BUILD)/deb/source
+	@cp -R --parents README.md docs hypervisor tools/zonectl/completion.bash $(BUILD)/deb/source
+	@ln -s $(abspath $(BUILD)) $(BUILD)/deb/source/build
+	@cd $(BUILD)/deb/source && umask 022 && MAKEFLAGS= dpkg-buildpackage -b -d -nc -us -uc >../build.log 2>&1 || \
+		{ tail -n 30 ../build.log; exit 1; }
+	@rm -r $(BUILD)/deb/source && ls $(BUILD)/deb/*.deb

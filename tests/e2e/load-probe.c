@@ -15,8 +15,7 @@
 static int touch(uint64_t mebibytes, const char *file)
 {
     uint64_t began = monotonic_ns();
-    char *memory =
-        mmap(NULL, mebibytes * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *memory = mmap(NULL, mebibytes * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
         return EXIT_FAILURE;
     for (uint64_t at = 0; at < mebibytes * MIB; at += 4 * KIB)

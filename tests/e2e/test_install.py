@@ -5,23 +5,17 @@ import os
 import shutil
 import subprocess
 import tempfile
-from pathlib import Path
 
 import pytest
 
 from support import oci
+from support.make import CHECKOUT, make
 from support.node import BUILD, DEADLINE
 
-CHECKOUT = Path(__file__).resolve().parents[2]
 NOBODY = 65534
 FIRST_STEPS = """sha256sum --quiet -c SHA256SUMS; tar -xf hedge-*.tar.gz; cd hedge-*/
 trap 'bin/zonectl node rm >&2' EXIT
 bin/zonectl node up --offline >&2; bin/zonectl run --rm --network none busybox uname -r"""
-
-
-def make(*arguments):
-    subprocess.run(["make", "-C", CHECKOUT, "-o", "all", f"BUILD={BUILD}", *arguments], check=True,
-                   umask=0o077, env={**os.environ, "MAKEFLAGS": ""})
 
 
 def test_the_doctor_examines_a_node(node):
@@ -64,4 +58,15 @@ def test_an_ordinary_user_gets_from_the_archive_to_a_zone():
         oci.run("chown", "-R", str(NOBODY), home)
         said = subprocess.check_output(["sh", "-ec", FIRST_STEPS], cwd=home, user=NOBODY, group=NOBODY,
                                        extra_groups=[], env={"HOME": home, "PATH": "/usr/bin"})
+    assert said.endswith(b"-hedge\n")
+
+
+@pytest.mark.soak
+def test_a_clone_installs_a_zonectl_that_outlives_it(tmp_path):
+    environment = {**os.environ, "MAKEFLAGS": "", "HEDGE_HOME": str(tmp_path / "home")}
+    said = subprocess.check_output(["sh", "-ec", f"""git clone -q file://{CHECKOUT} clone
+        make -C clone install PREFIX={tmp_path}/prefix >&2; rm -rf clone; PATH={tmp_path}/prefix/bin:$PATH
+        trap 'zonectl node rm >&2' EXIT
+        zonectl node up --offline >&2; zonectl run --rm --network none busybox uname -r"""], cwd=tmp_path,
+                                   env=environment)
     assert said.endswith(b"-hedge\n")

@@ -181,3 +181,17 @@ def test_a_quarantined_zone_outlasts_its_containers_and_a_crash(node, zone):
     node.zonectl("release", ending, crashing)
     wait_for(lambda: len(node.zone_ids()) == 1, "the first to be removed")
     assert "its kernel crashed" in node.inspect(crashing)["reason"]
+
+
+def test_a_bandwidth_limit_holds_the_zone_back_at_its_back_end(node, zone):
+    name = zone(*NETWORKED, "--egress-bandwidth", "8M")
+    key = f"/local/domain/0/backend/vif/{node.inspect(name)['domain']}/0/rate"
+
+    def rate():
+        return node.sh(f"xenstore-read {key}", check=False).stdout
+
+    assert rate() == b"62500,50000\n"
+    with node.configured("network: {egress_bandwidth: 4M}\n"):
+        wait_for(lambda: rate() == b"31250,50000\n", "the node's lower limit")
+    node.zonectl("policy", "--egress-bandwidth", "none", name)
+    assert rate() == b""

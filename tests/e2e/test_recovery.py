@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from support.node import BUILD, wait_for
+from support import strikes
+from support.node import wait_for
 
 COUNT_UNTIL_TOLD = "i=0; until [ -e /enough ]; do echo $((i += 1)); echo e$i >&2; usleep 5000; done; exit 7"
 
@@ -126,21 +127,15 @@ def test_input_goes_on_through_a_new_warden_with_a_warning(node):
 @pytest.fixture
 def zoned_dies_during(node):
     """Gives a function that runs an action with zoned set to die at a call, and says whether it did."""
-    override = "/run/systemd/system/zoned.service.d"
-    node.sh(f"mkdir -p /run/die-at {override}; cat >/root/die-at.so; "
-            f"printf '[Service]\\nEnvironment=LD_PRELOAD=/root/die-at.so\\n' >{override}/die-at.conf; "
-            "systemctl daemon-reload; systemctl restart zoned",
-            input=(BUILD / "tests/die-at.so").read_bytes())
-
     def run(function, occurrence, action):
-        node.sh(f"truncate --size {occurrence} /run/die-at/{function}")
+        strikes.arm(node, function, occurrence)
         action()
-        died = node.sh(f"rm /run/die-at/{function}", check=False).returncode != 0
+        died = strikes.has_struck(node, function)
         wait_for(lambda: zoned_answers(node), "zoned to be back")
         return died
 
-    yield run
-    node.sh(f"rm -r /run/die-at {override}; systemctl daemon-reload; systemctl restart zoned")
+    with strikes.installed(node):
+        yield run
 
 
 def is_whole_or_gone(node):

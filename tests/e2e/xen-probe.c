@@ -5,7 +5,8 @@
  *   xen-probe churn COUNT        claims CPU 1 for a domain and releases it, that often, whichever there are
  *   xen-probe allow DOMAIN MIB   lets a domain hold that much
  *   xen-probe leave MIB          sets aside all but that much of Xen's free memory, until its input ends
- *   xen-probe search TEXT        takes Xen's free memory as a new zone would, and counts the pages that begin so */
+ *   xen-probe search TEXT        takes Xen's free memory as a new zone would, and counts the pages that begin
+ * so */
 #include <stdio.h>
 #include <sys/mman.h>
 

@@ -17,6 +17,7 @@ PLACES = {
     # The directory of the network namespaces becomes a mount with the first of them, for good.
     "/proc/mounts": ("lines", "^(?!tmpfs /run/netns ).+"),
     "/proc/interrupts": ("lines", "blkif-backend|evtchn:zone.*"),
+    "/run/netns/*": ("names", "hedge-.+"),
     "/proc/[0-9]*/comm": ("lines", "^zone-(warden|image|share|names)|xvd[ab]|^vif[0-9]|^containerd-shim"),
     "/sys/block/loop*/loop/backing_file": ("lines", ALL),
     "/sys/block/dm-*/dm/name": ("lines", ALL),

@@ -13,7 +13,6 @@ from typing import Any, Callable, Iterator, Optional, TypeVar
 BUILD = Path(os.environ.get("HEDGE_BUILD", Path(__file__).resolve().parents[2] / "build"))
 ZONECTL = str(BUILD / "bin/zonectl")
 CONFIGURATION = "/etc/hedge/hedge.yaml"
-RESTART_DAEMONS = "cd /usr/lib/systemd/system; systemctl restart zone*.service"
 
 # Long enough for a busy machine under emulation; only a failing test waits this long.
 DEADLINE = float(os.environ.get("HEDGE_TEST_DEADLINE", 180))
@@ -86,7 +85,7 @@ class Node:
 
     def configure(self, text: str) -> None:
         text = text if text.startswith("pool:") else self.pool_settings + text
-        self.sh(f"mkdir -p /etc/hedge; cat >{CONFIGURATION}; {RESTART_DAEMONS}", input=text.encode())
+        self.sh(f"mkdir -p /etc/hedge; cat >{CONFIGURATION}; zonectl config reload", input=text.encode())
 
     @contextlib.contextmanager
     def configured(self, text: str) -> Iterator[None]:

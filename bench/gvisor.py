@@ -1,13 +1,17 @@
-"""Debian's runsc. It comes without a shim for containerd, so it borrows from a pod of runc's."""
+"""Debian's runsc. It comes without a shim for containerd, so it borrows runc's shim, or a pod of runc's."""
 
 import json
+from pathlib import Path
 from typing import Any
 
+from bench import machines
 from bench.pods import Pod
 from support import software
 from support.node import Node
 
 NAME = "gVisor"
+WITHOUT_XEN = f"{NAME} without Xen"
+HANDLER = "runsc"
 HOME = "/srv/gvisor"
 RUNSC = f"{HOME}/usr/bin/runsc --root {HOME}/state --ignore-cgroups"
 DELETE = f"{RUNSC} delete --force bench"
@@ -17,6 +21,13 @@ CAPABILITIES = [f"CAP_{name}" for name in ("CHOWN", "FOWNER", "DAC_OVERRIDE", "S
 
 def install(node: Node) -> None:
     node.sh(f"mkdir -p {HOME}; tar -xmC {HOME}", input=software.gvisor_layer())
+
+
+def add_handler(bare: Node) -> None:
+    install(bare)
+    bare.sh(f"cd {HOME}; cat >as-runc; chmod +x as-runc",
+            input=Path(__file__).with_name("runsc-as-runc").read_bytes())
+    machines.add_handler(bare, HANDLER, f'{machines.RUNC_SHIM}\noptions.BinaryName = "{HOME}/as-runc"')
 
 
 def shell_command(model: Pod, shared: str = "", network: bool = False) -> str:

@@ -13,13 +13,8 @@ from tools.cluster.root_zone import HOME, RootZone
 BARE, ROOT, KATA = "runc without Xen", "runc in the root zone", "Kata without Xen"
 KATA_HOME = Path(os.environ.get("HEDGE_BENCH_KATA", "/opt/kata"))
 KATA_SHIM = "bin/containerd-shim-kata-v2"
-ADD_KATA = f"""ln -s /opt/kata/{KATA_SHIM} /usr/local/bin/; modprobe vhost_vsock
-cat >>{HOME}/containerd.toml <<END
-[plugins."io.containerd.grpc.v1.cri".containerd.runtimes]
-runc.runtime_type = "io.containerd.runc.v2"
-kata.runtime_type = "io.containerd.kata.v2"
-END
-systemctl restart containerd"""
+RUNTIMES = 'plugins."io.containerd.grpc.v1.cri".containerd.runtimes'
+RUNC_SHIM = 'runtime_type = "io.containerd.runc.v2"'
 # The cluster holds containerd to one thread, which suits only an emulated root zone.
 STOCK_CONTAINERD = """sed -i /GOMAXPROCS/d /run/systemd/system/containerd.service.d/cluster.conf
 systemctl daemon-reload; systemctl restart containerd"""
@@ -44,6 +39,13 @@ def without_xen(**environment: str) -> Iterator[Node]:
         node.zonectl("node", "rm")
 
 
+def add_handler(bare: Node, name: str, settings: str) -> None:
+    """containerd forgets runc once its file names any other runtime."""
+    bare.sh(f"""cd {HOME}; grep -q runtimes.runc containerd.toml || printf '%s\\n' '[{RUNTIMES}.runc]' \\
+        '{RUNC_SHIM}' >>containerd.toml; cat >>containerd.toml; systemctl restart containerd""",
+            input=f"[{RUNTIMES}.{name}]\n{settings}\n".encode())
+
+
 def add_kata(bare: Node) -> bool:
     """Copies this machine's Kata, if it has one, to be the runtime handler `kata`."""
     if not (KATA_HOME / KATA_SHIM).exists():
@@ -52,5 +54,7 @@ def add_kata(bare: Node) -> bool:
         progress("Leaving Kata out: it needs nested virtualisation")
         return False
     files = subprocess.run(["tar", "-cC", KATA_HOME, "."], stdout=subprocess.PIPE, check=True).stdout
-    bare.sh(f"mkdir -p /opt/kata; tar -xmC /opt/kata\n{ADD_KATA}", input=files, timeout=600)
+    bare.sh(f"mkdir -p /opt/kata; tar -xmC /opt/kata; ln -s /opt/kata/{KATA_SHIM} /usr/local/bin/\n"
+            "modprobe vhost_vsock", input=files, timeout=600)
+    add_handler(bare, "kata", 'runtime_type = "io.containerd.kata.v2"')
     return True

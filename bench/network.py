@@ -1,19 +1,20 @@
 """What the filter costs a zone, beside a Xen interface that is on the bridge itself."""
 
 import contextlib
-from collections import defaultdict
+import functools
 
 from bench import machines, profiling, workloads
 from bench.cri import CONTAINERD, Client
 from bench.pods import Pod, import_image, open_shell
-from bench.report import Row, compare, progress
+from bench.report import Row, compare_turns, in_turns, progress
 from bench.workloads import IMAGE, LIMITS, START_SERVERS, Subject, figure
 from support.node import Node
 from tools.cluster.cri import Cri
 
-ROUNDS, FLOODS = 10, 6
+TURNS, FLOODS = 30, 10
 BARE, FEW, MANY = "a bare interface", "10 rules", "1,000 rules"
-CALM, READ, UNREAD = "without the flood", "a flood that the node reads", "a flood that nothing reads"
+CALM, BUSY = "an idle zone", "a zone that only computes"
+FLOOD, LIMITED = "a flood", "a flood under a limit of 250 kbit/s"
 # Leaving the namespace takes the filter off it. The CNI's own port has the same MAC address, and goes down.
 MAKE_BARE = """
 port=$(ip -n hedge-$zone -o link show eth0 | sed 's/^[^@]*@if//; s/:.*//')
@@ -24,13 +25,12 @@ ip link set $1 down; ip -n hedge-$zone link set $vif netns 1; ip link set $vif m
 
 
 def round_trip(subject: Subject) -> float:
-    return figure(subject.client.run(f"ping -q -A -c 300 {subject.address}"), r"= [\d.]+/#/")
+    return figure(subject.client.run(f"ping -q -A -c 150 {subject.address}"), r"= [\d.]+/#/")
 
 
-MEASURES = {"iperf3, to the zone": ("ms/MiB", workloads.iperf(""), 1 / 0.9),
-            "iperf3, from the zone": ("ms/MiB", workloads.iperf("--reverse"), 1 / 0.9),
-            "ping": ("ms", round_trip, 1.1),
-            "nginx": ("ms", workloads.nginx, None)}
+MEASURES = {"iperf3, to the zone": ("ms/MiB", workloads.iperf("--bytes 16M"), 1 / 0.9),
+            "iperf3, from the zone": ("ms/MiB", workloads.iperf("--bytes 16M --reverse"), 1 / 0.9),
+            "ping": ("ms", round_trip, 1.1)}
 
 
 def give_rules(node: Node, pod: Pod, count: int) -> None:
@@ -40,25 +40,24 @@ def give_rules(node: Node, pod: Pod, count: int) -> None:
     node.zonectl("policy", "--allow", rules, "--allow-from", rules, pod.id)
 
 
-def measure_flood(quiet: Subject, flooder: Subject, victim: str) -> list[Row]:
-    times: dict[str, list[float]] = defaultdict(list)
-    for _ in range(FLOODS):
-        times[CALM].append(round_trip(quiet))
-        flooder.shell.run(f"iperf3 --client {victim} --udp --bitrate 0 --length 64 --time 600 "
-                          ">/dev/null 2>&1 & sleep 2")
-        times[READ].append(round_trip(quiet))
-        flooder.client.run("busybox killall -STOP iperf3")
-        times[UNREAD].append(round_trip(quiet))
-        flooder.client.run("busybox killall -CONT iperf3")
-        flooder.shell.run("kill $!; wait $! || true; sleep 2")
-    return [compare(f"ping, beside {kind}", CALM, "ms", times[kind], times[CALM], 2)
-            for kind in (UNREAD, READ)]
+def measure_flood(node: Node, quiet: Subject, flooder: Subject, zone: str, victim: str) -> list[Row]:
+    def beside(command: str, limit: str = "none") -> float:
+        node.zonectl("policy", "--egress-bandwidth", limit, zone)
+        flooder.shell.run(f"{command} >/dev/null 2>&1 & sleep 1.5")
+        taken = round_trip(quiet)
+        node.zonectl("policy", "--egress-bandwidth", "none", zone)
+        flooder.shell.run("kill $!; wait $! || true; sleep 0.5")
+        return taken
+
+    flood = f"iperf3 --client {victim} --udp --bitrate 0 --length 64 --time 600"
+    times = in_turns({CALM: lambda: beside("sleep 600"), BUSY: lambda: beside("sh -c 'while :; do :; done'"),
+                      FLOOD: lambda: beside(flood), LIMITED: lambda: beside(flood, "250k")}, FLOODS)
+    return [compare_turns(f"ping, beside {kind}", f"beside {CALM}", "ms", times[kind], times[CALM], target)
+            for kind, target in ((BUSY, None), (FLOOD, 2), (LIMITED, 2))]
 
 
 def measure(node: Node) -> list[Row]:
     with Cri(machines.prepare(node).cri_socket) as cri, contextlib.ExitStack() as stack:
-        # Otherwise its table of connections is full after a few turns of nginx.
-        node.sh("modprobe nf_conntrack; sysctl net.netfilter.nf_conntrack_max=65536")
         client = Client(node, cri)
         import_image(node, workloads.archive())
         runc = Pod(client, "", IMAGE, {}, limits=LIMITS, socket=CONTAINERD)
@@ -75,15 +74,12 @@ def measure(node: Node) -> list[Row]:
         rows = []
         for name, (unit, run, target) in MEASURES.items():
             progress(name)
-            times: dict[str, list[float]] = defaultdict(list)
-            for _ in range(ROUNDS + 1):
-                for kind, subject in subjects.items():
-                    times[kind].append(run(subject))
-            rows += [compare(f"{name}, {FEW}", BARE, unit, times[FEW][1:], times[BARE][1:],
-                             target and round(target, 2)),
-                     compare(f"{name}, {MANY}", FEW, unit, times[MANY][1:], times[FEW][1:], 1.05)]
+            times = in_turns({kind: functools.partial(run, subject) for kind, subject in subjects.items()},
+                             TURNS)
+            rows += [compare_turns(f"{name}, {FEW}", BARE, unit, times[FEW], times[BARE], round(target, 2)),
+                     compare_turns(f"{name}, {MANY}", FEW, unit, times[MANY], times[FEW], 1.05)]
         progress("Flooding")
-        rows += measure_flood(subjects[FEW], subjects[MANY], runc.address())
+        rows += measure_flood(node, subjects[FEW], subjects[MANY], pods[MANY].id, runc.address())
         progress("Profiling")
         rows += profiling.measure(node)
     return rows

@@ -9,7 +9,7 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Callable, NamedTuple, Optional
 
-from bench import machines
+from bench import gvisor, machines
 from bench.cri import CONTAINERD, OURS
 from bench.machines import BARE, KATA, ROOT
 from bench.pods import FILL_USUAL_VOLUMES, KUBELET_PODS, USUAL_VOLUMES
@@ -82,7 +82,6 @@ def take_turns(ours: Peer, peers: dict[str, Peer]) -> tuple[dict[str, list[Start
     starts: dict[str, list[Start]] = defaultdict(list)
     for number in range(ROUNDS):
         progress(f"Pods: round {number + 1} of {ROUNDS}")
-        # That restarts our daemons, and an emulator is slow at code that it has not run before.
         ours.node.set_pool(True)
         await_pool(ours.node)
         ours.start()
@@ -116,9 +115,10 @@ def tabulate(starts: dict[str, list[Start]], pool: Any) -> list[Row]:
                     part=lambda start: start.output - start.sandbox)]
 
     rows = []
+    others = [peer for peer in (ROOT, gvisor.WITHOUT_XEN, KATA) if peer in starts]
     for kind, target in ("warm", 1.1), ("cold", 2.0):
         rows += [row(f"{kind} pod", kind, BARE, target), *details(f"{kind} pod", kind, BARE),
-                 *(row(f"{kind} pod", kind, peer) for peer in (ROOT, KATA) if peer in starts)]
+                 *(row(f"{kind} pod", kind, peer) for peer in others)]
     size = f"{pool['ready']} warm zones of {int(pool['memory_bytes']) >> 20} MiB in all"
     return [*rows, row(f"burst of {BURST}, with {size}", "burst", f"burst of {BARE}", 2.0),
             *details("burst", "burst", f"burst of {BARE}")]
@@ -128,7 +128,9 @@ def measure(node: Node) -> list[Row]:
     root_zone = machines.prepare(node)
     with machines.without_xen() as bare, Cri(root_zone.cri_socket) as cri:
         ours = Peer(node, cri, OURS, "hedge")
-        peers = {BARE: Peer(bare, cri, CONTAINERD), ROOT: Peer(node, cri, CONTAINERD)}
+        gvisor.add_handler(bare)
+        peers = {BARE: Peer(bare, cri, CONTAINERD), ROOT: Peer(node, cri, CONTAINERD),
+                 gvisor.WITHOUT_XEN: Peer(bare, cri, CONTAINERD, gvisor.HANDLER)}
         if machines.add_kata(bare):
             peers[KATA] = Peer(bare, cri, CONTAINERD, "kata")
         progress("Pods: warming the caches")

@@ -7,7 +7,7 @@ import random
 import statistics
 import sys
 from pathlib import Path
-from typing import Callable, Optional, Sequence
+from typing import Callable, Mapping, Optional, Sequence
 
 
 @dataclasses.dataclass
@@ -52,6 +52,24 @@ def compare(name: str, peer: str, unit: str, ours: Sequence[float], theirs: Sequ
                        ratio * standard_error(theirs, statistic)) / their_figure
     return Row(name, peer, unit, round(our_figure, 2), round(their_figure, 2), round(ratio, 3),
                round(error, 3), target)
+
+
+def compare_turns(name: str, peer: str, unit: str, ours: Sequence[float], theirs: Sequence[float],
+                  target: Optional[float] = None) -> Row:
+    """For samples taken in pairs, from whose ratio the machine's changing speed cancels out."""
+    logarithms = [math.log(one / other) for one, other in zip(ours, theirs, strict=True)]
+    ratio = math.exp(statistics.fmean(logarithms))
+    return Row(name, peer, unit, round(statistics.geometric_mean(ours), 2),
+               round(statistics.geometric_mean(theirs), 2),
+               round(ratio, 3), round(ratio * standard_error(logarithms, statistics.fmean), 3), target)
+
+
+def in_turns(measures: Mapping[str, Callable[[], float]], turns: int) -> dict[str, list[float]]:
+    """Each turn has another order, and the first is not counted."""
+    dice = random.Random(1)
+    taken = [{name: measures[name]() for name in dice.sample(list(measures), len(measures))}
+             for _ in range(turns + 1)]
+    return {name: [turn[name] for turn in taken[1:]] for name in measures}
 
 
 def verdict(row: Row) -> str:

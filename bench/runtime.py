@@ -13,7 +13,7 @@ from support.node import Node
 from tools.cluster.cri import Cri
 
 ROUNDS = 5
-ZONE, GVISOR = "zone", f"{gvisor.NAME} without Xen"
+ZONE, GVISOR = "zone", gvisor.WITHOUT_XEN
 
 
 def start_subjects(stack: contextlib.ExitStack, client: Client,

@@ -86,7 +86,7 @@ def nginx(subject: Subject) -> float:
 
 def iperf(options: str) -> Callable[[Subject], float]:
     def run(subject: Subject) -> float:
-        output = subject.client.run(f"iperf3 --json --time 2 --client {subject.address} {options}")
+        output = subject.client.run(f"iperf3 --json --client {subject.address} {options}")
         return 1000 * (8 << 20) / float(json.loads(output)["end"]["sum_received"]["bits_per_second"])
     return run
 
@@ -111,6 +111,6 @@ WORKLOADS = (
     Workload("getpgid", "us", perf_call("getpgid", 10000)),
     Workload("epoll", "us", epoll),
     Workload("nginx", "ms", nginx, CALLING),
-    Workload("iperf3, to the pod", "ms/MiB", iperf("")),
-    Workload("iperf3, from the pod", "ms/MiB", iperf("--reverse")),
+    Workload("iperf3, to the pod", "ms/MiB", iperf("--time 2")),
+    Workload("iperf3, from the pod", "ms/MiB", iperf("--time 2 --reverse")),
 )

@@ -7,6 +7,7 @@
 #include "lib/message.h"
 #include "lib/socket.h"
 #include "network/capabilities.h"
+#include "network/host-local.h"
 #include "network/namespace.h"
 #include "network/nftables.h"
 #include "network/plugin.h"
@@ -108,6 +109,8 @@ static int undo_plugins(const struct settings *settings, const char *zone, const
     for (json_int_t i = json_integer_value(json_object_get(record, "tried")) - 1; i >= 0; i--) {
         json_t *plugin = json_array_get(json_object_get(record, "plugins"), (size_t)i);
         bool takes_result = strverscmp(configuration_text(plugin, "cniVersion"), "0.4.0") >= 0;
+        if (!namespace_exists(zone))
+            host_local_drop_empty_leases(plugin);
         struct err failure;
         if (plugin_run(&call, plugin, takes_result ? json_object_get(record, "result") : NULL, NULL,
                        &failure) == 0)

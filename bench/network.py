@@ -11,7 +11,7 @@ from bench.workloads import IMAGE, LIMITS, START_SERVERS, Subject, figure
 from support.node import Node
 from tools.cluster.cri import Cri
 
-TURNS, FLOODS = 30, 10
+TURNS, FLOODS = 20, 8
 BARE, FEW, MANY = "a bare interface", "10 rules", "1,000 rules"
 CALM, BUSY = "an idle zone", "a zone that only computes"
 FLOOD, LIMITED = "a flood", "a flood under a limit of 250 kbit/s"

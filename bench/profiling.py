@@ -5,7 +5,7 @@ from bench.report import Row, compare_turns, in_turns
 from bench.workloads import IMAGE, figure
 from support.node import Node
 
-TURNS = 15
+TURNS = 10
 ALONE, OUTSIDE, INSIDE = "without a profile", "zonectl profile", "perf record inside the zone"
 ELSEWHERE = "a profile of another, idle zone"
 WORK = {"computing": "sysbench --time=0 cpu --cpu-max-prime=50000 --events=40 run",

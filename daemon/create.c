@@ -233,7 +233,8 @@ int create_container_again(const struct container *model, struct err *e)
     info.exit = NULL;
     info.identity = NULL;
     scoped(image_free) struct image image = {0};
-    if (images_find(zone->zoned->images, info.image_id, &image, e) < 0 || zone_open_directory(zone, e) < 0)
+    if (images_find(zone->zoned->images, info.image_id, &image, e) < 0 ||
+        (zone->log_directory < 0 && zone_open_directory(zone, e) < 0))
         return -1;
     return add_container(zone, info, &image, e) ? 0 : -1;
 }

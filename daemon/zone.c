@@ -26,7 +26,6 @@ struct zone *zone_new(struct zoned *zoned, Hedge__V1__Zone *info)
 void zone_renew(struct zone *zone, Hedge__V1__Zone *info)
 {
     timer_cancel(&zone->restart.timer);
-    fd_close(&zone->log_directory);
     kernel_free(&zone->kernel);
     message_free(zone->info);
     free(zone->quarantine.trigger);
@@ -43,7 +42,7 @@ void zone_renew(struct zone *zone, Hedge__V1__Zone *info)
                           .uuid = zone->uuid,
                           .directory = zone->directory,
                           .socket_path = zone->socket_path,
-                          .log_directory = -1,
+                          .log_directory = zone->log_directory,
                           .warden.listener = -1,
                           .watches = zone->watches,
                           .notice = zone->notice,

@@ -129,13 +129,16 @@ static int prepare(sqlite3 *db, const char *const *migrations, bool durable, str
         run_script(db, durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL", e) < 0 ||
         (version > 0 && version < newest && keep_copy(db, e) < 0))
         return -1;
-    for (; version < newest; version++) {
+    if (version == newest)
+        return 0;
+    /* All or none, so that the next try copies the same format. */
+    int result = run_script(db, "BEGIN", e);
+    for (; result == 0 && version < newest; version++) {
         scoped_free char *script =
-            xasprintf("BEGIN; %s; PRAGMA user_version = %d", migrations[version], version + 1);
-        if (db_end(db, run_script(db, script, e), e) < 0)
-            return -1;
+            xasprintf("%s; PRAGMA user_version = %d", migrations[version], version + 1);
+        result = run_script(db, script, e);
     }
-    return 0;
+    return db_end(db, result, e);
 }
 
 /* SQLite takes an empty file for a new database. Ours are never empty, so that can only be damage. */

@@ -111,13 +111,15 @@ static void undo_migrations(const struct upgrade *upgrade, enum daemon_index dae
 {
     for (const char *const *name = daemons[daemon].databases; *name; name++) {
         scoped_free char *path = xasprintf("%s/%s", upgrade->settings.state_directory, *name);
-        scoped_free char *copy = xasprintf("%s" DB_COPY_SUFFIX, path),
-                         *aside = xasprintf("%s.rolled-back", path);
-        if (access(copy, F_OK) < 0)
-            continue;
-        move_database(path, aside);
-        move_database(copy, path);
-        tell(upgrade, "%s: put back %s as it was before its migration", daemons[daemon].name, path);
+        scoped_free char *copy = xasprintf("%s" DB_COPY_SUFFIX, path), *older = xasprintf("%s.1", copy);
+        scoped_free char *aside = xasprintf("%s.rolled-back", path);
+        if (access(copy, F_OK) == 0) {
+            move_database(path, aside);
+            move_database(copy, path);
+            tell(upgrade, "%s: put back %s as it was before its migration", daemons[daemon].name, path);
+        }
+        if (access(older, F_OK) == 0)
+            move_database(older, copy);
     }
 }
 
@@ -193,8 +195,9 @@ int upgrade_daemons(const char *prefix, uint64_t patience_ms, void (*tell_line)(
         is_new |= !text_equal(upgrade.before[daemon].name, upgrade.target.name);
     }
     int result = is_new ? replace_all(&upgrade, e) : 0;
-    if (is_new)
-        releases_prune(&upgrade.before[ZONED]);
+    /* The last to be replaced still has the old one, also if an earlier upgrade was cut short. */
+    if (is_new && result == 0)
+        releases_prune(&upgrade.before[DAEMON_COUNT - 1]);
     if (result == 0)
         tell(&upgrade, "The daemons %s release %s", is_new ? "now have" : "already have",
              upgrade.target.name);

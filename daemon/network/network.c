@@ -162,13 +162,17 @@ static int check_ports_are_free(const struct zone *zone, struct err *e)
         const Hedge__V1__PortMapping *port = network->ports[i];
         if (publishes(network, i, port))
             return err_set(e, EINVAL, "port %u/%s is published twice", port->node_port, port->protocol);
-        for (const struct zone *older = TAILQ_FIRST(&zone->zoned->zones); older != zone;
-             older = TAILQ_NEXT(older, siblings)) {
-            const Hedge__V1__Network *theirs = older->info->network;
-            if (theirs && older->info->state < ZONE_STATE(STOPPING) &&
+        const struct zone *other = NULL;
+        bool is_older = true;
+        TAILQ_FOREACH (other, &zone->zoned->zones, siblings) {
+            const Hedge__V1__Network *theirs = other->info->network;
+            is_older &= other != zone;
+            /* A zone that is restarted keeps its place, so a younger one may have come first. */
+            bool came_first = is_older || other->network || zone_is_live(other);
+            if (theirs && came_first && other->info->state < ZONE_STATE(STOPPING) &&
                 publishes(theirs, theirs->n_ports, port))
                 return err_set(e, EADDRINUSE, "port %u/%s is already published by zone %s", port->node_port,
-                               port->protocol, older->info->name);
+                               port->protocol, other->info->name);
         }
     }
     return 0;

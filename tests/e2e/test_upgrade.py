@@ -63,6 +63,7 @@ def test_an_upgrade_and_a_rollback_lose_no_byte(node, zone, new_release):
 
         failed = node.sh(f"echo 'not a program' >{NEW}/sbin/zone-cri; zonectl upgrade {NEW}", check=False)
         assert b"nothing was changed" in failed.stderr and releases(node) == {new}
+        node.sh(f"[ -d /var/lib/hedge/releases/{old} ]")
 
         node.zonectl("exec", sender, "touch", "/enough", check=False)
         streamed += follower.stdout.read()
@@ -79,7 +80,8 @@ def test_old_kernels_show_and_a_revoked_one_cannot_start(node, zone):
         node.zonectl("image", "import", "-", input=oci.archive(image, "ageing:latest"))
 
     import_kernel("6.12.1")
-    name = zone("--kernel", "ageing")
+    publishing = ("--network", "default", "-p", "8099:80")
+    name = zone("--kernel", "ageing", "--restart", "always", *publishing)
     assert status(node)["superseded_kernel_zones"] == []
     with node.configured("zones: {revoked_kernels: ['6.12.[01]']}\n"):
         refused = node.zonectl("run", "--kernel", "ageing", "busybox", "true", check=False)
@@ -87,5 +89,12 @@ def test_old_kernels_show_and_a_revoked_one_cannot_start(node, zone):
         import_kernel("6.12.2")
         assert status(node)["superseded_kernel_zones"] == status(node)["revoked_kernel_zones"] == [name]
         wait_for(lambda: b"zones_on_superseded_kernels 1\n" in node.zonectl("metrics").stdout, "the metric")
+
+    # Nor does it restart. Meanwhile another zone can take its port, and keeps it.
+    with node.configured("zones: {revoked_kernels: ['6.12.[12]']}\n"):
+        node.sh(f"xl destroy {node.inspect(name)['domain']}")
+        wait_for(lambda: "is revoked" in node.inspect(name)["reason"], "a restart to be refused")
+        other = zone(*publishing)
+    wait_for(lambda: f"published by zone {other}" in node.inspect(name)["reason"], "the port to be refused")
     node.zonectl("rm", "-f", name)
     node.zonectl("image", "rm", "ageing")

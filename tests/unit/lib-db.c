@@ -5,7 +5,7 @@
 static const char *const first_format[] = {"CREATE TABLE notes (text TEXT)", NULL};
 static const char *const second_format[] = {"CREATE TABLE notes (text TEXT)", "ALTER TABLE notes ADD size",
                                             NULL};
-static const char *const broken_format[] = {"", "ALTER TABLE notes ADD size; NONSENSE", NULL};
+static const char *const broken_format[] = {"", "ALTER TABLE notes ADD size", "NONSENSE", NULL};
 static const char awkward[] = "'); DROP TABLE notes; --";
 
 static int make_database(void **state)

@@ -20,7 +20,8 @@ def take_turns(zone: Shell, root: Shell, command: str) -> dict[str, list[float]]
     def while_profiling(target: str) -> float:
         root.run(f"zonectl profile -t 1h {target} >/dev/null 2>&1 & sleep 0.7")
         taken = milliseconds(zone, command)
-        root.run("kill -INT $!; wait $!")
+        # zoned finishes the round that it has begun.
+        root.run("kill -INT $!; wait $!; sleep 0.7")
         return taken
 
     recorded = f"perf record -q -F 99 -g -e cpu-clock -o /perf.data {command}"

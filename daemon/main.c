@@ -70,6 +70,14 @@ static int open_images(struct zoned *zoned, struct err *e)
     return zoned->images ? 0 : -1;
 }
 
+static int make_scratch_template(struct zoned *zoned, const struct settings *settings, struct err *e)
+{
+    struct scratch_template *scratch = scratch_template_make(settings->zones.disk_size, false, e);
+    if (scratch)
+        zoned->scratch = scratch;
+    return scratch ? 0 : -1;
+}
+
 /* This shows that Xen answers too. */
 static int check_health(struct err *e)
 {
@@ -100,7 +108,7 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
     if (!(zoned->mailbox = mailbox_new(loop, e)) || !(zoned->xen = xen_open(e)) ||
         claim_directories(zoned->settings, e) < 0 ||
         !(zoned->initrd = file_read(AT_FDCWD, initrd_path, INITRD_MAX, &zoned->initrd_size, e)) ||
-        !(zoned->scratch = scratch_template_make(zoned->settings->zones.disk_size, false, e)))
+        make_scratch_template(zoned, settings, e) < 0)
         return -1;
     if (records_open(zoned, e) < 0 || open_images(zoned, e) < 0 || liveness_start(zoned, e) < 0 ||
         resources_open(zoned, e) < 0)
@@ -114,12 +122,9 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
 static int reload(const struct settings *settings, struct err *e)
 {
     struct zoned *zoned = &state;
-    if (settings->zones.disk_size != zoned->settings->zones.disk_size) {
-        struct scratch_template *scratch = scratch_template_make(settings->zones.disk_size, false, e);
-        if (!scratch)
-            return -1;
-        zoned->scratch = scratch;
-    }
+    if (settings->zones.disk_size != zoned->settings->zones.disk_size &&
+        make_scratch_template(zoned, settings, e) < 0)
+        return -1;
     zoned->settings = settings;
     images_use_settings(zoned->images, settings);
     pool_reconfigure(zoned);

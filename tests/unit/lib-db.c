@@ -1,3 +1,5 @@
+#include <stdio.h>
+
 #include "lib/db.h"
 #include "lib/file.h"
 #include "tests/unit/lib-testing.h"

@@ -116,7 +116,9 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
     pool_open(zoned);
     network_listen_for_alarms(zoned);
     quarantine_start_audits(zoned);
-    return reconcile(zoned, e) < 0 || resources_start(zoned, e) < 0 ? -1 : serve(zoned, e);
+    return reconcile(zoned, e) < 0 || resources_start(zoned, e) < 0 || xen_log_save(zoned, e) < 0
+               ? -1
+               : serve(zoned, e);
 }
 
 static int reload(const struct settings *settings, struct err *e)

@@ -35,22 +35,10 @@ def image(node):
         node.sh(f"mkdir -p {LOGS} /etc/cni/net.d; cat >/etc/cni/net.d/crashes.conflist", input=json.dumps({
             "cniVersion": "1.0.0", "name": "crashes", "plugins": [
                 {"type": "ptp", "ipam": {"type": "host-local", "subnet": "10.77.0.0/24"}}]}).encode())
-        with settings(node, "kubernetes: {containerd: none}\n"
-                            f"registries: {{'{registry.host}': {{plain_http: yes}}}}"):
+        with node.configured("kubernetes: {containerd: none}\n"
+                             f"registries: {{'{registry.host}': {{plain_http: yes}}}}", restart=True):
             yield name
         node.sh(f"rm -r {LOGS} /etc/cni/net.d/crashes.conflist")
-
-
-@contextlib.contextmanager
-def settings(node, text):
-    def put(text):
-        node.sh("cat >/etc/hedge/hedge.yaml; sync; systemctl restart " + " ".join(DAEMONS),
-                input=(node.pool_settings + text).encode())
-    put(text)
-    try:
-        yield
-    finally:
-        put("")
 
 
 def await_health(node):

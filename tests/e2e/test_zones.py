@@ -64,7 +64,7 @@ def test_the_built_in_kernel_is_never_pulled(node):
 def small_state_directory(node):
     node.sh("mkdir -p /mnt/small; mount -t tmpfs -o size=160M small /mnt/small")
     try:
-        with node.configured("state_directory: /mnt/small/hedge\n"):
+        with node.configured("state_directory: /mnt/small/hedge\n", restart=True):
             yield
             node.remove_zones()
     finally:

@@ -13,6 +13,7 @@ from typing import Any, Callable, Iterator, Optional, TypeVar
 BUILD = Path(os.environ.get("HEDGE_BUILD", Path(__file__).resolve().parents[2] / "build"))
 ZONECTL = str(BUILD / "bin/zonectl")
 CONFIGURATION = "/etc/hedge/hedge.yaml"
+RESTART_DAEMONS = "sync; cd /usr/lib/systemd/system; systemctl restart zone*.service"
 
 # Long enough for a busy machine under emulation; only a failing test waits this long.
 DEADLINE = float(os.environ.get("HEDGE_TEST_DEADLINE", 180))
@@ -83,18 +84,20 @@ class Node:
             # Some may be going by themselves.
             self.zonectl("rm", "-f", *zones, check=False)
 
-    def configure(self, text: str) -> None:
+    def configure(self, text: str, restart: bool = False) -> None:
+        """`restart` is for the settings that a reload cannot change."""
+        finish = RESTART_DAEMONS if restart else "zonectl config reload"
         text = text if text.startswith("pool:") else self.pool_settings + text
-        self.sh(f"mkdir -p /etc/hedge; cat >{CONFIGURATION}; zonectl config reload", input=text.encode())
+        self.sh(f"mkdir -p /etc/hedge; cat >{CONFIGURATION}; {finish}", input=text.encode())
 
     @contextlib.contextmanager
-    def configured(self, text: str) -> Iterator[None]:
+    def configured(self, text: str, restart: bool = False) -> Iterator[None]:
         """Runs the daemons with this hedge.yaml for a while."""
         try:
-            self.configure(text)
+            self.configure(text, restart)
             yield
         finally:
-            self.configure("")
+            self.configure("", restart)
 
     def set_pool(self, on: bool) -> None:
         """Warm zones come and go by themselves, and would hide what a test has left behind."""

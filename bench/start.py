@@ -8,7 +8,7 @@ from bench import gvisor, pod_start
 from bench.report import Row, compare, progress
 from support.node import Node
 
-RUNS = 6
+RUNS = 10
 IDLE_ZONES = 8
 IDLE_SECONDS = 30
 HEARTBEAT_SECONDS = 5

@@ -22,8 +22,9 @@
 #define CPU_WEIGHT_MAX 10000
 #define EMPTYING_WAIT_S 30
 
-/* More than a small process costs, so that a fork bomb is refused before it starves its neighbours. */
-#define MEMORY_PER_TASK (128 * KIB)
+/* A small process costs 113 KiB. With room for its files too, a fork bomb is refused before the zone
+ * thrashes. */
+#define MEMORY_PER_TASK (160 * KIB)
 #define TASKS_MAX 16384
 
 int cgroups_open(struct err *e)

@@ -85,7 +85,8 @@ void events_emit_change(const struct zone *zone, const char *kind, const char *d
 
 void events_emit_zone(const struct zone *zone, const char *kind, const char *message)
 {
-    /* Only trouble has a message, and the journal outlasts both the zone and our memory. */
+    /* The journal outlasts the zone and our memory, so it gets starts, ends, and trouble, which has a
+     * message. */
     const Hedge__V1__Zone *info = zone->info;
     if (*message ||
         (!zone->warmth.is_warm && (text_equal(kind, "zone.start") || text_equal(kind, "zone.stop"))))

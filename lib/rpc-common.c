@@ -11,7 +11,7 @@
 enum { TIMEOUT_NUMBER_MAX = 99999999 };
 
 /* The first row of a status gives its errno. */
-static const struct {
+static const struct status {
     int code;
     const char *number, *name;
 } statuses[] = {
@@ -34,12 +34,18 @@ static const struct {
     {EBADMSG, "15", "DataLoss"},
 };
 
-const char *rpc_status_name(const struct err *failure)
+static const struct status *status_of(const struct err *failure)
 {
+    static const struct status unknown = {.number = UNKNOWN, .name = "Unknown"};
     for (size_t i = 0; i < COUNT_OF(statuses); i++)
         if (statuses[i].code == (failure ? failure->code : 0))
-            return statuses[i].name;
-    return "Unknown";
+            return &statuses[i];
+    return &unknown;
+}
+
+const char *rpc_status_name(const struct err *failure)
+{
+    return status_of(failure)->name;
 }
 
 static char *percent_encode(const char *text)
@@ -73,10 +79,8 @@ static char *percent_decode(const char *encoded)
 
 struct rpc_status rpc_status_from(const struct err *failure)
 {
-    struct rpc_status status = {UNKNOWN, failure ? percent_encode(failure->text) : NULL};
-    for (size_t i = 0; i < COUNT_OF(statuses); i++)
-        if (statuses[i].code == (failure ? failure->code : 0))
-            snprintf(status.number, sizeof status.number, "%s", statuses[i].number);
+    struct rpc_status status = {.text = failure ? percent_encode(failure->text) : NULL};
+    snprintf(status.number, sizeof status.number, "%s", status_of(failure)->number);
     return status;
 }
 

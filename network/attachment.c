@@ -103,13 +103,14 @@ static int undo_plugins(const struct settings *settings, const char *zone, const
 {
     struct namespace_path path = namespace_path(zone);
     const char *arguments = configuration_text(record, "arguments");
-    struct plugin_call call = {settings, "DEL", zone, namespace_exists(zone) ? path.text : "", arguments, -1};
+    bool has_namespace = namespace_exists(zone);
+    struct plugin_call call = {settings, "DEL", zone, has_namespace ? path.text : "", arguments, -1};
     json_int_t succeeded = json_integer_value(json_object_get(record, "succeeded"));
     int result = 0;
     for (json_int_t i = json_integer_value(json_object_get(record, "tried")) - 1; i >= 0; i--) {
         json_t *plugin = json_array_get(json_object_get(record, "plugins"), (size_t)i);
         bool takes_result = strverscmp(configuration_text(plugin, "cniVersion"), "0.4.0") >= 0;
-        if (!namespace_exists(zone))
+        if (!has_namespace)
             host_local_drop_empty_leases(plugin);
         struct err failure;
         if (plugin_run(&call, plugin, takes_result ? json_object_get(record, "result") : NULL, NULL,

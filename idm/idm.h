@@ -1,7 +1,8 @@
 /* IDM: streams of messages between a zone and its warden. One code for both ends; see docs/idm.md.
  *
- * It knows no event loop. Only idm_pump touches the rings, so the owner calls it before every sleep, and
- * sleeps only if it returned 0. Handlers run only inside idm_pump, and may call any function on a stream. */
+ * It knows no event loop. Only idm_pump reads the ring and wakes the peer, so the owner calls it before every
+ * sleep, and sleeps only if it returned 0. Handlers run only inside idm_pump, and may call any function on a
+ * stream. */
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>
@@ -99,8 +100,9 @@ void idm_set_owner(struct idm_stream *stream, void *owner);
 /* In `opened`: messages that end at or before `offset` are acknowledged without being offered. */
 void idm_skip_to(struct idm_stream *stream, uint64_t offset);
 
-/* Queues a copy, and keeps it until it is acknowledged. Fails only if the message is too large. It queues
- * also without credit, for last words such as an exit; a source of bulk data stops while !idm_can_send. */
+/* Sends or queues a copy, which a durable stream keeps until it is acknowledged. Fails only if the message is
+ * too large. It queues also without credit, for last words such as an exit; a source of bulk data stops while
+ * !idm_can_send. */
 int idm_send(struct idm_stream *stream, const void *protobuf_message, struct err *e);
 int idm_send_bytes(struct idm_stream *stream, const void *data, size_t size, struct err *e);
 bool idm_can_send(const struct idm_stream *stream);

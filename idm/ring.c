@@ -11,7 +11,7 @@ static void copy_out(const struct ring *ring, uint32_t index, void *out, size_t 
     __asm__ volatile("" : : "r"(out) : "memory");
 }
 
-static void copy_in(struct ring *ring, const void *data, size_t size)
+void ring_append(struct ring *ring, const void *data, size_t size)
 {
     size_t start = ring->index % IDM_RING_SIZE, first = MIN(size, IDM_RING_SIZE - start);
     memcpy(ring->bytes + start, data, first);
@@ -74,7 +74,7 @@ static int has_room(const struct ring *ring, size_t size, struct err *e)
     return size <= IDM_RING_SIZE - untrusted_used;
 }
 
-int ring_write(struct ring *ring, const struct idm_frame *frame, const void *payload, struct err *e)
+int ring_begin(struct ring *ring, const struct idm_frame *frame, struct err *e)
 {
     size_t size = sizeof *frame + frame->size;
     int room = has_room(ring, size, e);
@@ -82,14 +82,26 @@ int ring_write(struct ring *ring, const struct idm_frame *frame, const void *pay
         announce_wait(&ring->shared->writer_waits);
         room = has_room(ring, size, e);
     }
-    if (room <= 0)
-        return room;
-    copy_in(ring, frame, sizeof *frame);
-    if (payload)
-        copy_in(ring, payload, frame->size);
+    if (room > 0)
+        ring_append(ring, frame, sizeof *frame);
+    return room;
+}
+
+void ring_commit(struct ring *ring)
+{
     ring->moved = true;
     /* Release: the frame is whole before the peer learns of it. */
     atomic_store_explicit(&ring->shared->produced, ring->index, memory_order_release);
+}
+
+int ring_write(struct ring *ring, const struct idm_frame *frame, const void *payload, struct err *e)
+{
+    int room = ring_begin(ring, frame, e);
+    if (room <= 0)
+        return room;
+    if (payload)
+        ring_append(ring, payload, frame->size);
+    ring_commit(ring);
     return 1;
 }
 

@@ -18,6 +18,11 @@ void ring_consume(struct ring *ring, const struct idm_frame *frame);
 /* Returns 1 if the frame was written, or 0 if there is no room and the peer will notify once there is. */
 int ring_write(struct ring *ring, const struct idm_frame *frame, const void *payload, struct err *e);
 
+/* The same in steps. Once ring_begin has returned 1, exactly the frame's payload has to be appended. */
+int ring_begin(struct ring *ring, const struct idm_frame *frame, struct err *e);
+void ring_append(struct ring *ring, const void *data, size_t size);
+void ring_commit(struct ring *ring);
+
 /* Asks to be woken by the next frame. Returns false if one has come already. */
 bool ring_reader_may_sleep(struct ring *ring);
 

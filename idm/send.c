@@ -3,6 +3,8 @@
 
 #include "idm/internal.h"
 
+enum { WORTH_SENDING_AT_ONCE = 4096 };
+
 static bool has_data_to_send(const struct idm_stream *stream)
 {
     return stream->out.unsent && stream->out.unsent->offset - stream->out.acknowledged < IDM_WINDOW;
@@ -48,9 +50,46 @@ static uint8_t *enqueue(struct idm_stream *stream, size_t size, struct err *e)
     return message->data;
 }
 
+/* A call is never sent again, so a large message that has nothing before it needs no copy in the queue. */
+static bool begin_in_ring(struct idm_stream *stream, size_t size)
+{
+    struct idm *link = stream->link;
+    if (size < WORTH_SENDING_AT_ONCE || size > IDM_PAYLOAD_MAX || !is_call(stream->id) ||
+        !stream->known_to_peer || !idm_can_send(stream) || idm_state(link) != IDM_UP)
+        return false;
+    struct err found_by_the_pump;
+    struct idm_frame frame = {IDM_FRAME_DATA, stream->id, (uint32_t)size, (uint32_t)size, stream->out.queued};
+    if (streams_send(link, &found_by_the_pump) < 0 || !TAILQ_EMPTY(&link->turns) ||
+        ring_begin(&link->out, &frame, &found_by_the_pump) <= 0)
+        return false;
+    struct message *receipt = message_new(stream->out.queued, 0);
+    receipt->size = receipt->transferred = frame.size;
+    STAILQ_INSERT_TAIL(&stream->out.unacknowledged, receipt, next);
+    stream->out.sent = stream->out.queued = message_end(receipt);
+    return true;
+}
+
+struct ring_buffer {
+    ProtobufCBuffer base;
+    struct ring *ring;
+};
+
+static void append_packed(ProtobufCBuffer *buffer, size_t size, const uint8_t *data)
+{
+    if (size)
+        ring_append(((struct ring_buffer *)buffer)->ring, data, size);
+}
+
 int idm_send(struct idm_stream *stream, const void *protobuf_message, struct err *e)
 {
-    uint8_t *room = enqueue(stream, protobuf_c_message_get_packed_size(protobuf_message), e);
+    size_t size = protobuf_c_message_get_packed_size(protobuf_message);
+    if (begin_in_ring(stream, size)) {
+        struct ring_buffer buffer = {{append_packed}, &stream->link->out};
+        protobuf_c_message_pack_to_buffer(protobuf_message, &buffer.base);
+        ring_commit(buffer.ring);
+        return 0;
+    }
+    uint8_t *room = enqueue(stream, size, e);
     if (!room)
         return -1;
     protobuf_c_message_pack(protobuf_message, room);
@@ -59,6 +98,11 @@ int idm_send(struct idm_stream *stream, const void *protobuf_message, struct err
 
 int idm_send_bytes(struct idm_stream *stream, const void *data, size_t size, struct err *e)
 {
+    if (begin_in_ring(stream, size)) {
+        ring_append(&stream->link->out, data, size);
+        ring_commit(&stream->link->out);
+        return 0;
+    }
     uint8_t *room = enqueue(stream, size, e);
     if (!room)
         return -1;

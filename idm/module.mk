@@ -5,3 +5,4 @@ PACKAGES += libxen-dev
 $(eval $(call unit_test,idm-streams,$(IDM_SOURCES),-lprotobuf-c))
 $(eval $(call unit_test,idm-bad-peer,$(IDM_SOURCES),-lprotobuf-c))
 $(eval $(call unit_test,idm-xenstore,idm/xenstore.c,))
+$(eval $(call unit_test,idm-racing-peer,$(IDM_SOURCES),-lprotobuf-c))

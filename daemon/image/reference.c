@@ -97,7 +97,9 @@ static int take_name(char *name, struct reference *reference, struct err *e)
 {
     const char *host = DOCKER_HUB, *repository = name;
     char *slash = strchr(name, '/');
-    if (slash && (name + strcspn(name, ".:" UPPER) < slash || text_after(name, "localhost/"))) {
+    /* Docker also takes "Name/" for a host, which in lower case would be an owner on Docker Hub. */
+    if (slash &&
+        (name + strcspn(name, ".:") < slash || strncasecmp(name, "localhost/", strlen("localhost/")) == 0)) {
         *slash = '\0';
         for (char *letter = name; *letter; letter++)
             *letter = (char)tolower((unsigned char)*letter);

@@ -14,6 +14,7 @@ static void names_are_completed_and_shortened(void **state)
         {"localhost:5000", "docker.io/library/localhost:5000", "localhost:5000"},
         {"localhost/a__b--c.d", "localhost/a__b--c.d:latest", "localhost/a__b--c.d:latest"},
         {"Example.TEST:443/a:V_1", "example.test:443/a:V_1", "example.test:443/a:V_1"},
+        {"LocalHost/a", "localhost/a:latest", "localhost/a:latest"},
         {"[::1]:5000/a", "[::1]:5000/a:latest", "[::1]:5000/a:latest"},
         {"docker.io/a.b/c", "docker.io/a.b/c:latest", "docker.io/a.b/c:latest"},
         {"a:1@sha256:" HEX, "docker.io/library/a@sha256:" HEX, "a@sha256:" HEX},
@@ -32,10 +33,11 @@ static void bad_names_say_why(void **state)
     (void)state;
     scoped_free char *too_long = xasprintf("%0250d", 0);
     const char *const cases[][2] = {
-        {"", "expected"},           {"a//b", "expected"},      {"a/../b", "expected"}, {"a___b", "expected"},
-        {"a b", "expected"},        {"Busybox", "lower case"}, {"a:", "a tag"},        {"a:-1", "a tag"},
-        {"a@sha256:0", "a digest"}, {"a:b/c", "registry"},     {"-a.b/c", "registry"}, {HEX, "image id"},
-        {too_long, "longer than"},  {"a\033[2J", "a?[2J"},
+        {"", "expected"},          {"a//b", "expected"},   {"a/../b", "expected"},
+        {"a___b", "expected"},     {"a b", "expected"},    {"Busybox", "lower case"},
+        {"a:", "a tag"},           {"a:-1", "a tag"},      {"a@sha256:0", "a digest"},
+        {"a:b/c", "registry"},     {"-a.b/c", "registry"}, {HEX, "image id"},
+        {too_long, "longer than"}, {"a\033[2J", "a?[2J"},  {"Owner/a", "lower case"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct reference reference;

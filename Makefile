@@ -45,7 +45,7 @@ test: as-root built-for-tests
 # A node keeps little more than one core busy, so all that needs none runs meanwhile, and reports when it is done.
 test-beside-node:
 	@MAKEFLAGS= tools/build/in-idle-time $(MAKE) -j1 --keep-going BUILD=$(BUILD) \
-		test-downloads test-images test-filter test-unit lint >$(BUILD)/beside-node.log 2>&1; \
+		test-downloads test-images test-filter test-unit test-seeds lint >$(BUILD)/beside-node.log 2>&1; \
 		status=$$?; cat $(BUILD)/beside-node.log; exit $$status
 
 test-downloads: test-packages
@@ -104,4 +104,4 @@ clean:
 
 help:
 	@awk '/^## /{ text = substr($$0, 4); getline; sub(/:.*/, ""); printf "  %-12s %s\n", $$0, text }' \
-		Makefile tools/build/install.mk tools/build/lint.mk
+		Makefile tools/build/install.mk tools/build/lint.mk tests/fuzz/module.mk

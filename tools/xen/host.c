@@ -62,7 +62,7 @@ int xen_read_log(struct xen *xen, char *text, uint32_t *size, uint32_t *position
 
 static void add_cpu(struct xen_topology *topology, const xc_cputopo_t *cpus, uint32_t cpu)
 {
-    uint16_t first = 0;
+    uint16_t first = cpus[cpu].core == XEN_INVALID_CORE_ID ? (uint16_t)cpu : 0;
     while (cpus[first].core != cpus[cpu].core || cpus[first].socket != cpus[cpu].socket)
         first++;
     CPU_SET(cpu, &topology->online);
@@ -80,8 +80,9 @@ int xen_read_topology(struct xen *xen, struct xen_topology *topology, struct err
         xc_numainfo(xen->control, &node_count, nodes, NULL) < 0)
         return err_sys(e, "ask Xen about the machine's CPUs and NUMA nodes");
     *topology = (struct xen_topology){.node_count = node_count};
+    /* Xen knows no core for the only CPU of a machine. */
     for (uint32_t cpu = 0; cpu < cpu_count; cpu++)
-        if (cpus[cpu].core != XEN_INVALID_CORE_ID)
+        if (cpus[cpu].core != XEN_INVALID_CORE_ID || cpus[cpu].node != XEN_INVALID_NODE_ID)
             add_cpu(topology, cpus, cpu);
     for (uint32_t node = 0; node < node_count; node++)
         topology->free_memory[node] = nodes[node].memfree;

@@ -128,9 +128,10 @@ static int take_hello(struct idm *link, const struct idm_frame *untrusted_frame,
         link->resumable && hello.instance == link->peer_instance && hello.resumes == link->instance;
     link->resumable = false;
     link->peer_instance = hello.instance;
-    link->phase = LINK_UP;
     if (!resumed)
         streams_restart(link);
+    /* Only now, or a handler could send what belongs to the last epoch. */
+    link->phase = LINK_UP;
     return 0;
 }
 

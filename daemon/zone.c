@@ -5,6 +5,7 @@
 #include "lib/message.h"
 #include "lib/text.h"
 #include "lib/units.h"
+#include "lib/zone-network.h"
 
 struct zone *zone_new(struct zoned *zoned, Hedge__V1__Zone *info)
 {
@@ -183,23 +184,14 @@ Hedge__V1__Policy **zone_policy(const struct zone *zone)
     return info->network ? &info->network->policy : info->dialling ? &info->dialling->policy : NULL;
 }
 
-static char *cni_argument(const struct zone *zone, const char *name)
-{
-    const Hedge__V1__Network *network = zone->info->network;
-    for (size_t i = 0; network && i < network->n_cni_args; i++)
-        if (text_equal(network->cni_args[i]->name, name))
-            return network->cni_args[i]->value;
-    return "";
-}
-
 char *zone_pod_namespace(const struct zone *zone)
 {
-    return cni_argument(zone, "K8S_POD_NAMESPACE");
+    return cni_argument(zone->info->network, "K8S_POD_NAMESPACE") ?: "";
 }
 
 char *zone_pod_name(const struct zone *zone)
 {
-    return cni_argument(zone, "K8S_POD_NAME");
+    return cni_argument(zone->info->network, "K8S_POD_NAME") ?: "";
 }
 
 bool zone_is_live(const struct zone *zone)

@@ -1,7 +1,6 @@
 #include "network/dial.h"
 
 #include <fcntl.h>
-#include <ifaddrs.h>
 #include <linux/openat2.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
@@ -20,6 +19,7 @@
 #include "network/dial-relay.h"
 #include "network/filter/describe.h"
 #include "network/filter/maps.h"
+#include "network/filter/node-addresses.h"
 #include "network/filter/policy.h"
 #include "network/flows/log.h"
 
@@ -98,30 +98,13 @@ static struct in6_addr address_in(const struct sockaddr *any)
     return any->sa_family == AF_INET ? address_of_ipv4(&copy.four.sin_addr) : copy.six.sin6_addr;
 }
 
-static bool may_be_of_node(const struct in6_addr *address)
-{
-    struct ifaddrs *all = NULL;
-    if (getifaddrs(&all) < 0)
-        return true;
-    bool is_found = false;
-    for (const struct ifaddrs *one = all; one && !is_found; one = one->ifa_next) {
-        if (!one->ifa_addr || (one->ifa_addr->sa_family != AF_INET && one->ifa_addr->sa_family != AF_INET6))
-            continue;
-        struct in6_addr own = address_in(one->ifa_addr);
-        is_found = IN6_ARE_ADDR_EQUAL(&own, address);
-    }
-    freeifaddrs(all);
-    return is_found;
-}
-
-static enum reason guard_of(const struct in6_addr *address)
+static enum reason guard_of(const struct settings *settings, const struct in6_addr *address)
 {
     const uint8_t *four = &address->s6_addr[12];
     bool is_four = IN6_IS_ADDR_V4MAPPED(address);
     if (is_four ? four[0] == 169 && four[1] == 254 : IN6_IS_ADDR_LINKLOCAL(address))
         return REASON_LINK_LOCAL;
-    bool is_alias = is_four ? four[0] == IN_LOOPBACKNET || four[0] == 0 : IN6_IS_ADDR_UNSPECIFIED(address);
-    return is_alias || may_be_of_node(address) ? REASON_NODE_SERVICE : REASON_DEFAULT;
+    return node_addresses_may_hold(settings, address) ? REASON_NODE_SERVICE : REASON_DEFAULT;
 }
 
 static int connect_tcp(struct dial *dial, int client, struct err *e)
@@ -144,7 +127,7 @@ static int connect_tcp(struct dial *dial, int client, struct err *e)
 static int try_address(struct dial *dial, struct in6_addr address, int client, struct err *e)
 {
     dial->to = (struct destination){dial->endpoint.target.name, address, dial->endpoint.target.first_port,
-                                    guard_of(&address)};
+                                    guard_of(dial->settings, &address)};
     struct flow_key *key = &dial->report.record.key;
     key->protocol = IPPROTO_TCP, key->peer = address_for_filter(address),
     key->peer_port = htons(dial->to.port);

@@ -2,7 +2,7 @@
  * flood would still cost the root zone. This holds the zone back before that, a little above the limit. */
 #include "daemon/network/network.h"
 #include "lib/log.h"
-#include "lib/rule.h"
+#include "lib/zone-network.h"
 
 /* Below this, one large segment would hold up all that follows it for seconds. */
 #define BYTES_LEAST (32 * KIB)
@@ -10,11 +10,8 @@
 static uint64_t bytes_allowed(const struct zone *zone)
 {
     const Hedge__V1__Policy *policy = zone->info->network->policy;
-    const char *setting = zone->zoned->settings->network.egress_bandwidth;
-    uint64_t own = policy ? policy->egress_bits_per_second : 0, nodes = 0;
-    if (setting)
-        bandwidth_parse(setting, &nodes, &(struct err){0});
-    uint64_t bits = own && nodes ? MIN(own, nodes) : own ?: nodes;
+    uint64_t bits = narrower_limit(policy ? policy->egress_bits_per_second : 0,
+                                   bandwidth_of(zone->zoned->settings->network.egress_bandwidth));
     return bits ? MAX(bits / 8 + bits / 32, BYTES_LEAST) : 0;
 }
 

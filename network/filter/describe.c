@@ -6,6 +6,7 @@
 #include "lib/netlink.h"
 #include "lib/rule.h"
 #include "lib/text.h"
+#include "lib/zone-network.h"
 #include "network/bpf/layout.h"
 #include "network/namespace.h"
 
@@ -19,20 +20,13 @@ static size_t length_of(char *const *list)
     return count;
 }
 
-static uint64_t bits_of(const char *checked_quantity)
-{
-    uint64_t bits = 0;
-    struct err ignored;
-    return checked_quantity && bandwidth_parse(checked_quantity, &bits, &ignored) == 0 ? bits : 0;
-}
-
 Hedge__Net__NodeRules *describe_node(const struct settings *settings)
 {
     Hedge__V1__Policy policy = HEDGE__V1__POLICY__INIT;
     policy.n_egress = length_of(policy.egress = settings->network.egress);
     policy.n_ingress = length_of(policy.ingress = settings->network.ingress);
-    policy.egress_bits_per_second = bits_of(settings->network.egress_bandwidth);
-    policy.ingress_bits_per_second = bits_of(settings->network.ingress_bandwidth);
+    policy.egress_bits_per_second = bandwidth_of(settings->network.egress_bandwidth);
+    policy.ingress_bits_per_second = bandwidth_of(settings->network.ingress_bandwidth);
     policy.packets_per_second = (uint32_t)settings->network.packet_rate;
     Hedge__Net__NodeRules node = HEDGE__NET__NODE_RULES__INIT;
     node.policy = &policy;
@@ -110,20 +104,12 @@ static int find_node_namespace(Hedge__Net__Filter *filter, struct err *e)
     return id < 0 ? -1 : 0;
 }
 
-static const char *argument(const Hedge__V1__Network *network, const char *name)
-{
-    for (size_t i = 0; i < network->n_cni_args; i++)
-        if (text_equal(network->cni_args[i]->name, name))
-            return network->cni_args[i]->value;
-    return NULL;
-}
-
 Hedge__Net__Filter *describe_filter(const struct settings *settings, const Hedge__Net__Request *request,
                                     const Hedge__Net__Added *added, struct err *e)
 {
-    const char *pod = argument(request->add, "K8S_POD_NAME");
+    const char *pod = cni_argument(request->add, "K8S_POD_NAME");
     scoped_free char *full_name =
-        pod ? xasprintf("%s/%s", argument(request->add, "K8S_POD_NAMESPACE") ?: "", pod) : xstrdup("");
+        pod ? xasprintf("%s/%s", cni_argument(request->add, "K8S_POD_NAMESPACE") ?: "", pod) : xstrdup("");
     Hedge__Net__Filter start = HEDGE__NET__FILTER__INIT;
     start.zone = request->zone, start.name = request->name, start.pod = full_name;
     scoped_message Hedge__Net__Filter *filter = message_copy(&start);

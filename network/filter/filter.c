@@ -4,6 +4,7 @@
 
 #include "lib/message.h"
 #include "lib/units.h"
+#include "lib/zone-network.h"
 #include "network/filter/describe.h"
 #include "network/filter/maps.h"
 #include "network/filter/shaping.h"
@@ -17,7 +18,7 @@ enum { FIRST_INDEX = 1024 };
 static struct zone_entry entry_for(const Hedge__Net__Filter *filter)
 {
     uint64_t packets =
-        policy_narrower(filter->node->policy->packets_per_second, filter->rules->policy->packets_per_second);
+        narrower_limit(filter->node->policy->packets_per_second, filter->rules->policy->packets_per_second);
     uint32_t denials = filter->node->denials_per_minute;
     struct zone_entry entry = {.is_quarantined = filter->rules->quarantined || filter->holds_alarm,
                                .generation = filter->generation,

@@ -145,3 +145,11 @@ int node_addresses_follow(sd_event *loop, const struct settings *settings, struc
         return err_code(e, -result, "watch the node's addresses");
     return renew(e);
 }
+
+bool node_addresses_may_hold(const struct settings *settings, const struct in6_addr *address)
+{
+    struct err ignored;
+    scoped_fd int map = maps_open(settings, "node", &ignored);
+    struct node_key key = {ADDRESS_BITS, address_for_filter(*address)};
+    return map < 0 || bpf_map_lookup_elem(map, &key, &(uint8_t){0}) == 0 || errno != ENOENT;
+}

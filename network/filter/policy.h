@@ -37,9 +37,3 @@ struct destination {
     enum reason guard;
 };
 bool policy_allows_dial(const struct policy *policy, const struct destination *to, uint32_t *decided_by);
-
-/* Of the limits of the node and the zone, where 0 is none. */
-static inline uint64_t policy_narrower(uint64_t a, uint64_t b)
-{
-    return a && b ? MIN(a, b) : MAX(a, b);
-}

@@ -1,6 +1,7 @@
 #include "network/filter/shaping.h"
 
 #include "lib/netlink.h"
+#include "lib/zone-network.h"
 #include "network/filter/policy.h"
 #include "network/namespace.h"
 
@@ -37,8 +38,8 @@ static int limit(int fd, int index, uint32_t mtu, uint64_t bits, struct err *e)
 int shaping_apply(const Hedge__Net__Filter *filter, bool replaces, struct err *e)
 {
     const Hedge__V1__Policy *node = filter->node->policy, *own = filter->rules->policy;
-    uint64_t egress = policy_narrower(node->egress_bits_per_second, own->egress_bits_per_second);
-    uint64_t ingress = policy_narrower(node->ingress_bits_per_second, own->ingress_bits_per_second);
+    uint64_t egress = narrower_limit(node->egress_bits_per_second, own->egress_bits_per_second);
+    uint64_t ingress = narrower_limit(node->ingress_bits_per_second, own->ingress_bits_per_second);
     if (!egress && !ingress && !replaces)
         return 0;
     scoped(namespace_leave) int previous = namespace_enter(filter->zone, e);

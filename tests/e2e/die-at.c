@@ -1,6 +1,6 @@
 /* Preloaded into zoned, to strike between two exact steps. The size of /run/die-at/FUNCTION counts down the
  * calls to that function, and the call that would empty it kills zoned first. `step` counts all but ioctl.
- * If /run/die-at/instead is there, its first line is written to the file on its second, and zoned goes on. */
+ * If /run/die-at/instead has pairs of a word and a file, each is written there, and zoned goes on. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -17,15 +17,17 @@ static void strike(void)
 {
     char word[16], path[256];
     FILE *instead = fopen("/run/die-at/instead", "re");
-    if (!instead || fscanf(instead, "%15s %255s", word, path) != 2) {
-        raise(SIGKILL);
-        return;
+    int written = 0;
+    for (; instead && fscanf(instead, "%15s %255s", word, path) == 2; written++) {
+        int fd = open(path, O_WRONLY | O_CLOEXEC);
+        if (write(fd, word, strlen(word)) < 0)
+            perror(path);
+        close(fd);
     }
-    fclose(instead);
-    int fd = open(path, O_WRONLY | O_CLOEXEC);
-    if (write(fd, word, strlen(word)) < 0)
-        perror(path);
-    close(fd);
+    if (!written)
+        raise(SIGKILL);
+    if (instead)
+        fclose(instead);
 }
 
 static void count_down(const char *path)

@@ -23,7 +23,9 @@ pytestmark = pytest.mark.soak
 STRIDE = int(os.environ.get("HEDGE_SOAK_STRIDE", 1))
 LIVES = int(os.environ.get("HEDGE_SOAK_LIVES", 1000))
 DAEMONS = ("zoned", "zone-net", "zone-cri", "zone-orchestrator")
-VICTIMS = {"zoned": "", **{name: strikes.unit(name) for name in DAEMONS[1:]}, "wardens": strikes.WARDENS}
+# zone-orchestrator has no part in a pod's life, so it shares a turn.
+VICTIMS = {"zoned": "", "zone-net": strikes.unit("zone-net"), "zone-cri": strikes.unit("zone-cri"),
+           "wardens": f"{strikes.WARDENS} {strikes.unit('zone-orchestrator')}"}
 DATABASES = ("zones.db", "cri.db", "images/images.db")
 
 
@@ -50,16 +52,16 @@ def runtime_of(node):
 
 
 def live(node, image):
-    """Gives up at the first failure. Returns whether the pull was reported done."""
-    pulled = False
+    """Gives up at the first failure. Returns whether the pull was reported done, and the image ran."""
+    pulled = ran = False
     with runtime_of(node) as cri, contextlib.suppress(CriFailure):
         cri.call("PullImage", {"image": {"image": image}})
         pulled = True
         pod = cri.run_pod("victim")
-        cri.start(pod, "main", image={"image": image})
+        ran = cri.sh(cri.start(pod, "main", image={"image": image}), "cat /mark") == (0, "whole")
         for method in "StopPodSandbox", "RemovePodSandbox":
             cri.call(method, {"pod_sandbox_id": pod})
-    return pulled
+    return pulled, ran
 
 
 def is_settled(cri):
@@ -80,13 +82,14 @@ def is_cleared(cri):
     return True
 
 
-def clear_up(node, image, pulled):
+def clear_up(node, image, pulled, is_proven=False):
     await_health(node)
     with runtime_of(node) as cri:
         wait_for(lambda: is_settled(cri), "the pod to be whole or gone")
         wait_for(lambda: is_cleared(cri) and not node.zone_ids(), "the pod to be removed")
     if pulled or node.zonectl("image", "ls").stdout.count(image.rsplit(":", 1)[0].encode()):
-        assert node.zonectl("run", "--rm", "--pull", "never", image, "cat", "/mark").stdout == b"whole"
+        if not is_proven:
+            assert node.zonectl("run", "--rm", "--pull", "never", image, "cat", "/mark").stdout == b"whole"
         wait_for(lambda: node.zonectl("image", "rm", image, check=False).returncode == 0,
                  "the image to be free")
 
@@ -101,9 +104,9 @@ def test_a_kill_at_each_step_leaves_a_pod_whole_or_gone(node, image, assert_noth
     with strikes.installed(node):
         for step in itertools.count(1 + list(VICTIMS).index(victim) % STRIDE, STRIDE):
             strikes.arm(node, "step", step, VICTIMS[victim])
-            pulled = live(node, image)
+            pulled, ran = live(node, image)
             has_struck = strikes.has_struck(node, "step")
-            clear_up(node, image, pulled)
+            clear_up(node, image, pulled, is_proven=ran and victim != "zoned")
             assert_nothing_held()
             wait_for(lambda: stored_files(node) == stored, "the image's files to go")
             if not has_struck:
@@ -124,7 +127,7 @@ def test_a_power_cut_at_each_step_loses_no_pulled_image_and_no_lasting_zone(node
     for step in itertools.count(1, STRIDE):
         strikes.install(node)
         strikes.arm(node, "step", step, strikes.POWER)
-        pulled = live(node, image)
+        pulled, _ = live(node, image)
         was_cut = strikes.has_struck(node, "step")
         if was_cut:
             wait_for(lambda: node.zonectl("node", "status", check=False).returncode, "the node to be off")
@@ -157,11 +160,23 @@ def test_a_thousand_lives_with_random_kills_leak_nothing(node, image):
     dice = random.Random(1)
     at_rest = holdings(node)
 
-    def one_life(number):
+    def pods_life(number):
         with runtime_of(node) as cri, contextlib.suppress(CriFailure):
             pod = cri.run_pod(f"life{number}")
             cri.start(pod, "main")
             cri.call("RemovePodSandbox", {"pod_sandbox_id": pod})
+            return True
+        # As kubelet would, or they would fill the node.
+        await_health(node)
+        with runtime_of(node) as cri, contextlib.suppress(CriFailure):
+            for pod in cri.call("ListPodSandbox")["items"]:
+                if pod["metadata"]["uid"] == f"life{number}":
+                    cri.call("RemovePodSandbox", {"pod_sandbox_id": pod["id"]})
+
+    def one_life(number):
+        """Every fourth is a pod's, with a network. The others are `zonectl run`'s."""
+        if (node.zonectl("run", "--rm", "busybox", "echo", "lived", check=False).stdout == b"lived\n"
+                if number % 4 else pods_life(number)):
             return True
         await_health(node)
 
@@ -179,7 +194,7 @@ def test_a_thousand_lives_with_random_kills_leak_nothing(node, image):
         assert_holdings(node, at_rest)
         return footprints(node)
 
-    live_through(LIVES // 2, list(VICTIMS))
+    live_through(LIVES // 2, [*DAEMONS, "wardens"])
     before, after = live_through(LIVES // 4, ["wardens"]), live_through(LIVES // 4, ["wardens"])
     for name in DAEMONS:
         assert after[name][0] <= before[name][0] + 512, (before, after)

@@ -8,6 +8,7 @@ from support.node import BUILD, wait_for
 PROGRAM = "/var/tmp/holdings"
 ALL = ".+"
 
+# Grants need no place of their own: one that is still mapped keeps its dead domain in Xen's list.
 # Where tests/e2e/holdings.c looks, how, and what counts of each name or line that it finds there.
 PLACES = {
     "/hedge": ("xenstore", ALL),

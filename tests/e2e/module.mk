@@ -39,3 +39,8 @@ $(BUILD)/tests/xen-probe: $(patsubst %.c,$(BUILD)/obj/%.o,tests/e2e/xen-probe.c 
 		$(BUILD)/obj/libhedge.a
 	@mkdir -p $(@D)
 	@$(CC) -s $(LD_HARDENING) -o $@ $^ -lxenguest -lxenctrl -lxenforeignmemory -lxenstore
+
+E2E_INPUTS += $(BUILD)/tests/rogue
+$(BUILD)/tests/rogue: $(patsubst %.c,$(BUILD)/obj/%.o,tests/e2e/rogue.c $(IDM_SOURCES)) $(BUILD)/obj/libhedge.a
+	@mkdir -p $(@D)
+	@$(CC) -s -static-pie $(LD_HARDENING) -o $@ $^ -lprotobuf-c

@@ -5,6 +5,8 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from support import oci, prometheus
 from support.make import CHECKOUT
 from support.node import CONFIGURATION, wait_for
@@ -98,6 +100,21 @@ def test_a_hung_daemon_is_restarted_and_a_stopped_one_is_not(node):
         finally:
             node.sh("systemctl kill --signal=CONT zoned zone-net; systemctl start zone-cri")
         wait_for(lambda: fetch(address, "/healthz") == fetch(address, "/readyz") == (200, "ok\n"), "health")
+
+
+@pytest.mark.soak
+def test_systemd_restarts_a_hung_orchestrator(node):
+    override = "/run/systemd/system/zone-orchestrator.service.d"
+    restart = "systemctl daemon-reload; systemctl restart zone-orchestrator"
+    node.sh(f"mkdir {override}; printf '[Service]\\nWatchdogSec=5\\n' >{override}/soon.conf; {restart}")
+    try:
+        restarts = "systemctl show -P NRestarts zone-orchestrator"
+        assert node.sh(f"sleep 8; {restarts}").stdout == b"0\n"
+        node.sh("systemctl kill --signal=STOP zone-orchestrator")
+        wait_for(lambda: node.sh(restarts).stdout == b"1\n", "the watchdog")
+        wait_for(lambda: node.zonectl("status", check=False).returncode == 0, "health")
+    finally:
+        node.sh(f"rm -r {override}; {restart}")
 
 
 def test_a_reload_restarts_nothing_and_a_bad_file_changes_nothing(node, zone):

@@ -98,6 +98,19 @@ def test_rules_hold_against_a_privileged_container(node, zone, surroundings, tmp
     assert flows(node, name), "they outlast their zone"
 
 
+def test_the_cnis_own_rules_apply_on_top(node, zone, surroundings):
+    """As Calico and kube-router enforce a NetworkPolicy: in the FORWARD chain of the node."""
+    name = zone(*NETWORKED, "--allow", OUTSIDE, image="probe")
+    rule = f"FORWARD -s {node.inspect(name)['addresses'][0].split('/')[0]} -p tcp -j REJECT"
+    ask = f"echo passed | nc {OUTSIDE} 7 2>&1 || true"
+    node.sh(f"iptables -I {rule}")
+    try:
+        assert "refused" in inside(node, name, ask)
+    finally:
+        node.sh(f"iptables -D {rule}")
+    assert inside(node, name, ask) == "passed\n"
+
+
 def test_a_zone_without_a_network_dials_its_endpoints(node, zone, surroundings):
     assert 'the endpoint "db=x:1"' in refusal(node, "--dial", "db=x:1")
     assert "cannot go with --network" in refusal(node, *NETWORKED, "--dial", "db:1")
@@ -108,13 +121,19 @@ def test_a_zone_without_a_network_dials_its_endpoints(node, zone, surroundings):
     neighbour = zone(*NETWORKED, "--allow-from", OUTSIDE, image="probe")
     [address] = node.inspect(neighbour)["addresses"]
     endpoints = (f"far:70={OUTSIDE}:7", "a.example.org:7", f"near:7={NEAR}:7", "greeter:1=unix:/run/greeter",
-                 "api:1=unix:/run/hedge/zoned.sock", f"neighbour:7={address.split('/')[0]}:7")
+                 "api:1=unix:/run/hedge/zoned.sock", f"neighbour:7={address.split('/')[0]}:7",
+                 "range:7=198.18.5.9:7")
     name = zone(*(f"--dial={endpoint}" for endpoint in endpoints), image="probe")
     assert inside(node, name, "ls /sys/class/net; net-probe tcp 127.0.1.1 70 3000000 >/dev/null; "
                               "echo one | nc a.example.org 7; nc greeter 1") == "lo\none\nhello\n"
     assert inside(node, name, "echo | nc near 7 || true; echo | nc api 1 || true") == ""
     wait_denied(node, name, "service of the node", peer_address=NEAR)
     wait_denied(node, name, "service of the node", peer_address="/run/hedge/zoned.sock", protocol="unix")
+    # All of a range on loopback is the node's.
+    node.sh("ip address add 198.18.5.1/24 dev lo")
+    attempt(node, name, "nc range 7")
+    wait_denied(node, name, "service of the node", peer_address="198.18.5.9")
+    node.sh("ip address delete 198.18.5.1/24 dev lo")
     attempt(node, name, "nc neighbour 7")
     wait_denied(node, neighbour, "no rule allows it", zone_port=7)
     assert {(flow["host"], flow["sent_bytes"], flow["received_bytes"]) for flow in flows(node, name)

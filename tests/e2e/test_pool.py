@@ -1,7 +1,6 @@
 """Zones that are booted ahead: what a start gets from one, and how the pool keeps itself."""
 
 import json
-import time
 
 import pytest
 
@@ -58,11 +57,13 @@ def test_a_warm_zone_is_hidden_and_becomes_the_zone_that_was_asked_for(node, zon
     name = zone(*NETWORK, "--memory", "300m", "--cpus", "2", image=IMAGE)
     assert was_warm(node, name)
     assert (node.inspect(name)["id"], {node.inspect(name)["domain"]}) == (identity, warm)
-    began = time.time()
+    began = int(node.sh("date +%s").stdout)
     said = node.zonectl("exec", name, "sh", "-ec", """date +%s; hostname; nproc
         ping -c1 $(ip route | awk '/default/ { print $3; exit }') >/dev/null
-        load-probe touch 200""").stdout.decode().split()
-    assert began - 30 < int(said[0]) < time.time() + 30
+        load-probe touch 200; cat /proc/sys/kernel/random/entropy_avail""").stdout.decode().split()
+    # It lay paused for longer than this leaves room for.
+    assert began - 1 <= int(said[0]) <= int(node.sh("date +%s").stdout) + 1
+    assert said[-1] == "256"
     assert said[1:4] == [name, "2", "touched"]
     assert domain_of(node, name).allowed_memory <= 300 * MIB
 

@@ -48,6 +48,7 @@ BREAK_XEN = """cd /usr/lib/hedge-xen; cp xen.gz build-id /root/; old=$(cat build
 zcat /root/xen.gz | perl -0777 -pe 's/scrub-domheap credit2/dom0=pvh      credit2/' | gzip -1 >xen.gz
 echo $new >build-id; hedge-boot install"""
 FOR_EMULATION = r"printf 'HEDGE_XEN_OPTIONS=spec-ctrl=eager-fpu\r\n' >>/etc/default/hedge-xen; update-grub"
+ON_A_SERVER = "hedge hedge-hypervisor hedge-kernel zonectl"
 THE_MACHINE = "grep '^[^#]' /boot/grub/grub.cfg; ls /boot; grub-editenv - list; systemctl cat kubelet"
 
 
@@ -139,6 +140,11 @@ def check_that_a_bad_xen_is_left_behind(server):
     assert server.sh("grep -c 'Xen version' /var/lib/hedge/logs/xen.log") == "2\n"
 
 
+def check_a_purge(server):
+    server.sh(f"dpkg --purge {ON_A_SERVER}")
+    assert server.sh("find /etc /usr /var/lib -xdev -name '*hedge*' ! -path '*/hedge-cluster*'") == ""
+
+
 def test_a_server_with_kubelet_becomes_a_node_and_itself_again(packages, tmp_path):
     cluster = CHECKOUT / "tools/cluster/root-zone"
     files = {"kubelet": find_programs() / "kubelet", "pause.tar": BUILD / "cluster/pause.tar",
@@ -158,10 +164,18 @@ def test_a_server_with_kubelet_becomes_a_node_and_itself_again(packages, tmp_pat
         check_an_upgrade(server)
         check_that_a_bad_xen_is_left_behind(server)
 
-        server.sh("dpkg --remove hedge hedge-hypervisor hedge-kernel zonectl")
+        server.sh(f"dpkg --remove {ON_A_SERVER}")
         server.reboot()
         assert server.sh(THE_MACHINE) == before
         server.sh("[ ! -e /proc/xen ]; [ -s /var/lib/hedge/zones.db ]\n" + POD % {"name": "later"})
         assert kernels_of(server, "later") == release
-        server.sh("dpkg --purge hedge hedge-hypervisor hedge-kernel zonectl")
-        assert server.sh("find /etc /usr /var/lib -xdev -name '*hedge*' ! -path '*/hedge-cluster*'") == ""
+        check_a_purge(server)
+
+
+def test_a_plain_server_becomes_a_node(packages):
+    with debian_server([path for name, path in packages.items() if name != "hedge-node"], {}) as server:
+        server.sh(f"dpkg --purge containerd; dpkg --install /root/*.deb\n{FOR_EMULATION}")
+        server.reboot()
+        check_a_first_boot(server)
+        server.sh(f"dpkg --remove {ON_A_SERVER}")
+        check_a_purge(server)

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import os
 import re
 import socket
 import struct
@@ -15,8 +16,7 @@ from support.node import BUILD, wait_for
 PATIENCE = 900
 PARTITION_START, DISK_SIZE = 1 << 20, 16 << 30
 SYSTEM = ("apt", "containerd", "grub-pc", "initramfs-tools", "iproute2", "linux-image-amd64", "procps",
-          "systemd-sysv",
-          "udev", "zstd")
+          "systemd-sysv", "udev", "zstd")
 # As for a node: see tools/node/machine.c.
 CPU = "max,-smap,-rdtscp,-pku,-mpx,-la57,-erms,-fsrm,-fzrm,-fsrs,-fsrc"
 FILES = {
@@ -122,13 +122,13 @@ def start(home, packages, files):
     """`files` maps names in /root to paths here, and is for `tar -xf /dev/vdb`."""
     disk = cached_disk(sorted({*SYSTEM, *dependencies(packages)}))
     oci.run("cp", "--sparse=always", disk, home / "disk")
-    (home / "files").write_bytes(oci.tar(*(oci.file(name, path.read_bytes(), 0o755) for name,
-                                           path in files.items())))
+    (home / "files").write_bytes(oci.tar(*(oci.file(name, path.read_bytes(), 0o755)
+                                           for name, path in files.items())))
     qemu = BUILD / "node/qemu"
     return subprocess.Popen([
         qemu / "qemu-system-x86_64", "-L", qemu, "-nodefaults", "-machine", "q35,sata=off,smbus=off",
-        "-accel", "tcg,thread=multi", "-cpu", CPU, "-smp", "2", "-m", "4G", "-display", "none", "-nic",
-        "none",
+        "-accel", "tcg,thread=multi", "-cpu", CPU, "-smp", str(min(2, len(os.sched_getaffinity(0)))),
+        "-m", "4G", "-display", "none", "-nic", "none",
         "-serial", "file:serial.log", "-device", "virtio-rng-pci",
         "-drive", "file=disk,if=virtio,format=raw", "-drive", "file=files,if=virtio,format=raw",
         "-chardev", "socket,id=control,path=control,server=on,wait=off", "-device", "virtio-serial-pci",

@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import re
+import statistics
 
 from bench import machines, profiling, workloads
 from bench.cri import CONTAINERD, Client
@@ -11,7 +13,7 @@ from bench.workloads import IMAGE, LIMITS, START_SERVERS, Subject, figure
 from support.node import Node
 from tools.cluster.cri import Cri
 
-TURNS, FLOODS = 20, 8
+TURNS, PINGS, FLOODS = 20, 120, 8
 BARE, FEW, MANY = "a bare interface", "10 rules", "1,000 rules"
 CALM, BUSY = "an idle zone", "a zone that only computes"
 FLOOD, LIMITED = "a flood", "a flood under a limit of 250 kbit/s"
@@ -22,15 +24,24 @@ set -- $(ip -o link | sed -n "s/^$port: \\([^@]*\\).* master \\([^ ]*\\).*/\\1 \
 vif=$(ip netns exec hedge-$zone sh -c 'cd /sys/class/net; echo vif*')
 ip link set $1 down; ip -n hedge-$zone link set $vif netns 1; ip link set $vif master $2 up
 """
+# Linux deals the interfaces out to its CPUs in turn, which would set the zones apart.
+INTERRUPT_ONE_CPU = """for irq in $(awk -F: '/vif.*-tx/ { print $1 }' /proc/interrupts); do
+    echo 0 >/proc/irq/$irq/smp_affinity_list; done"""
 
 
 def round_trip(subject: Subject) -> float:
     return figure(subject.client.run(f"ping -q -A -c 150 {subject.address}"), r"= [\d.]+/#/")
 
 
-MEASURES = {"iperf3, to the zone": ("ms/MiB", workloads.iperf("--bytes 16M"), 1 / 0.9),
-            "iperf3, from the zone": ("ms/MiB", workloads.iperf("--bytes 16M --reverse"), 1 / 0.9),
-            "ping": ("ms", round_trip, 1.1)}
+def usual_round_trip(subject: Subject) -> float:
+    """Brief, since the machine's speed changes within a second."""
+    said = subject.client.run(f"ping -A -c 25 {subject.address} >/tmp/pings; cat /tmp/pings")
+    return statistics.median(map(float, re.findall(r"time=([\d.]+)", said)))
+
+
+MEASURES = {"iperf3, to the zone": ("ms/MiB", workloads.iperf("--bytes 16M"), TURNS, 1 / 0.9),
+            "iperf3, from the zone": ("ms/MiB", workloads.iperf("--bytes 16M --reverse"), TURNS, 1 / 0.9),
+            "ping": ("ms", usual_round_trip, PINGS, 1.1)}
 
 
 def give_rules(node: Node, pod: Pod, count: int) -> None:
@@ -66,16 +77,16 @@ def measure(node: Node) -> list[Row]:
         subjects = {name: Subject(stack.enter_context(open_shell(node, pod.shell_command())), pod.address(),
                                   caller)
                     for name, pod in pods.items()}
-        node.sh(f"zone={pods[BARE].id}\n{MAKE_BARE}")
+        node.sh(f"zone={pods[BARE].id}\n{MAKE_BARE}{INTERRUPT_ONE_CPU}")
         give_rules(node, pods[FEW], 10)
         give_rules(node, pods[MANY], 1000)
         for shell in caller, *(subject.shell for subject in subjects.values()):
             shell.run(START_SERVERS)
         rows = []
-        for name, (unit, run, target) in MEASURES.items():
+        for name, (unit, run, turns, target) in MEASURES.items():
             progress(name)
             times = in_turns({kind: functools.partial(run, subject) for kind, subject in subjects.items()},
-                             TURNS)
+                             turns)
             rows += [compare_turns(f"{name}, {FEW}", BARE, unit, times[FEW], times[BARE], round(target, 2)),
                      compare_turns(f"{name}, {MANY}", FEW, unit, times[MANY], times[FEW], 1.05)]
         progress("Flooding")

@@ -70,11 +70,18 @@ class Peer:
         return [Start(*(int(word) / 1000 for word in row[1:])) for row in rows]
 
 
-def await_pool(node: Node) -> Any:
-    def full() -> Any:
+def await_pool(node: Node, count: Optional[int] = None) -> Any:
+    """Until it has that many zones, or else is full."""
+    def stocked() -> Any:
         pool = json.loads(node.zonectl("pool", "-o", "json").stdout)[0]
-        return pool if pool["ready"] == pool["wanted"] else None
-    return wait_for(full, "the pool to fill")
+        return pool if (pool["ready"] >= count if count else pool["ready"] == pool["wanted"]) else None
+    return wait_for(stocked, "the pool to fill")
+
+
+def start_beside_refill(ours: Peer) -> list[Start]:
+    """A burst leaves the pool with many zones to boot."""
+    pool = await_pool(ours.node, 1)
+    return ours.start() if pool["wanted"] - pool["ready"] > 1 else []
 
 
 def take_turns(ours: Peer, peers: dict[str, Peer]) -> tuple[dict[str, list[Start]], Any]:
@@ -91,6 +98,8 @@ def take_turns(ours: Peer, peers: dict[str, Peer]) -> tuple[dict[str, list[Start
         pool = await_pool(ours.node)
         assert pool["cold_starts"] == 0
         starts["burst"].append(max(ours.start(BURST), key=lambda start: start.output))
+        for _ in range(STARTS_IN_A_ROUND):
+            starts["refilling"] += start_beside_refill(ours)
         ours.node.set_pool(False)
         ours.start()
         starts[f"burst of {BARE}"].append(max(peers[BARE].start(BURST), key=lambda start: start.output))
@@ -119,6 +128,8 @@ def tabulate(starts: dict[str, list[Start]], pool: Any) -> list[Row]:
     for kind, target in ("warm", 1.1), ("cold", 2.0):
         rows += [row(f"{kind} pod", kind, BARE, target), *details(f"{kind} pod", kind, BARE),
                  *(row(f"{kind} pod", kind, peer) for peer in others)]
+    if starts["refilling"]:
+        rows.append(row("warm pod, while the pool refills", "refilling", BARE))
     size = f"{pool['ready']} warm zones of {int(pool['memory_bytes']) >> 20} MiB in all"
     return [*rows, row(f"burst of {BURST}, with {size}", "burst", f"burst of {BARE}", 2.0),
             *details("burst", "burst", f"burst of {BARE}")]

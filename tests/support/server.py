@@ -27,13 +27,10 @@ FILES = {
     # Only for the first boot, until update-grub has run.
     "boot/grub/grub.cfg": "linux /vmlinuz root=LABEL=root console=ttyS0 quiet cryptomgr.notests\n"
                           "initrd /initrd.img\nboot\n",
-    "etc/systemd/system/control.service": """[Unit]
-Wants=dev-virtio\\x2dports-control.device
-After=dev-virtio\\x2dports-control.device
-[Service]
-ExecStart=/bin/bash /usr/local/bin/control
-""",
-    "usr/local/bin/control": """exec 3<>/dev/virtio-ports/control
+    "etc/systemd/system/control.service": "[Service]\nExecStart=/bin/bash /usr/local/bin/control\n",
+    # systemd would stop waiting for the port after 90 s, which a busy machine can need.
+    "usr/local/bin/control": """until [ -e /dev/virtio-ports/control ]; do sleep 1; done
+exec 3<>/dev/virtio-ports/control
 systemctl is-system-running --wait
 echo booted >&3
 while :; do

@@ -9,23 +9,12 @@ static enum idm_verdict verdict;
 static size_t offered;
 static struct err e;
 
-static int opened(void *link_owner, struct idm_stream *stream, struct err *error)
-{
-    (void)link_owner, (void)stream, (void)error;
-    return 0;
-}
-
 static int received(void *owner, const struct idm_message *message, struct err *error)
 {
     (void)owner, (void)error;
     assert_in_range(message->size, 0, IDM_FROM_ZONE_MAX);
     offered++;
     return (int)verdict;
-}
-
-static void ignore(void *context)
-{
-    (void)context;
 }
 
 static int pump(void)
@@ -44,13 +33,14 @@ static int feed(struct idm_frame frame, const void *payload)
 
 static void grant_epoch(void)
 {
-    static const struct idm_handlers handlers = {.opened = opened, .received = received, .closed = ignore};
+    static const struct idm_handlers handlers = {
+        .opened = accept_any_stream, .received = received, .closed = do_nothing};
     idm_free(warden);
     memset(&pages, 0, sizeof pages);
     ring = (struct ring){.shared = &pages.header.from_zone, .bytes = pages.rings + IDM_RING_SIZE};
     verdict = IDM_CONSUMED;
     warden = idm_new(IDM_WARDEN, 1, &handlers, NULL);
-    idm_attach(warden, &(struct idm_memory){&pages.header, pages.rings, ignore, NULL});
+    idm_attach(warden, &(struct idm_memory){&pages.header, pages.rings, do_nothing, NULL});
     pages.header.epoch_granted = pages.header.epoch_asked;
 }
 

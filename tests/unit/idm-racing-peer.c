@@ -51,12 +51,6 @@ static void after_access(int number, siginfo_t *info, void *context)
 }
 /* NOLINTEND(bugprone-signal-handler, cert-sig30-c) */
 
-static int opened(void *link_owner, struct idm_stream *stream, struct err *error)
-{
-    (void)link_owner, (void)stream, (void)error;
-    return 0;
-}
-
 static int received(void *owner, const struct idm_message *message, struct err *error)
 {
     (void)owner, (void)error;
@@ -66,11 +60,6 @@ static int received(void *owner, const struct idm_message *message, struct err *
     assert_int_equal(accesses, before);
     messages++;
     return IDM_CONSUMED;
-}
-
-static void ignore(void *context)
-{
-    (void)context;
 }
 
 static void write_an_honest_epoch(struct idm_header *header)
@@ -89,12 +78,12 @@ static void write_an_honest_epoch(struct idm_header *header)
 /* Returns whether the link broke. The sanitizers do most of the judging. */
 static bool race(uint64_t seed)
 {
-    static const struct idm_handlers handlers = {opened, received, NULL, ignore};
+    static const struct idm_handlers handlers = {accept_any_stream, received, NULL, do_nothing};
     struct idm_header *header = (void *)pages;
     dice = seed;
     memset(pages, 0, PAGES_SIZE);
     struct idm *warden = idm_new(IDM_WARDEN, 1, &handlers, NULL);
-    idm_attach(warden, &(struct idm_memory){header, pages + IDM_PAGE_SIZE, ignore, NULL});
+    idm_attach(warden, &(struct idm_memory){header, pages + IDM_PAGE_SIZE, do_nothing, NULL});
     write_an_honest_epoch(header);
     protect_all(PROT_NONE);
     int result = 0;

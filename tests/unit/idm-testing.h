@@ -40,3 +40,14 @@ static inline void assert_mentions(const char *text, const char *part)
     if (!strstr(text, part))
         fail_msg("\"%s\" does not mention \"%s\"", text, part);
 }
+
+static inline int accept_any_stream(void *link_owner, struct idm_stream *stream, struct err *error)
+{
+    (void)link_owner, (void)stream, (void)error;
+    return 0;
+}
+
+static inline void do_nothing(void *context)
+{
+    (void)context;
+}

@@ -78,12 +78,6 @@ def await_pool(node: Node, count: Optional[int] = None) -> Any:
     return wait_for(stocked, "the pool to fill")
 
 
-def start_beside_refill(ours: Peer) -> list[Start]:
-    """A burst leaves the pool with many zones to boot."""
-    pool = await_pool(ours.node, 1)
-    return ours.start() if pool["wanted"] - pool["ready"] > 1 else []
-
-
 def take_turns(ours: Peer, peers: dict[str, Peer]) -> tuple[dict[str, list[Start]], Any]:
     """A burst counts as its last start. Also returns the pool that it began with."""
     starts: dict[str, list[Start]] = defaultdict(list)
@@ -98,8 +92,6 @@ def take_turns(ours: Peer, peers: dict[str, Peer]) -> tuple[dict[str, list[Start
         pool = await_pool(ours.node)
         assert pool["cold_starts"] == 0
         starts["burst"].append(max(ours.start(BURST), key=lambda start: start.output))
-        for _ in range(STARTS_IN_A_ROUND):
-            starts["refilling"] += start_beside_refill(ours)
         ours.node.set_pool(False)
         ours.start()
         starts[f"burst of {BARE}"].append(max(peers[BARE].start(BURST), key=lambda start: start.output))
@@ -128,8 +120,6 @@ def tabulate(starts: dict[str, list[Start]], pool: Any) -> list[Row]:
     for kind, target in ("warm", 1.1), ("cold", 2.0):
         rows += [row(f"{kind} pod", kind, BARE, target), *details(f"{kind} pod", kind, BARE),
                  *(row(f"{kind} pod", kind, peer) for peer in others)]
-    if starts["refilling"]:
-        rows.append(row("warm pod, while the pool refills", "refilling", BARE))
     size = f"{pool['ready']} warm zones of {int(pool['memory_bytes']) >> 20} MiB in all"
     return [*rows, row(f"burst of {BURST}, with {size}", "burst", f"burst of {BARE}", 2.0),
             *details("burst", "burst", f"burst of {BARE}")]

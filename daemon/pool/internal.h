@@ -21,3 +21,4 @@ void shelves_refresh(struct zoned *zoned);
 
 /* warm-zone.c */
 uint64_t warm_zone_recipe(const struct zoned *zoned);
+void warm_zone_hold(struct zone *zone, bool is_held);

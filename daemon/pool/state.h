@@ -6,6 +6,7 @@
 struct warmth {
     bool is_warm;    /* it is nobody's, and the API does not show it */
     bool is_ready;   /* and it is paused, with its devices connected */
+    bool is_held;    /* or it is paused half-way through its boot, for another zone's start */
     uint64_t recipe; /* once it is ready: a digest of what it was made from, but for its kernel */
     uint64_t reserved_until;
 };
@@ -24,7 +25,7 @@ enum { SHELVES_MAX = 8 };
 struct warm_pool {
     struct shelf shelves[SHELVES_MAX]; /* the first is the default kernel's */
     uint64_t recipe;
-    uint64_t disturbed_at, lacking_since, yielded_at, review_due_at;
+    uint64_t disturbed_at, waiting_since, yielded_at, review_due_at;
     bool is_yielding;
     struct timer *timer;
 };

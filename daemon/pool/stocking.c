@@ -11,6 +11,8 @@
 #define QUIET_NS NS_PER_S
 /* Or starts that never cease would all be cold. */
 #define WAIT_FOR_QUIET_NS (30 * NS_PER_S)
+/* After 20 s, Linux would report a stall. */
+#define HOLD_NS (15 * NS_PER_S)
 #define REST_AFTER_FAILURE_NS (60 * NS_PER_S)
 /* Or it would fill again with what it has just given up. */
 #define REST_AFTER_YIELDING_NS (10 * NS_PER_S)
@@ -75,6 +77,38 @@ bool pool_adopt(struct zone *zone, const struct xen_domain *domain)
     return shelf != NULL;
 }
 
+static bool is_anything_starting(const struct zoned *zoned)
+{
+    const struct zone *zone = NULL;
+    const struct container *container = NULL;
+    TAILQ_FOREACH (zone, &zoned->zones, siblings) {
+        if (zone->info->state == ZONE_STATE(STARTING) && !zone->warmth.is_warm)
+            return true;
+        TAILQ_FOREACH (container, &zone->containers, siblings)
+            if (container->info->state == CONTAINER_STATE(STARTING))
+                return true;
+    }
+    return false;
+}
+
+/* Pauses a boot that is under way while there are starts. Returns whether a new one has to wait too. */
+static bool give_way(struct zoned *zoned)
+{
+    struct warm_pool *pool = &zoned->pool;
+    uint64_t now = monotonic_ns();
+    if (is_anything_starting(zoned))
+        pool->disturbed_at = now;
+    bool is_disturbed = now - pool->disturbed_at < QUIET_NS;
+    pool->waiting_since = is_disturbed ? pool->waiting_since ?: now : 0;
+    struct zone *zone = NULL;
+    TAILQ_FOREACH (zone, &zoned->zones, siblings)
+        if (is_in_stock(zone))
+            warm_zone_hold(zone, is_disturbed && now - pool->waiting_since < HOLD_NS);
+    if (is_disturbed)
+        review_in(zoned, LOOK_AGAIN_MS);
+    return is_disturbed && now - pool->waiting_since < WAIT_FOR_QUIET_NS;
+}
+
 void pool_note_start(struct zoned *zoned, const Hedge__V1__Zone *info, bool is_warm)
 {
     struct shelf *shelf = zoned->settings->pool.most && info->network ? shelf_for(zoned, info) : NULL;
@@ -83,7 +117,7 @@ void pool_note_start(struct zoned *zoned, const Hedge__V1__Zone *info, bool is_w
     ++*(is_warm ? &shelf->warm_starts : &shelf->cold_starts);
     zoned->pool.disturbed_at = monotonic_ns();
     demand_note_start(&shelf->demand, zoned->pool.disturbed_at);
-    review_in(zoned, LOOK_AGAIN_MS);
+    give_way(zoned);
 }
 
 static void rest(struct shelf *shelf, const char *problem)
@@ -133,20 +167,6 @@ static void remove_surplus(struct zoned *zoned)
     }
 }
 
-static bool is_anything_starting(const struct zoned *zoned)
-{
-    const struct zone *zone = NULL;
-    const struct container *container = NULL;
-    TAILQ_FOREACH (zone, &zoned->zones, siblings) {
-        if (zone->info->state == ZONE_STATE(STARTING) && !zone->warmth.is_warm)
-            return true;
-        TAILQ_FOREACH (container, &zone->containers, siblings)
-            if (container->info->state == CONTAINER_STATE(STARTING))
-                return true;
-    }
-    return false;
-}
-
 static bool has_room(struct zoned *zoned, struct err *e)
 {
     struct memory_account account;
@@ -169,20 +189,9 @@ static bool has_room(struct zoned *zoned, struct err *e)
 
 static void add_zone(struct zoned *zoned, struct shelf *shelf)
 {
-    struct warm_pool *pool = &zoned->pool;
-    uint64_t now = monotonic_ns();
-    pool->lacking_since = pool->lacking_since ?: now;
-    if (is_anything_starting(zoned))
-        pool->disturbed_at = now;
-    if (now - pool->disturbed_at < QUIET_NS && now - pool->lacking_since < WAIT_FOR_QUIET_NS) {
-        review_in(zoned, LOOK_AGAIN_MS);
-        return;
-    }
     struct err e;
     shelf->problem = (struct err){0};
-    if (!has_room(zoned, &shelf->problem)) {
-        pool->lacking_since = 0;
-    } else if (!create_warm(zoned, shelf->kernel, &e)) {
+    if (has_room(zoned, &shelf->problem) && !create_warm(zoned, shelf->kernel, &e)) {
         rest(shelf, e.text);
         pool_review_soon(zoned);
     }
@@ -208,8 +217,8 @@ static void on_review_due(void *owner)
     /* Nothing tells of demand that lapses, or of memory that a zone gives back. */
     if (may_change)
         review_in(zoned, LOOK_LATER_MS);
-    if (!emptiest)
-        zoned->pool.lacking_since = 0;
-    else if (!booting)
+    if (!emptiest && !booting)
+        zoned->pool.waiting_since = 0;
+    else if (!give_way(zoned) && !booting)
         add_zone(zoned, emptiest);
 }

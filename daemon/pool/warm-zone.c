@@ -36,8 +36,25 @@ static int make_ready(struct zone *zone, struct err *e)
     return records_save_warm_zone(zone, e);
 }
 
+void warm_zone_hold(struct zone *zone, bool is_held)
+{
+    if (is_held == zone->warmth.is_held || zone->warmth.is_ready || !zone_has_domain(zone))
+        return;
+    zone->warmth.is_held = is_held;
+    if (is_held)
+        timer_cancel(&zone->deadline);
+    else
+        zone_set_deadline(zone);
+    struct err e;
+    if ((is_held ? xen_pause_domain : xen_unpause_domain)(zone->zoned->xen, zone->info->domain, &e) < 0)
+        zone_fail(zone, &e);
+    zone_changed(zone);
+}
+
 void pool_advance(struct zone *zone)
 {
+    if (zone->warmth.is_held)
+        return;
     network_offer_card(zone);
     if (zone->warmth.is_ready || zone->working || zone->pause || !zone->has_card || !zone_has_booted(zone))
         return;
@@ -81,6 +98,7 @@ void pool_reserve(struct zone *zone)
 
 void pool_claim(struct zone *zone, const Hedge__V1__Zone *wanted)
 {
+    warm_zone_hold(zone, false);
     scoped_message Hedge__V1__Zone *was = zone->info;
     Hedge__V1__Zone info = *wanted;
     info.domain = was->domain;

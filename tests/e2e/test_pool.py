@@ -1,6 +1,8 @@
 """Zones that are booted ahead: what a start gets from one, and how the pool keeps itself."""
 
 import json
+import re
+import time
 
 import pytest
 
@@ -9,6 +11,7 @@ from support.node import BUILD, wait_for
 from support.resources import IMAGE, MIB, domain_of, memory_left, node_status
 
 POOL = "pool: {least: 1, most: 2}\n"
+KERNEL = BUILD / "kernel/vmlinux"
 NETWORK = ("--network", "default")
 
 
@@ -33,6 +36,12 @@ def paused_domains(node):
 
 def was_warm(node, zone):
     return node.inspect(zone)["start_phases"][0]["name"] == "claim"
+
+
+def import_kernel(node, program, mark=b""):
+    metadata = b"KERNEL_ARCH=x86_64\nKERNEL_VERSION=6.12.0\nKERNEL_ELASTIC=1\n"
+    image = oci.kernel_image(program, oci.file("mark", mark), metadata=metadata)
+    node.zonectl("image", "import", "-", input=oci.archive(image, "other-kernel:latest"))
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -60,10 +69,9 @@ def test_a_warm_zone_is_hidden_and_becomes_the_zone_that_was_asked_for(node, zon
     began = int(node.sh("date +%s").stdout)
     said = node.zonectl("exec", name, "sh", "-ec", """date +%s; hostname; nproc
         ping -c1 $(ip route | awk '/default/ { print $3; exit }') >/dev/null
-        load-probe touch 200; cat /proc/sys/kernel/random/entropy_avail""").stdout.decode().split()
+        load-probe touch 200""").stdout.decode().split()
     # It lay paused for longer than this leaves room for.
     assert began - 1 <= int(said[0]) <= int(node.sh("date +%s").stdout) + 1
-    assert said[-1] == "256"
     assert said[1:4] == [name, "2", "touched"]
     assert domain_of(node, name).allowed_memory <= 300 * MIB
 
@@ -93,24 +101,68 @@ def test_the_pool_yields_its_memory(node, zone):
 
 
 def test_a_pool_follows_its_kernel(node, zone):
-    def import_kernel(mark):
-        metadata = b"KERNEL_ARCH=x86_64\nKERNEL_VERSION=6.12.0\nKERNEL_ELASTIC=1\n"
-        image = oci.kernel_image((BUILD / "kernel/vmlinux").read_bytes(), oci.file("mark", mark),
-                                 metadata=metadata)
-        node.zonectl("image", "import", "-", input=oci.archive(image, "other-kernel:latest"))
-
     default = await_full(node)
-    import_kernel(b"first")
+    import_kernel(node, KERNEL.read_bytes(), b"first")
     node.zonectl("run", "--rm", *NETWORK, "--kernel", "other-kernel", "busybox", "true")
     first = await_full(node) - default
     assert len(first) == 1 and pools(node)[1]["kernel"] == "other-kernel"
 
-    import_kernel(b"second")
+    import_kernel(node, KERNEL.read_bytes(), b"second")
     wait_for(lambda: await_full(node) - default - first and not first & paused_domains(node),
              "its replacement")
     node.zonectl("image", "rm", "other-kernel")
     wait_for(lambda: paused_domains(node) == default, "its pool to go")
     assert len(pools(node)) == 1
+
+
+def kernel_that_distrusts_the_cpu():
+    """As with random.trust_cpu=off, its generator counts as unseeded until it is given entropy."""
+    address = int(re.search(rb"(\w+) d trust_cpu\n", oci.run("nm", KERNEL))[1], 16)
+    segments = re.findall(rb"LOAD +(\w+) (\w+) \w+ (\w+)", oci.run("readelf", "-lW", KERNEL))
+    program = bytearray(KERNEL.read_bytes())
+    for offset, start, size in ([int(word, 16) for word in segment] for segment in segments):
+        if start <= address < start + size:
+            program[offset + address - start] = 0
+    return bytes(program)
+
+
+def test_a_warm_zone_is_seeded_at_its_claim(node, zone):
+    import_kernel(node, kernel_that_distrusts_the_cpu())
+    with node.configured(POOL + "zones: {kernel: other-kernel}"):
+        await_full(node)
+        time.sleep(2)
+        began = time.monotonic()
+        name = zone(*NETWORK, "--privileged")
+        said = node.zonectl("exec", name, "sh", "-ec", "echo looked >/dev/kmsg; dmesg").stdout.decode()
+        since_the_claim = time.monotonic() - began
+        assert was_warm(node, name)
+        node.zonectl("rm", "-f", name)
+    node.zonectl("image", "rm", "other-kernel")
+    node.configure(POOL)
+    seeded, looked = (float(re.search(rf"([\d.]+)\] {line}", said)[1])
+                      for line in ("random: crng init done", "looked"))
+    assert 0 < looked - seeded < since_the_claim
+
+
+def test_a_start_pauses_the_zone_that_is_booting_for_the_pool(node, zone):
+    def count_paused_early():
+        ready = pools(node)[0]["ready"]
+        return len(paused_domains(node)) - ready if pools(node)[0]["ready"] == ready else 0
+
+    # It keeps a start under way.
+    node.sh("mkdir -p /etc/cni/net.d /opt/cni/bin; cat >/opt/cni/bin/slow; chmod +x /opt/cni/bin/slow\n"
+            """echo '{"cniVersion": "1.0.0", "name": "slow", "type": "slow"}' >/etc/cni/net.d/slow.conf""",
+            input=b"#!/bin/sh\n[ $CNI_COMMAND = ADD ] || exit 0\n"
+                  b"while [ -e /etc/cni/net.d/slow.conf ]; do sleep 0.5; done; exit 1\n")
+    await_full(node)
+    node.configure("pool: {least: 4, most: 4}\n")
+    with node.spawn("run", "--rm", *NETWORK, "busybox", "true"):
+        try:
+            wait_for(count_paused_early, "a zone that is paused, and not ready")
+        finally:
+            node.sh("rm /etc/cni/net.d/slow.conf /opt/cni/bin/slow")
+    assert len(await_full(node)) == 4 and not pools(node)[0]["problem"]
+    node.configure(POOL)
 
 
 def test_a_pod_gets_a_warm_zone(node, cri):

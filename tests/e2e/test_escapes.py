@@ -5,6 +5,7 @@ import pytest
 
 from support import oci
 from support.pod_zone import Pod
+from support.surroundings import inside
 
 MARKS = "/var/tmp/escapes"
 SETTINGS = "cd /proc/sys; cat kernel/core_pattern kernel/core_uses_pid kernel/panic_on_oops vm/swappiness"
@@ -37,22 +38,18 @@ def marks(node):
     node.sh(f"rm -r {MARKS}")
 
 
-def in_zone(node, name, script):
-    return node.zonectl("exec", name, "sh", "-ec", script).stdout
-
-
 def test_kernel_settings_and_helpers_reach_only_their_zone(node, api, zone, marks):
     """CVE-2022-0185, CVE-2022-0492 and CVE-2022-0811."""
     pod, neighbour = Pod(api), zone()
     # As for a privileged pod. Only there can it make a hierarchy of cgroups that has a helper.
     pod.start("main", privileged=True, confinement={"share_cgroups": True})
     rogue = pod.id
-    before = node.sh(SETTINGS).stdout, in_zone(node, neighbour, SETTINGS)
-    in_zone(node, rogue, USE_HELPERS)
-    assert in_zone(node, rogue, SETTINGS).split()[-3:] == [b"1", b"1", b"7"]
-    assert (node.sh(SETTINGS).stdout, in_zone(node, neighbour, SETTINGS)) == before
+    before = node.sh(SETTINGS).stdout, inside(node, neighbour, SETTINGS)
+    inside(node, rogue, USE_HELPERS)
+    assert inside(node, rogue, SETTINGS).split()[-3:] == ["1", "1", "7"]
+    assert (node.sh(SETTINGS).stdout, inside(node, neighbour, SETTINGS)) == before
     assert marks() == b"secret:original\n"
-    assert b"by-" not in node.sh("ls /").stdout + in_zone(node, neighbour, "ls /")
+    assert "by-" not in node.sh("ls /").stdout.decode() + inside(node, neighbour, "ls /")
 
 
 def test_what_is_read_only_stays_so_whatever_a_zone_writes(node, zone, marks):
@@ -60,14 +57,14 @@ def test_what_is_read_only_stays_so_whatever_a_zone_writes(node, zone, marks):
     disks = "echo 1 >/proc/sys/vm/drop_caches; cat /var/lib/hedge/images/unpacked/*.squashfs | cksum"
     program = node.zonectl("run", "--rm", "busybox", "md5sum", "/bin/busybox").stdout
     rogue, before = zone("--privileged", "-v", f"{MARKS}:/marks:ro"), node.sh(disks).stdout
-    said = in_zone(node, rogue, """exec 2>&1; set +e
+    said = inside(node, rogue, """exec 2>&1; set +e
         slot=$((2 * 256 * 1024 * 1024 / 4))
         dd if=/dev/xvda bs=4k skip=$slot count=1 status=none | head -c4; echo
         blockdev --setrw /dev/xvda
         dd if=/dev/zero of=/dev/xvda bs=4k seek=$slot count=64 conv=fsync status=none
         mount -o remount,rw /marks; grep ' /marks ' /proc/mounts | cut -d' ' -f4 | cut -c1-2
         echo changed >/marks/secret; echo new >/marks/new; true""")
-    assert said.startswith(b"hsqs\n") and b"\nrw\n" in said and said.count(b"Read-only") >= 2, said
+    assert said.startswith("hsqs\n") and "\nrw\n" in said and said.count("Read-only") >= 2, said
     assert node.sh(disks).stdout == before and marks() == b"secret:original\n"
     assert node.zonectl("run", "--rm", "busybox", "md5sum", "/bin/busybox").stdout == program
 

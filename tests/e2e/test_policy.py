@@ -7,8 +7,8 @@ import pytest
 
 from support import oci
 from support.node import DEADLINE, wait_for
-from support.surroundings import (NEAR, NETWORKED, OUTSIDE, RESOLVER, inside, probe_image, refusal,
-                                  surrounded, wait_ready)
+from support.surroundings import (NEAR, NETWORKED, OUTSIDE, RESOLVER, flows, inside, probe_image, refusal,
+                                  surrounded, wait_denied, wait_ready)
 
 SECRET = "the-password"
 
@@ -25,15 +25,6 @@ def probe_imported(node):
 def surroundings(node, no_leaks):
     with surrounded(node):
         yield
-
-
-def flows(node, name):
-    return [json.loads(line) for line in node.zonectl("flows", "-o", "json", name).stdout.splitlines()]
-
-
-def wait_denied(node, name, rule, **fields):
-    wanted = {"verdict": "denied", "rule": rule, **fields}.items()
-    wait_for(lambda: any(wanted <= flow.items() for flow in flows(node, name)), f"a denial by {rule}")
 
 
 def attempt(node, name, script):
@@ -96,6 +87,15 @@ def test_rules_hold_against_a_privileged_container(node, zone, surroundings, tmp
     assert capturing.wait(DEADLINE) == 0
     assert f"> {NEAR}.7: Flags [S]" in oci.run("tcpdump", "-Z", "root", "-nr", capture).decode()
     assert flows(node, name), "they outlast their zone"
+
+
+def test_a_name_opens_its_address_only_for_its_ttl(node, zone, surroundings):
+    name = zone(*NETWORKED, "--allow", "*.example.org:7", image="probe")
+    assert inside(node, name, "echo passed | nc 5.example.org 7") == "passed\n"
+    attempt(node, name, f"while echo | nc {OUTSIDE} 7; do sleep 1; done")
+    # The address's own TTL is longer than this waits. The CNAME's is not.
+    wait_denied(node, name, "no rule allows it", peer_address=OUTSIDE)
+    assert inside(node, name, "echo again | nc 5.example.org 7") == "again\n"
 
 
 def test_the_cnis_own_rules_apply_on_top(node, zone, surroundings):

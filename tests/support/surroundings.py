@@ -1,6 +1,7 @@
 """Hosts for zones to talk to, inside the node, and an image to do it with."""
 
 import contextlib
+import json
 import re
 from pathlib import Path
 
@@ -73,3 +74,12 @@ def refusal(node, *options):
 
 def wait_ready(node, name):
     wait_for(lambda: b"ready" in node.zonectl("logs", name).stdout, f"{name} to listen")
+
+
+def flows(node, name):
+    return [json.loads(line) for line in node.zonectl("flows", "-o", "json", name).stdout.splitlines()]
+
+
+def wait_denied(node, name, rule, **fields):
+    wanted = {"verdict": "denied", "rule": rule, **fields}.items()
+    wait_for(lambda: any(wanted <= flow.items() for flow in flows(node, name)), f"a denial by {rule}")

@@ -1,13 +1,11 @@
 #include "network/dial.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "lib/endpoint.h"
 #include "lib/framed-wait.h"
@@ -174,16 +172,15 @@ static int connect_unix(const char *path, int client, struct err *e)
  */
 static int dial_path(struct dial *dial, int client, struct err *e)
 {
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-    scoped_fd int file = (int)syscall(SYS_openat2, AT_FDCWD, dial->endpoint.path, &how, sizeof how);
-    if (file < 0 && errno == ELOOP)
-        return err_set(e, ELOOP, "its path has a symbolic link");
+    scoped_fd int file = open(dial->endpoint.path, O_PATH | O_CLOEXEC);
     if (file < 0)
         return err_sys(e, "find %s", dial->endpoint.path);
     scoped_free char *held = xasprintf("/proc/self/fd/%d", file), *path = realpath(held, NULL),
                      *own = realpath(dial->settings->runtime_directory, NULL);
     if (!path || !own)
         return err_sys(e, "find %s", dial->endpoint.path);
+    if (!text_equal(path, dial->endpoint.path))
+        return err_set(e, ELOOP, "its path has a symbolic link, or is otherwise not the real one");
     const char *within = text_after(path, own);
     if (!within || *within != '/')
         return connect_unix(held, client, e);

@@ -130,6 +130,9 @@ static int prepare(const char *record, struct err *e)
     struct flock byte = {.l_type = F_WRLCK, .l_start = names.filter->index, .l_len = 1};
     if (fcntl(NAMES_FD_LOCK, F_SETLK, &byte) < 0)
         return err_sys(e, "take the zone's lock");
+    /* With the child's real id, it may end the child without CAP_KILL. */
+    if (setresuid((uid_t)names.user, (uid_t)-1, (uid_t)-1) < 0)
+        return err_sys(e, "take the id %ju", (uintmax_t)names.user);
     return close(NAMES_FD_READY);
 }
 

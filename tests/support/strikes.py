@@ -5,6 +5,7 @@ import contextlib
 from support.node import BUILD
 
 OVERRIDE = "/run/systemd/system/zoned.service.d"
+SETTINGS = "'[Service]' Environment=LD_PRELOAD=/run/die-at.so ProtectKernelTunables=no"
 POWER = "b /proc/sysrq-trigger"
 WARDENS = "1 /sys/fs/cgroup/hedge/cgroup.kill"
 
@@ -15,7 +16,7 @@ def unit(name):
 
 def install(node):
     node.sh(f"mkdir -p /run/die-at {OVERRIDE}; cat >/run/die-at.so; "
-            f"printf '[Service]\\nEnvironment=LD_PRELOAD=/run/die-at.so\\n' >{OVERRIDE}/die-at.conf; "
+            f"printf '%s\\n' {SETTINGS} >{OVERRIDE}/die-at.conf; "
             "systemctl daemon-reload; systemctl restart zoned",
             input=(BUILD / "tests/die-at.so").read_bytes())
 

@@ -14,7 +14,10 @@ endef
 # A module adds its daemon's unit to DAEMON_UNITS, which installs the program of that name and enables it.
 # OTHER_UNITS have no program of their own.
 define stage_unit
-$(call stage,usr/lib/systemd/system,$1,install -m 644)
+STAGED += $(STAGE)/usr/lib/systemd/system/$(notdir $1)
+$(STAGE)/usr/lib/systemd/system/$(notdir $1): orchestrator/units/confinement.conf $1
+	@mkdir -p $$(@D)
+	@cat $$^ | install -m 644 /dev/stdin $$@
 STAGED += $(STAGE)/usr/lib/systemd/system/multi-user.target.wants/$(notdir $1)
 $(STAGE)/usr/lib/systemd/system/multi-user.target.wants/$(notdir $1): | $(STAGE)/usr/lib/systemd/system/$(notdir $1)
 	@mkdir -p $$(@D)

@@ -1,3 +1,4 @@
+#include <grp.h>
 
 #include "daemon/api/api.h"
 #include "daemon/disk/scratch.h"
@@ -12,6 +13,7 @@
 #include "daemon/resources/resources.h"
 #include "daemon/volume/server.h"
 #include "daemon/volume/volumes.h"
+#include "daemon/warden-link.h"
 #include "daemon/warden/launch.h"
 #include "daemon/xen-log.h"
 #include "lib/file.h"
@@ -22,6 +24,8 @@
 #define INITRD_MAX (64 * MIB)
 
 static struct zoned state;
+static struct rpc_server *server;
+static char *socket_path;
 
 static const char *user_of_image(const char *id, void *context)
 {
@@ -84,14 +88,27 @@ static int check_health(struct err *e)
     return xen_log_save(&state, e);
 }
 
+static int admit_group(const char *name, struct err *e)
+{
+    const struct group *group = name ? getgrnam(name) : NULL;
+    if (name && !group)
+        return err_set(e, EINVAL, "api.group: there is no group \"%.100s\"", name);
+    return rpc_server_admit(server, socket_path, group ? group->gr_gid : RPC_NO_GROUP, e);
+}
+
 static int serve(struct zoned *zoned, struct err *e)
 {
-    scoped_free char *path = xasprintf("%s/zoned.sock", zoned->settings->runtime_directory);
-    struct rpc_server *server = rpc_server_new(zoned->loop);
+    socket_path = xasprintf("%s/zoned.sock", zoned->settings->runtime_directory);
+    server = rpc_server_new(zoned->loop);
     api_serve(zoned, server);
     images_serve(zoned->images, server);
     service_serve_reports(server, check_health);
-    return rpc_server_listen(server, path, e);
+    if (rpc_server_listen(server, socket_path, e) < 0)
+        return -1;
+    /* Root is served all the same. */
+    if (admit_group(zoned->settings->api.group, e) < 0)
+        service_note_configuration_problem(e);
+    return 0;
 }
 
 static int start(sd_event *loop, const struct settings *settings, struct err *e)
@@ -124,17 +141,25 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
 static int reload(const struct settings *settings, struct err *e)
 {
     struct zoned *zoned = &state;
-    if (settings->zones.disk_size != zoned->settings->zones.disk_size &&
-        make_scratch_template(zoned, settings, e) < 0)
+    if (admit_group(settings->api.group, e) < 0)
         return -1;
+    if (settings->zones.disk_size != zoned->settings->zones.disk_size &&
+        make_scratch_template(zoned, settings, e) < 0) {
+        admit_group(zoned->settings->api.group, &(struct err){0});
+        return -1;
+    }
+    bool has_new_rate = settings->zones.log_rate != zoned->settings->zones.log_rate;
     zoned->settings = settings;
     images_use_settings(zoned->images, settings);
     pool_reconfigure(zoned);
     quarantine_start_audits(zoned);
     resources_review(zoned);
     struct zone *zone = NULL;
-    TAILQ_FOREACH (zone, &zoned->zones, siblings)
+    TAILQ_FOREACH (zone, &zoned->zones, siblings) {
+        if (has_new_rate)
+            warden_tell_settings(zone);
         zone_changed(zone);
+    }
     return 0;
 }
 

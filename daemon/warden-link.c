@@ -110,6 +110,15 @@ static struct connection *connect_to(struct zone *zone, const struct connection_
                            WARDEN_ANSWER_MAX, observer, owner, e);
 }
 
+void warden_tell_settings(struct zone *zone)
+{
+    Hedge__Warden__Control control = HEDGE__WARDEN__CONTROL__INIT;
+    control.version = WARDEN_PROTOCOL_VERSION;
+    control.silence_ms = MISSED_HEARTBEATS * zone->heartbeat_ms;
+    control.log_rate = zone->zoned->settings->zones.log_rate;
+    tell(zone, to_warden(CONTROL, .control = &control));
+}
+
 static int take_control(struct zone *zone, struct err *e)
 {
     static const struct connection_observer observer = {.received = on_control_message,
@@ -117,10 +126,7 @@ static int take_control(struct zone *zone, struct err *e)
     zone->warden.control = connect_to(zone, &observer, zone, e);
     if (!zone->warden.control)
         return -1;
-    Hedge__Warden__Control control = HEDGE__WARDEN__CONTROL__INIT;
-    control.version = WARDEN_PROTOCOL_VERSION;
-    control.silence_ms = MISSED_HEARTBEATS * zone->heartbeat_ms;
-    tell(zone, to_warden(CONTROL, .control = &control));
+    warden_tell_settings(zone);
     struct container *container = NULL;
     TAILQ_FOREACH (container, &zone->containers, siblings)
         if (!LIST_EMPTY(&container->claims) || container->info->keep_unread_output)

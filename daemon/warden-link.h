@@ -41,3 +41,5 @@ const Hedge__Idm__FromZone *warden_answer(const void *message);
 #define to_zone(kind, ...) \
     (&(Hedge__Idm__ToZone){ \
         PROTOBUF_C_MESSAGE_INIT(&hedge__idm__to_zone__descriptor), TO_ZONE(kind), {__VA_ARGS__}})
+
+void warden_tell_settings(struct zone *zone);

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "lib/log.h"
 #include "lib/message.h"
@@ -24,6 +25,7 @@ struct rpc_server {
     sd_event *loop;
     struct service services[SERVICES_MAX];
     size_t service_count;
+    gid_t group;
 };
 
 struct rpc_call {
@@ -131,7 +133,7 @@ static void advance(struct rpc_exchange *exchange, void *owner)
 
 struct rpc_server *rpc_server_new(sd_event *loop)
 {
-    return xmemdup(&(struct rpc_server){.loop = loop}, sizeof(struct rpc_server));
+    return xmemdup(&(struct rpc_server){.loop = loop, .group = RPC_NO_GROUP}, sizeof(struct rpc_server));
 }
 
 void rpc_server_add(struct rpc_server *server, const ProtobufCServiceDescriptor *descriptor,
@@ -140,6 +142,21 @@ void rpc_server_add(struct rpc_server *server, const ProtobufCServiceDescriptor 
     if (server->service_count == SERVICES_MAX)
         abort();
     server->services[server->service_count++] = (struct service){descriptor, methods, service};
+}
+
+static bool is_member(int fd, const struct ucred *peer, gid_t group)
+{
+    if (group == RPC_NO_GROUP)
+        return false;
+    socklen_t size = 0;
+    getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size); /* it fails, and tells the size */
+    scoped_free gid_t *groups = xcalloc(1, size + sizeof(gid_t));
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) < 0)
+        return false;
+    for (size_t i = 0; i < size / sizeof(gid_t); i++)
+        if (groups[i] == group)
+            return true;
+    return peer->gid == group;
 }
 
 static int on_connection(sd_event_source *source, int listener, uint32_t events, void *userdata)
@@ -152,7 +169,7 @@ static int on_connection(sd_event_source *source, int listener, uint32_t events,
     if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
         return 0;
     struct err e;
-    if (peer.uid != geteuid())
+    if (peer.uid != geteuid() && !is_member(fd, &peer, server->group))
         log_warning("refused a connection from user %u", peer.uid);
     else if (!rpc_link_open(server->loop, fd_take(&fd), true, advance, server, &e))
         log_error("%s", e.text);
@@ -168,6 +185,16 @@ int rpc_server_listen(struct rpc_server *server, const char *path, struct err *e
     if (result < 0)
         return err_code(e, -result, "watch %s", path);
     fd_take(&listener);
+    return 0;
+}
+
+int rpc_server_admit(struct rpc_server *server, const char *path, gid_t group, struct err *e)
+{
+    if (group == server->group)
+        return 0;
+    if (chown(path, (uid_t)-1, group) < 0 || chmod(path, group == RPC_NO_GROUP ? 0600 : 0660) < 0)
+        return err_sys(e, "set who may use %s", path);
+    server->group = group;
     return 0;
 }
 

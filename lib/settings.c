@@ -106,6 +106,7 @@ static const struct config_key zone_keys[] = {
     {"cpus", CONFIG_NUMBER, AT(zones.cpus), .initial = "1", RANGE(1, 32)},
     {"disk_size", CONFIG_SIZE, AT(zones.disk_size), .initial = "10GiB", RANGE(64 * MIB, 1024 * GIB)},
     {"log_size", CONFIG_SIZE, AT(zones.log_size), .initial = "64MiB", RANGE(MIB, 1024 * GIB)},
+    {"log_rate", CONFIG_SIZE, AT(zones.log_rate), .initial = "32MiB", RANGE(256 * KIB, GIB)},
     {"start_timeout", CONFIG_DURATION, AT(zones.start_timeout), .initial = "120s", RANGE(SECOND_MS, HOUR_MS)},
     {"first_uid", CONFIG_NUMBER, AT(zones.first_uid), .initial = "1900000000", RANGE(65536, 2000000000)},
     {"kept_consoles", CONFIG_SIZE, AT(zones.kept_consoles), .initial = "64MiB", RANGE(0, GIB)},
@@ -121,6 +122,11 @@ static const struct config_key health_keys[] = {
 
 static const struct config_key metrics_keys[] = {
     {"listen", CONFIG_TEXT, AT(metrics.listen), .initial = "127.0.0.1:9779", .check = check_listen},
+    {0},
+};
+
+static const struct config_key api_keys[] = {
+    {"group", CONFIG_TEXT, AT(api.group)},
     {0},
 };
 
@@ -218,6 +224,7 @@ static const struct config_key keys[] = {
     {"heartbeat", CONFIG_SECTION, .keys = heartbeat_keys, .check = check_heartbeat},
     {"health", CONFIG_SECTION, .keys = health_keys},
     {"metrics", CONFIG_SECTION, .keys = metrics_keys},
+    {"api", CONFIG_SECTION, .keys = api_keys},
     {"images", CONFIG_SECTION, .keys = image_keys},
     {"volumes", CONFIG_SECTION, .keys = volume_keys},
     {"network", CONFIG_SECTION, .keys = network_keys, .check = check_network},

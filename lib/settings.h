@@ -25,6 +25,7 @@ struct settings {
         uint64_t cpus;          /* 1 */
         uint64_t disk_size;     /* 10 GiB of writes per container; from 64 MiB to 1 TiB */
         uint64_t log_size;      /* 64 MiB per container; from 1 MiB */
+        uint64_t log_rate;      /* 32 MiB a second per zone */
         uint64_t start_timeout; /* 120 s, in ms like every duration here */
         uint64_t first_uid;     /* 1900000000: image helpers run as this user, wardens as those after it */
         uint64_t kept_consoles; /* 64 MiB */
@@ -36,6 +37,9 @@ struct settings {
     struct {
         char *listen; /* 127.0.0.1:9779, or NO_LISTENING */
     } metrics;
+    struct {
+        char *group; /* or NULL */
+    } api;
     struct {
         uint64_t pluggable_cpus;  /* 8 */
         uint64_t shared_cpus;     /* 2 */

@@ -81,6 +81,23 @@ static void read_figures(const Hedge__V1__ZoneUsage *zone, double *figures)
     }
 }
 
+#define zone_labels(zone, ...) \
+    labels_of("zone", (zone)->name, "id", (zone)->id, "namespace", (zone)->pod_namespace, "pod", \
+              (zone)->pod_name, ##__VA_ARGS__)
+
+static void expose_quota_hits(struct exposition *to, const Hedge__V1__UsageList *usage)
+{
+    expose_family(to, "zone_quota_hits_total", "How often a quota has held it back.");
+    for (size_t i = 0; i < usage->n_zones; i++) {
+        const Hedge__V1__ZoneUsage *zone = usage->zones[i];
+        if (!zone->quota_hits)
+            continue;
+        expose_sample(to, zone_labels(zone, "quota", "log_rate"), (double)zone->quota_hits->log_rate);
+        expose_sample(to, zone_labels(zone, "quota", "console_rate"), (double)zone->quota_hits->console_rate);
+        expose_sample(to, zone_labels(zone, "quota", "event_rate"), (double)zone->quota_hits->event_rate);
+    }
+}
+
 void metrics_of_zones(struct exposition *to, const Hedge__V1__UsageList *usage)
 {
     scoped_free double(*figures)[FIGURE_COUNT] = xcalloc(usage->n_zones + 1, sizeof *figures);
@@ -88,13 +105,9 @@ void metrics_of_zones(struct exposition *to, const Hedge__V1__UsageList *usage)
         read_figures(usage->zones[i], figures[i]);
     for (size_t figure = 0; figure < FIGURE_COUNT; figure++) {
         expose_family(to, families[figure].name, families[figure].help);
-        for (size_t i = 0; i < usage->n_zones; i++) {
-            const Hedge__V1__ZoneUsage *zone = usage->zones[i];
+        for (size_t i = 0; i < usage->n_zones; i++)
             if (!isnan(figures[i][figure]))
-                expose_sample(to,
-                              labels_of("zone", zone->name, "id", zone->id, "namespace", zone->pod_namespace,
-                                        "pod", zone->pod_name),
-                              figures[i][figure]);
-        }
+                expose_sample(to, zone_labels(usage->zones[i]), figures[i][figure]);
     }
+    expose_quota_hits(to, usage);
 }

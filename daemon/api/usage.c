@@ -69,6 +69,7 @@ static Hedge__V1__ZoneUsage *describe(struct zone *zone, const struct xen_domain
         usage.reported_at = heard->heard_at;
         usage.reported_steal_ns = heard->steal_ns;
         usage.reported_traffic = heard->traffic;
+        usage.quota_hits = heard->quota_hits;
     }
     for (size_t i = 0; heard && i < MIN(heard->n_containers, ZONE_CONTAINERS_MAX); i++) {
         const Hedge__Idm__ContainerUsage *reported = heard->containers[i];

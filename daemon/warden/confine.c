@@ -1,6 +1,7 @@
 #include "daemon/warden/confine.h"
 
 #include <grp.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
@@ -22,6 +23,10 @@ int confine_identity(int dir, uid_t uid, struct err *e)
     /* Leaving root has done this already, unless a secure bit was inherited. */
     return confine_capabilities(0, e);
 }
+
+/* To map the rings and bind their port, which libxengnttab may wait for; and to load the last filter. */
+static const struct sock_filter until_attached[] = {LOAD_NATIVE_CALL, ALLOW(ioctl), ALLOW(clock_nanosleep),
+                                                    ALLOW(seccomp)};
 
 static const struct sock_filter filter[] = {
     LOAD_NATIVE_CALL,
@@ -56,6 +61,13 @@ static const struct sock_filter filter[] = {
     ALLOW_WITH(madvise, 2, MADV_DONTNEED),
     KILL,
 };
+
+int confine_system_calls_loosely(struct err *e)
+{
+    struct sock_filter both[COUNT_OF(until_attached) + COUNT_OF(filter)];
+    memcpy(mempcpy(both, until_attached, sizeof until_attached), filter, sizeof filter);
+    return confine_calls(both, COUNT_OF(both), e);
+}
 
 int confine_system_calls(struct err *e)
 {

@@ -1,4 +1,4 @@
-/* Copies the PV console into its log. A guest spins on a full console, so it is emptied come what may. */
+/* Copies the PV console into its log. A guest spins on a full console, so only a flood has to wait. */
 #include <fcntl.h>
 #include <stdint.h>
 #include <xen/io/console.h>
@@ -7,6 +7,9 @@
 #include "daemon/warden/warden.h"
 #include "lib/log.h"
 #include "lib/units.h"
+
+#define RATE (64 * KIB)
+#define BURST (2 * LOG_CONSOLE_LIMIT)
 
 enum { RING_SIZE = sizeof(((struct xencons_interface *)NULL)->out) };
 
@@ -63,7 +66,8 @@ void console_drain(struct warden *w)
     uint32_t start = (uint32_t)console->position;
     /* Acquire: the bytes are read after the index that announced them. */
     uint32_t untrusted_ready = __atomic_load_n(&console->page->out_prod, __ATOMIC_ACQUIRE) - start;
-    if (untrusted_ready == 0)
+    if (untrusted_ready == 0 ||
+        !warden_may_log(w, &console->budget, MIN(untrusted_ready, RING_SIZE), RATE, BURST))
         return;
     console->position += untrusted_ready;
     if (untrusted_ready <= RING_SIZE) {

@@ -111,6 +111,8 @@ static int received(void *self, const struct idm_message *untrusted_message, str
         return check_refuse_kind(message, "after a container's exit", e);
     if (record.kind != LOG_EXIT && record.size == 0)
         return IDM_CONSUMED;
+    if (record.kind != LOG_EXIT && !warden_may_log(w, &w->log_budget, record.size, w->log_rate, w->log_rate))
+        return IDM_LATER;
     record.time_ns = realtime_ns();
     record.position = untrusted_message->end;
     warden_note_bulk(w);

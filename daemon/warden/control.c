@@ -12,6 +12,7 @@ static void take_control(struct connection *c, const Hedge__Warden__Control *con
     c->state = PEER_CONTROL;
     w->report.silence_ns = control->silence_ms * NS_PER_MS;
     w->report.heard_at = w->now;
+    w->log_rate = control->log_rate;
     w->status_due = true;
 }
 
@@ -26,6 +27,11 @@ static void send_usage(struct connection *c)
     usage.steal_ns = report->steal_ns;
     usage.heard_at = report->usage_time;
     usage.traffic = report->has_traffic ? &report->traffic : NULL;
+    Hedge__V1__QuotaHits hits = HEDGE__V1__QUOTA_HITS__INIT;
+    hits.log_rate = c->warden->log_budget.refusals;
+    hits.console_rate = c->warden->console.budget.refusals;
+    hits.event_rate = report->event_budget.refusals + report->process_budget.refusals;
+    usage.quota_hits = &hits;
     usage.containers = list;
     for (size_t i = 0; i < report->usage_count; i++)
         if (containers_know(c->warden, report->usage[i].usage.container))

@@ -93,7 +93,7 @@ static int serve(const struct options *options, struct err *e)
     if (!w)
         return -1;
     termination = (struct watch){termination.fd, EPOLLIN, terminated, w};
-    if (warden_watch(w, &termination, e) < 0 ||
+    if (warden_watch(w, &termination, e) < 0 || confine_system_calls_loosely(e) < 0 ||
         xen_attach(config.context, w, (uint32_t)options->console_port, e) < 0)
         return -1;
     while (!w->done) {

@@ -90,20 +90,17 @@ static bool is_news(const struct report *report, const Hedge__Idm__Event *event)
     return true;
 }
 
-static bool pay_for_event(const struct report *report, uint64_t *paid_until, size_t most)
+static bool pay_for_event(const struct report *report, struct budget *budget, size_t most)
 {
-    uint64_t now = report->warden->now, until = MAX(*paid_until, now) + EVENT_PRICE_NS;
-    if (until > now + most * EVENT_PRICE_NS || report->event_count >= most)
-        return false;
-    *paid_until = until;
-    return true;
+    return report->event_count < most &&
+           budget_pay(budget, report->warden->now, EVENT_PRICE_NS, most * EVENT_PRICE_NS);
 }
 
 /* They have a budget of their own, and leave room, so that they cannot crowd out the other events. */
 static void take_process(struct report *report, const Hedge__Idm__Event *event)
 {
     report->untold_processes += event->untold;
-    if (!pay_for_event(report, &report->processes_paid_until, PROCESS_EVENTS_KEPT)) {
+    if (!pay_for_event(report, &report->process_budget, PROCESS_EVENTS_KEPT)) {
         report->untold_processes += event->command.len > 0;
         return;
     }
@@ -125,7 +122,7 @@ static void take_event(struct report *report, const Hedge__Idm__Event *event)
         take_process(report, event);
         return;
     }
-    if (!pay_for_event(report, &report->events_paid_until, EVENTS_KEPT))
+    if (!pay_for_event(report, &report->event_budget, EVENTS_KEPT))
         return;
     if (!protobuf_c_enum_descriptor_get_value(&hedge__idm__event__kind__descriptor, (int)event->kind) ||
         !is_news(report, event))

@@ -10,6 +10,9 @@
 
 #define QUIESCE_DEADLINE_NS (500 * NS_PER_MS)
 #define TRIM_AFTER_NS NS_PER_S
+#define RATE_RETRY_NS (100 * NS_PER_MS)
+
+enum { RECORD_PRICE = 64 }; /* in bytes, so that tiny ones are not free */
 
 /* A stopped zone's ring needs fewer; the bound is for a zone that turns out to be running. */
 enum { FINISH_PUMPS_MAX = 256, EVENTS_PER_TURN = 32 };
@@ -92,6 +95,15 @@ void warden_note_bulk(struct warden *w)
     w->trim_at = w->now + TRIM_AFTER_NS;
 }
 
+bool warden_may_log(struct warden *w, struct budget *budget, size_t size, uint64_t rate, uint64_t burst)
+{
+    if (!rate || w->finishing ||
+        budget_pay(budget, w->now, (size + RECORD_PRICE) * NS_PER_S / rate, burst * NS_PER_S / rate))
+        return true;
+    w->retry_at = MIN(w->retry_at ?: UINT64_MAX, w->now + RATE_RETRY_NS);
+    return false;
+}
+
 void warden_break(struct warden *w, const struct err *reason)
 {
     w->broken = xasprintf("the link to the zone is broken: %s", reason->text);
@@ -163,8 +175,10 @@ static bool expires(const struct warden *w, uint64_t *deadline)
 
 static void run_timers(struct warden *w)
 {
-    if (expires(w, &w->retry_at))
+    if (expires(w, &w->retry_at)) {
         containers_retry(w);
+        console_drain(w);
+    }
     if (expires(w, &w->release_at))
         containers_release_orphaned(w);
     if (expires(w, &w->trim_at))

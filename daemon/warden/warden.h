@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "daemon/warden/budget.h"
 #include "daemon/warden/log-writer.h"
 #include "idm/idm.h"
 #include "lib/framed.h"
@@ -47,7 +48,7 @@ struct report {
     Hedge__Idm__Event events[EVENTS_KEPT];
     size_t event_count;
     uint8_t commands[PROCESS_EVENTS_KEPT][IDM_COMMAND_MAX]; /* of the events at these places */
-    uint64_t events_paid_until, processes_paid_until;
+    struct budget event_budget, process_budget;
     uint32_t untold_processes;
 };
 
@@ -57,6 +58,7 @@ struct console {
     void *context;
     struct log_writer *log;
     uint64_t position; /* its low 32 bits are our index in the ring */
+    struct budget budget;
     bool failing;
 };
 
@@ -92,6 +94,8 @@ struct warden {
     LIST_HEAD(, container) containers;
     size_t container_count;
     uint32_t highest_container; /* of all that zoned has named */
+    uint64_t log_rate;          /* in bytes a second, for all of them; 0 is no limit */
+    struct budget log_budget;
 
     struct report report;
     struct console console;
@@ -125,6 +129,9 @@ void warden_stop(struct warden *w);
 void warden_break(struct warden *w, const struct err *reason);
 int warden_watch(struct warden *w, struct watch *watch, struct err *e);
 void warden_note_bulk(struct warden *w); /* buffers were used, and are to be given back when idle */
+/* Whether `size` bytes may be logged now, at that rate. If not, the containers and the console are tried
+ * again. */
+bool warden_may_log(struct warden *w, struct budget *budget, size_t size, uint64_t rate, uint64_t burst);
 
 /* connections.c */
 void connections_accept(void *warden, uint32_t events);

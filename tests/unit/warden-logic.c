@@ -462,6 +462,43 @@ static void announcements_are_parsed_strictly(void **state)
     assert_int_equal(announcement_parse("2 9 5\0x", 7, &found, &e), -1);
 }
 
+static const Hedge__V1__QuotaHits *ask_quota_hits(void)
+{
+    rig_tell(&control, TO_WARDEN(GET_USAGE, .get_usage = EMPTY));
+    assert_int_equal(hear(&control), 1);
+    return heard->usage->quota_hits;
+}
+
+static void logs_wait_for_their_rate(void **state)
+{
+    (void)state;
+    rig_tell(&control, CONTROL(.log_rate = 10 * CHUNK + CHUNK / 2));
+    expect_status(LINK(UP));
+    for (size_t sent = 0; sent < 13; settle())
+        rig_zone_send(container, OUTPUT(sent++, CHUNK));
+    assert_logged(10, false);
+    assert_true(ask_quota_hits()->log_rate > 0);
+    pass_ms(200);
+    assert_logged(12, false);
+    pass_ms(100);
+    assert_logged(13, false);
+}
+
+static void a_flood_of_the_console_waits_too(void **state)
+{
+    (void)state;
+    char line[2001] = "";
+    memset(line, 'x', sizeof line - 1);
+    while (rig.console->out_cons == rig.console->out_prod) {
+        assert_true(rig.console->out_prod < 3 * MIB);
+        rig_console_write(line);
+        console_drain(warden);
+    }
+    assert_true(rig.console->out_cons > MIB && ask_quota_hits()->console_rate == 1);
+    pass_ms(100);
+    assert_int_equal(rig.console->out_cons, rig.console->out_prod);
+}
+
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int main(void)
@@ -482,6 +519,8 @@ int main(void)
         TEST(calls_push_back_both_ways),
         TEST(calls_are_limited_and_reset_by_closing),
         TEST(violations_break_the_link),
+        TEST(logs_wait_for_their_rate),
+        TEST(a_flood_of_the_console_waits_too),
         cmocka_unit_test(announcements_are_parsed_strictly),
     };
     return cmocka_run_group_tests_name("warden-logic", tests, NULL, NULL);

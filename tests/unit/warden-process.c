@@ -52,7 +52,8 @@ static uint64_t racing_clock(void)
 static void confine(void)
 {
     if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 ||
-        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || confine_system_calls(&e) < 0)
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || confine_system_calls_loosely(&e) < 0 ||
+        confine_system_calls(&e) < 0)
         _exit(1);
 }
 

@@ -1,0 +1,76 @@
+"""The root zone: what its programs may do, who may call them, and the rates that they keep a zone to."""
+
+import re
+import time
+
+import pytest
+
+from support import oci
+from support.node import BUILD, wait_for
+
+STAGE = BUILD / "stage/usr"
+UNITS = sorted(path.name for path in (STAGE / "lib/systemd/system").glob("*.service"))
+DAEMONS = ("zoned", "zone-net", "zone-cri", "zone-orchestrator", "hedge-xenstored")
+AS_NOBODY = "setpriv --reuid 65534 --regid 65534"
+SYS_MODULE, SYS_RAWIO, SYS_BOOT = (1 << bit for bit in (16, 17, 22))
+
+
+def test_every_unit_is_rated_ok_and_runs_confined(node):
+    rated = node.sh(f"systemd-analyze security {' '.join(UNITS)} | grep Overall").stdout.decode()
+    levels = [float(level) for level in re.findall(r"service: ([\d.]+)", rated)]
+    assert len(levels) == len(UNITS) >= 8 and max(levels) < 5, rated
+
+    said = node.sh(f"""for pid in $(systemctl show -P MainPID {' '.join(DAEMONS)}); do
+        echo $(grep -E '^(CapBnd|NoNewPrivs|Seccomp):' /proc/$pid/status | cut -f2) \\
+             $([ -w /proc/$pid/root/etc -o -w /proc/$pid/root/usr ] && echo writable || echo read-only)
+        done""").stdout.decode()
+    for name, line in zip(DAEMONS, said.splitlines(), strict=True):
+        capabilities, *rest = line.split()
+        assert not int(capabilities, 16) & (SYS_MODULE | SYS_RAWIO | SYS_BOOT), name
+        assert rest == ["1", "2", "writable" if name == "zone-net" else "read-only"], name
+
+
+def test_nothing_listens_beyond_loopback(node):
+    listening = [line.split()[4] for line in node.sh("ss -Hltun").stdout.decode().splitlines()]
+    assert "127.0.0.1:9779" in listening and all(each.startswith("127.0.0.1:") for each in listening)
+
+
+@pytest.mark.parametrize("program", [
+    "bin/zonectl", *(f"sbin/{name}" for name in DAEMONS[:4]),
+    *(f"libexec/hedge/zone-{name}" for name in ("warden", "image", "share", "names"))])
+def test_a_program_is_built_hardened(program):
+    said = oci.run("readelf", "--wide", "--segments", "--dynamic", "--syms", STAGE / program).decode()
+    assert re.search(r"Flags: NOW PIE", said) and "GNU_RELRO" in said
+    assert re.search(r"GNU_STACK .* RW  ", said)
+    assert "__stack_chk_fail" in said and re.search(r"printf_chk", said)
+
+
+def test_the_api_is_roots_and_a_configured_groups(node):
+    def is_served(groups):
+        return node.sh(f"{AS_NOBODY} {groups} zonectl ps", check=False).returncode == 0
+
+    assert not is_served("--groups users")
+    with node.configured("api: {group: users}"):
+        assert is_served("--groups mail,users") and not is_served("--groups mail")
+        node.sh("chmod 666 /run/hedge/zoned.sock")
+        assert not is_served("--groups mail"), "by its credentials"
+        with pytest.raises(AssertionError, match='there is no group "nobody-at-all"'):
+            node.configure("api: {group: nobody-at-all}")
+        assert is_served("--groups users")
+    assert not is_served("--groups users")
+    assert node.sh("stat -c %a /run/hedge/zoned.sock").stdout == b"600\n"
+
+
+def test_logs_are_held_to_their_rate_and_nothing_is_lost(node, zone):
+    def hits(name):
+        pattern = rf'quota_hits_total{{zone="{name}".*quota="log_rate"}} (\S+)'
+        return float(re.search(pattern, node.zonectl("metrics").stdout.decode())[1])
+
+    script = "until [ -e /go ]; do sleep 0.2; done; head -c 1048576 /dev/zero; echo end; sleep infinity"
+    noisy, quiet = zone(command=("sh", "-c", script)), zone(command=("sh", "-c", "echo hello; sleep inf"))
+    with node.configured("zones: {log_rate: 256KiB}"):
+        began = time.monotonic()
+        node.zonectl("exec", noisy, "touch", "/go")
+        wait_for(lambda: node.zonectl("logs", noisy).stdout == bytes(1 << 20) + b"end\n", "all of its log")
+        assert time.monotonic() - began > 3, "a limit is never passed, however slow the machine is"
+    assert hits(noisy) > 0 and hits(quiet) == 0

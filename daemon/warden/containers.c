@@ -111,6 +111,7 @@ static int received(void *self, const struct idm_message *untrusted_message, str
         return check_refuse_kind(message, "after a container's exit", e);
     if (record.kind != LOG_EXIT && record.size == 0)
         return IDM_CONSUMED;
+    uint64_t unpaid = w->log_budget.paid_until;
     if (record.kind != LOG_EXIT && !warden_may_log(w, &w->log_budget, record.size, w->log_rate, w->log_rate))
         return IDM_LATER;
     record.time_ns = realtime_ns();
@@ -120,6 +121,8 @@ static int received(void *self, const struct idm_message *untrusted_message, str
     struct err failure;
     int logged =
         log_writer_append(container->log, &record, w->finishing || record.kind == LOG_EXIT, &failure);
+    if (logged <= 0)
+        w->log_budget.paid_until = unpaid;
     if (logged < 0)
         note_failure(container, &failure);
     else

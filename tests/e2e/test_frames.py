@@ -81,6 +81,28 @@ def test_no_forgery_header_or_fragment_gets_through(node, zone):
         node.sh("systemctl start zone-net")
 
 
+def test_ingress_rules_in_both_families_and_a_count_of_lost_records(node, zone):
+    sender = Sender(node, zone)
+    callee = Sender(node, zone, "--allow-from", f"{sender.own}:80,[{sender.own6}]:81", "--deny", "*")
+    packets = [ip(source, destination, UDP, udp(1, port)) for port in (80, 81)
+               for source, destination in ((sender.own, callee.own), (sender.own6, callee.own6))]
+    node.zonectl("exec", sender.name, "net-probe", "send",
+                 *((callee.mac + sender.mac + packet).hex() for packet in packets))
+    expected = {(sender.own, 80, "allowed"), (sender.own, 81, "denied"), (sender.own6, 80, "denied"),
+                (sender.own6, 81, "allowed")}
+    wait_for(lambda: expected <= {(flow["peer_address"], flow["zone_port"], flow["verdict"])
+                                  for flow in flows(node, callee.name)}, "each of these verdicts")
+
+    # Sent quickly they are over the rate of records, and slowly they fill the ring.
+    node.sh("systemctl stop zone-net")
+    try:
+        frame = callee.frame(1, ip(callee.own, FAR, UDP, udp(1, 2, b"")))
+        inside(node, callee.name, f"yes {frame} | head -n 9000 | xargs net-probe send")
+    finally:
+        node.sh("systemctl start zone-net")
+    assert f"records of zone {callee.name} were lost" in node.zonectl("flows", callee.name).stderr.decode()
+
+
 def test_a_full_table_and_a_packet_rate_hold_back_only_their_zone(node, zone):
     with node.configured("network: {flows: 16}"):
         full, other = Sender(node, zone), Sender(node, zone)

@@ -11,12 +11,15 @@ PROBE = {"tcpSocket": {"port": 80}, "periodSeconds": 2, "timeoutSeconds": 30, "f
 
 
 def test_a_pods_rules_and_its_quarantine(node, kube):
-    rules = {"hedge/egress": f"{API_SERVICE_ADDRESS}:443,\r\n*:{KUBELET_PORT}", "hedge/ingress": "deny *"}
+    rules = {"hedge/egress": f"{API_SERVICE_ADDRESS}:443,\r\n*:{KUBELET_PORT}", "hedge/ingress": "deny *",
+             "kubernetes.io/egress-bandwidth": "80M", "kubernetes.io/ingress-bandwidth": "90M"}
     kube.apply(pod("bad", annotations={"hedge/egress": "*:443, 10.0.0.0/33"}),
                pod("web", container("main", "exec httpd -f", readinessProbe=PROBE), annotations=rules))
     assert 'annotation hedge/egress: the rule "10.0.0.0/33"' in kube.wait_event("bad", "hedge/egress")
     before = kube.wait_ready("web")
     [name] = [zone["name"] for zone in zones_of(node, before)]
+    shaping = node.sh(f"tc -n hedge-{node.inspect(name)['id']} qdisc").stdout
+    assert b"rate 80Mbit" in shaping and b"rate 90Mbit" in shaping
     kube.sh(
         "web", f"nc -w 150 {API_SERVICE_ADDRESS} 443 -e true; "
         f"(nc {NODE_ADDRESSES[0]} {KUBELET_PORT} & nc {API_SERVICE_ADDRESS} 80) </dev/null >/dev/null 2>&1 &")

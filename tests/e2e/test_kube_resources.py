@@ -72,3 +72,8 @@ def test_the_scheduler_counts_the_machine_and_runc_cannot_exhaust_the_root_zone(
                   for one in cluster.get("node/hedge-node")["status"]["conditions"]}
     assert (conditions["Ready"], conditions["MemoryPressure"]) == ("True", "False")
     kube.kubectl("delete", "deployments", "--all")
+
+
+def test_runcs_pods_are_held_to_the_root_zones_memory(node, cluster):
+    memory = int(node.sh("grep MemTotal /proc/meminfo").stdout.split()[1]) * 1024
+    wait_for(lambda: int(node.sh("cat /sys/fs/cgroup/kubepods/memory.max").stdout) < memory, "their limit")

@@ -103,6 +103,18 @@ def test_a_hung_daemon_is_restarted_and_a_stopped_one_is_not(node):
 
 
 @pytest.mark.soak
+def test_a_daemon_that_hangs_again_is_left_alone_for_longer(node):
+    with node.configured("health: {interval: 1s, deadline: 4s}\n", restart=True):
+        for hangs in 1, 2, 3:
+            node.sh("systemctl kill --kill-who=main --signal=STOP zone-net")
+            wait_for(lambda: (now := services(node)["zone-net"])["healthy"] and now["hangs"] == hangs,
+                     "zone-net to be restarted")
+    logged = node.sh("journalctl -n 3 -o short-monotonic HEDGE_EVENT=daemon.hung HEDGE_DAEMON=zone-net")
+    killed_at = [float(time) for time in re.findall(rb"^\[ *([\d.]+)\]", logged.stdout, re.MULTILINE)]
+    assert killed_at[1] - killed_at[0] > 7.5 and killed_at[2] - killed_at[1] > 15.5
+
+
+@pytest.mark.soak
 def test_systemd_restarts_a_hung_orchestrator(node):
     override = "/run/systemd/system/zone-orchestrator.service.d"
     restart = "systemctl daemon-reload; systemctl restart zone-orchestrator"

@@ -100,6 +100,8 @@ def kernels_of(server, pod, count=1):
 
 def check_a_first_boot(server):
     assert server.sh("systemctl --failed --no-legend") == ""
+    rated = server.sh("systemd-analyze security hedge-confirm-boot.service | grep Overall")
+    assert " OK" in rated
     assert all(service["healthy"] for service in status(server)["services"])
     assert status(server)["exclusive_pinning"] and not status(server)["reboot_pending"]
     assert server.sh("zonectl run --rm busybox uname -r").endswith("-hedge\n")

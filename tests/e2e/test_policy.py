@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 
 import pytest
 
@@ -89,13 +90,28 @@ def test_rules_hold_against_a_privileged_container(node, zone, surroundings, tmp
     assert flows(node, name), "they outlast their zone"
 
 
-def test_a_name_opens_its_address_only_for_its_ttl(node, zone, surroundings):
+def test_a_name_opens_its_address_only_for_its_ttl_and_no_denied_range(node, zone, surroundings):
     name = zone(*NETWORKED, "--allow", "*.example.org:7", image="probe")
     assert inside(node, name, "echo passed | nc 5.example.org 7") == "passed\n"
     attempt(node, name, f"while echo | nc {OUTSIDE} 7; do sleep 1; done")
     # The address's own TTL is longer than this waits. The CNAME's is not.
     wait_denied(node, name, "no rule allows it", peer_address=OUTSIDE)
     assert inside(node, name, "echo again | nc 5.example.org 7") == "again\n"
+
+    node.zonectl("policy", "--allow", "*.example.org:7", "--deny", "198.51.100.0/24", name)
+    attempt(node, name, "nc a.example.org 7")
+    wait_denied(node, name, "deny 198.51.100.0/24")
+
+
+def test_a_zone_only_narrows_what_the_node_allows(node, zone, surroundings):
+    with node.configured(f"network: {{egress: '{OUTSIDE}:7-8', ingress_bandwidth: 800k}}"):
+        name = zone(*NETWORKED, "--allow", "*:7,*:9", "--ingress-bandwidth", "1G", image="probe")
+        attempt(node, name, f"nc {OUTSIDE} 8 & nc {OUTSIDE} 9")
+        wait_denied(node, name, "no rule allows it", peer_port=8)
+        wait_denied(node, name, "node: no rule allows it", peer_port=9)
+        began = time.monotonic()
+        inside(node, name, f"net-probe tcp {OUTSIDE} 7 400000")
+        assert time.monotonic() - began > 3, "a limit is never passed, however slow the machine is"
 
 
 def test_the_cnis_own_rules_apply_on_top(node, zone, surroundings):

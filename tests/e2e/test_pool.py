@@ -145,9 +145,11 @@ def test_a_warm_zone_is_seeded_at_its_claim(node, zone):
 
 
 def test_a_start_pauses_the_zone_that_is_booting_for_the_pool(node, zone):
-    def count_paused_early():
-        ready = pools(node)[0]["ready"]
-        return len(paused_domains(node)) - ready if pools(node)[0]["ready"] == ready else 0
+    def is_one_held():
+        """One that is being built is paused too, but only for a moment."""
+        paused = paused_domains(node)
+        time.sleep(2)
+        return len(paused & paused_domains(node)) > pools(node)[0]["ready"]
 
     # It keeps a start under way.
     node.sh("mkdir -p /etc/cni/net.d /opt/cni/bin; cat >/opt/cni/bin/slow; chmod +x /opt/cni/bin/slow\n"
@@ -158,7 +160,7 @@ def test_a_start_pauses_the_zone_that_is_booting_for_the_pool(node, zone):
     node.configure("pool: {least: 4, most: 4}\n")
     with node.spawn("run", "--rm", *NETWORK, "busybox", "true"):
         try:
-            wait_for(count_paused_early, "a zone that is paused, and not ready")
+            wait_for(is_one_held, "a zone that is paused, and not ready")
         finally:
             node.sh("rm /etc/cni/net.d/slow.conf /opt/cni/bin/slow")
     assert len(await_full(node)) == 4 and not pools(node)[0]["problem"]

@@ -83,7 +83,8 @@ def test_only_an_answer_to_a_query_teaches(rig, zone):
         server.sendto(answer(query(f"{name}.example.org"), [(f"{name}.example.org", FAR, 300)]), sender)
     resolver.client.recv(512)
     resolver.client.send(answer(query("a.example.org"), [("a.example.org", FAR, 300)]))
-    assert made.verdict(lambda flow: flow.verdict and flow.peer_address == RESOLVER) == ("denied", "malformed")
+    assert made.verdict(
+        lambda flow: flow.verdict and flow.peer_address == RESOLVER) == ("denied", "malformed")
     assert made.reach(FAR, 80) == UNLISTED
 
     many = [("c.example.org", f"203.0.113.{number}", 300) for number in range(100)]

@@ -34,7 +34,8 @@ dist: all
 deb: dist
 	@tools/build/install-packages debhelper fakeroot scdoc
 	@rm -rf $(BUILD)/deb && mkdir -p $(BUILD)/deb/source && cp -R debian $(BUILD)/deb/source
-	@cp -R --parents README.md docs hypervisor tools/zonectl/completion.bash $(BUILD)/deb/source
+	@cp -R --parents README.md docs hypervisor orchestrator/units/confinement.conf \
+		tools/zonectl/completion.bash $(BUILD)/deb/source
 	@ln -s $(abspath $(BUILD)) $(BUILD)/deb/source/build
 	@cd $(BUILD)/deb/source && umask 022 && MAKEFLAGS= dpkg-buildpackage -b -d -nc -us -uc >../build.log 2>&1 || \
 		{ tail -n 30 ../build.log; exit 1; }

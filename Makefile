@@ -5,7 +5,7 @@ include $(sort $(wildcard */module.mk)) $(sort $(wildcard */*/module.mk))
 include tools/build/stage.mk tools/build/install.mk tools/build/lint.mk
 
 .PHONY: all built run cluster cluster-down test test-unit test-images test-filter test-e2e soak bench lint format clean help
-.PHONY: bench-docs built-for-tests sync as-root packages test-packages unit-tests test-beside-node test-downloads
+.PHONY: test-sanitized bench-docs built-for-tests sync as-root packages test-packages unit-tests test-beside-node test-downloads
 
 # What is built depends on packages, so they are installed first and make starts afresh.
 PARALLEL_MAKE = $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -76,6 +76,10 @@ test-e2e: as-root built-for-tests
 soak: as-root built-for-tests
 	+@$(PARALLEL_MAKE) $(BUILD)/hypervisor/debug/xen
 	@HEDGE_SOAK=1 $(PYTEST) tests/e2e
+
+## The tests on real Xen, with sanitized daemons
+test-sanitized:
+	@$(MAKE) BUILD=$(BUILD)/checked SANITIZED=1 PYTEST_ARGS="-m 'not unsanitized' $(PYTEST_ARGS)" test-e2e
 
 ## The benchmarks, or the one named by BENCH=
 bench: built-for-tests

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "daemon/disk/rate.h"
 #include "daemon/disk/scratch.h"
 #include "daemon/kept-consoles.h"
 #include "daemon/network/network.h"
@@ -184,6 +185,7 @@ int job_tear_down(const struct zone *zone, struct job *job, struct err *e)
     (void)job;
     scoped_free char *scratch = xasprintf("%s/scratch", zone->directory);
     uint32_t domain = 0;
+    disk_rate_lift(zone);
     int result = warden_process_end(zone, e);
     /* In this order the kernel takes the disks apart while Xen frees the memory. */
     result |= disks_remove(zone->info->id, e);
@@ -191,7 +193,7 @@ int job_tear_down(const struct zone *zone, struct job *job, struct err *e)
     result |= servers_end(zone, e);
     result |= disks_wait_removed(zone->info->id, e);
     if (result == 0)
-        result = xen_forget_domain(zone->zoned->xen, &zone->uuid, domain, e);
+        result = disk_rate_end(zone, e) | xen_forget_domain(zone->zoned->xen, &zone->uuid, domain, e);
     result |= tree_remove(scratch, e);
     return result | tree_remove(zone->socket_path, e);
 }

@@ -1,6 +1,7 @@
 #include <grp.h>
 
 #include "daemon/api/api.h"
+#include "daemon/disk/rate.h"
 #include "daemon/disk/scratch.h"
 #include "daemon/drain.h"
 #include "daemon/events.h"
@@ -25,7 +26,6 @@
 
 static struct zoned state;
 static struct rpc_server *server;
-static char *socket_path;
 
 static const char *user_of_image(const char *id, void *context)
 {
@@ -88,17 +88,16 @@ static int check_health(struct err *e)
     return xen_log_save(&state, e);
 }
 
-static int admit_group(const char *name, struct err *e)
+static int find_group(const char *name, gid_t *id, struct err *e)
 {
     const struct group *group = name ? getgrnam(name) : NULL;
-    if (name && !group)
-        return err_set(e, EINVAL, "api.group: there is no group \"%.100s\"", name);
-    return rpc_server_admit(server, socket_path, group ? group->gr_gid : RPC_NO_GROUP, e);
+    *id = group ? group->gr_gid : RPC_NO_GROUP;
+    return name && !group ? err_set(e, EINVAL, "api.group: there is no group \"%.100s\"", name) : 0;
 }
 
 static int serve(struct zoned *zoned, struct err *e)
 {
-    socket_path = xasprintf("%s/zoned.sock", zoned->settings->runtime_directory);
+    scoped_free char *socket_path = xasprintf("%s/zoned.sock", zoned->settings->runtime_directory);
     server = rpc_server_new(zoned->loop);
     api_serve(zoned, server);
     images_serve(zoned->images, server);
@@ -106,7 +105,8 @@ static int serve(struct zoned *zoned, struct err *e)
     if (rpc_server_listen(server, socket_path, e) < 0)
         return -1;
     /* Root is served all the same. */
-    if (admit_group(zoned->settings->api.group, e) < 0)
+    gid_t group;
+    if (find_group(zoned->settings->api.group, &group, e) < 0 || rpc_server_admit(server, group, e) < 0)
         service_note_configuration_problem(e);
     return 0;
 }
@@ -128,7 +128,7 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
         make_scratch_template(zoned, settings, e) < 0)
         return -1;
     if (records_open(zoned, e) < 0 || open_images(zoned, e) < 0 || liveness_start(zoned, e) < 0 ||
-        resources_open(zoned, e) < 0)
+        resources_open(zoned, e) < 0 || disk_rate_prepare(zoned, settings, e) < 0)
         return -1;
     pool_open(zoned);
     network_listen_for_alarms(zoned);
@@ -141,14 +141,13 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
 static int reload(const struct settings *settings, struct err *e)
 {
     struct zoned *zoned = &state;
-    if (admit_group(settings->api.group, e) < 0)
+    const struct settings *old = zoned->settings;
+    gid_t group;
+    if (find_group(settings->api.group, &group, e) < 0 || disk_rate_prepare(zoned, settings, e) < 0 ||
+        (settings->zones.disk_size != old->zones.disk_size &&
+         make_scratch_template(zoned, settings, e) < 0) ||
+        rpc_server_admit(server, group, e) < 0)
         return -1;
-    if (settings->zones.disk_size != zoned->settings->zones.disk_size &&
-        make_scratch_template(zoned, settings, e) < 0) {
-        admit_group(zoned->settings->api.group, &(struct err){0});
-        return -1;
-    }
-    bool has_new_rate = settings->zones.log_rate != zoned->settings->zones.log_rate;
     zoned->settings = settings;
     images_use_settings(zoned->images, settings);
     pool_reconfigure(zoned);
@@ -156,8 +155,11 @@ static int reload(const struct settings *settings, struct err *e)
     resources_review(zoned);
     struct zone *zone = NULL;
     TAILQ_FOREACH (zone, &zoned->zones, siblings) {
-        if (has_new_rate)
+        if (settings->zones.log_rate != old->zones.log_rate)
             warden_tell_settings(zone);
+        if (settings->zones.disk_rate != old->zones.disk_rate ||
+            settings->zones.disk_operations != old->zones.disk_operations)
+            disk_rate_renew(zone);
         zone_changed(zone);
     }
     return 0;

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 
+#include "daemon/disk/rate.h"
 #include "daemon/job.h"
 #include "daemon/life.h"
 #include "daemon/liveness.h"
@@ -56,6 +57,7 @@ static void adopt(struct zone *zone, const struct xen_domain *domain)
         zone_stop(zone, "its warden could not be restarted: %s", e.text);
     liveness_link_changed(zone);
     volumes_adopt(zone);
+    disk_rate_renew(zone);
     struct container *container = NULL;
     TAILQ_FOREACH (container, &zone->containers, siblings)
         if (container->step < STEP_STARTED) {

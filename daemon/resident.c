@@ -11,8 +11,6 @@
 #include "lib/file.h"
 #include "lib/log.h"
 
-#define GROUPS "/sys/fs/cgroup/hedge/"
-
 enum { DEATH_TIMEOUT_MS = 30000 };
 
 static int empty_out(const char *path, struct err *e)
@@ -56,7 +54,7 @@ static int spawn(const struct resident *resident, pid_t *pid, struct err *e)
 
 int resident_start(const struct resident *resident, pid_t *pid, struct err *e)
 {
-    scoped_free char *cgroup = xasprintf(GROUPS "%s", resident->group);
+    scoped_free char *cgroup = xasprintf(RESIDENT_GROUPS "%s", resident->group);
     scoped_free char *members = xasprintf("%s/cgroup.procs", cgroup);
     if (empty_out(cgroup, e) < 0 || dir_make(cgroup, 0755, e) < 0 || spawn(resident, pid, e) < 0)
         return -1;
@@ -83,9 +81,9 @@ void resident_reap(sd_event *loop, pid_t pid, const char *role)
     sd_event_add_child(loop, &reaper, pid, WEXITED, on_exited, (void *)role);
 }
 
-static pid_t first_member(const char *group, struct err *e)
+pid_t resident_pid(const char *group, struct err *e)
 {
-    scoped_free char *path = xasprintf(GROUPS "%s/cgroup.procs", group);
+    scoped_free char *path = xasprintf(RESIDENT_GROUPS "%s/cgroup.procs", group);
     scoped_free char *members = file_read(AT_FDCWD, path, 4 * KIB, NULL, e);
     if (!members)
         return -1;
@@ -94,19 +92,19 @@ static pid_t first_member(const char *group, struct err *e)
 
 int resident_find(const char *group, struct err *e)
 {
-    pid_t pid = first_member(group, e);
+    pid_t pid = resident_pid(group, e);
     if (pid < 0)
         return -1;
     scoped_fd int pidfd = pidfd_open(pid, 0);
     if (pidfd < 0)
         return err_sys(e, "open a pidfd");
     /* The id may have passed to another process meanwhile. */
-    return first_member(group, e) == pid ? fd_take(&pidfd) : err_set(e, ESRCH, "it has ended");
+    return resident_pid(group, e) == pid ? fd_take(&pidfd) : err_set(e, ESRCH, "it has ended");
 }
 
 int residents_end(const char *group, struct err *e)
 {
-    scoped_free char *cgroup = xasprintf(GROUPS "%s", group);
+    scoped_free char *cgroup = xasprintf(RESIDENT_GROUPS "%s", group);
     if (empty_out(cgroup, e) < 0)
         return -1;
     if (rmdir(cgroup) == 0 || errno == ENOENT)

@@ -7,6 +7,8 @@
 
 #include "lib/base.h"
 
+#define RESIDENT_GROUPS "/sys/fs/cgroup/hedge/"
+
 enum { RESIDENT_FIRST_FD = 3 };
 
 struct resident {
@@ -22,7 +24,8 @@ int resident_start(const struct resident *resident, pid_t *pid, struct err *e);
 /* For each that was started. A crash is logged, under `role`. */
 void resident_reap(sd_event *loop, pid_t pid, const char *role);
 
-/* Returns a pidfd. */
+/* The first returns its id, and the second a pidfd. */
+pid_t resident_pid(const char *group, struct err *e);
 int resident_find(const char *group, struct err *e);
 
 /* Blocks. Kills those in the group and below it, and removes the group. A missing one is no failure. */

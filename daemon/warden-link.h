@@ -12,6 +12,9 @@ int warden_adopt(struct zone *zone, struct err *e);
 /* Starts the warden if one is due, and returns true if that began a job. */
 bool warden_advance(struct zone *zone);
 
+/* Again, after a reload. */
+void warden_tell_settings(struct zone *zone);
+
 /* Has it log what the stopped zone left behind. `control` turns NULL when that is done. */
 void warden_finish(struct zone *zone);
 void warden_disconnect(struct zone *zone);
@@ -41,5 +44,3 @@ const Hedge__Idm__FromZone *warden_answer(const void *message);
 #define to_zone(kind, ...) \
     (&(Hedge__Idm__ToZone){ \
         PROTOBUF_C_MESSAGE_INIT(&hedge__idm__to_zone__descriptor), TO_ZONE(kind), {__VA_ARGS__}})
-
-void warden_tell_settings(struct zone *zone);

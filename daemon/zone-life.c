@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "daemon/console.h"
+#include "daemon/disk/rate.h"
 #include "daemon/events.h"
 #include "daemon/job.h"
 #include "daemon/life.h"
@@ -131,6 +132,7 @@ static void wind_down(struct zone *zone)
 static void advance_running(struct zone *zone)
 {
     bool wanted = any_container(zone, is_unfinished) || (zone->info->kept_open && !zone->closed);
+    disk_rate_advance(zone);
     if (zone->info->state == ZONE_STATE(STARTING) && wanted)
         zone_advance_start(zone);
     if (zone->has_disks)

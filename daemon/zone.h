@@ -93,6 +93,12 @@ struct zone_quarantine {
     struct audit audit;
 };
 
+struct disk_rate {
+    bool is_outdated;
+    unsigned changes;            /* of its disks' connections */
+    uint64_t looked_at, done[4]; /* bytes and requests, each way */
+};
+
 struct zone {
     TAILQ_ENTRY(zone) siblings;
     struct zoned *zoned;
@@ -114,6 +120,8 @@ struct zone {
     struct zone_filter filter;
     struct zone_quarantine quarantine;
     struct zone_resources resources;
+    struct disk_rate disk_rate;
+    Hedge__V1__QuotaHits quota_hits; /* those that zoned counts */
     struct warmth warmth;
     struct watches watches;
     struct timer *notice, *pause, *client_grace;

@@ -25,6 +25,7 @@ struct rpc_server {
     sd_event *loop;
     struct service services[SERVICES_MAX];
     size_t service_count;
+    char *path;
     gid_t group;
 };
 
@@ -178,6 +179,7 @@ static int on_connection(sd_event_source *source, int listener, uint32_t events,
 
 int rpc_server_listen(struct rpc_server *server, const char *path, struct err *e)
 {
+    server->path = xstrdup(path);
     scoped_fd int listener = socket_listen(path, e);
     if (listener < 0)
         return -1;
@@ -188,8 +190,9 @@ int rpc_server_listen(struct rpc_server *server, const char *path, struct err *e
     return 0;
 }
 
-int rpc_server_admit(struct rpc_server *server, const char *path, gid_t group, struct err *e)
+int rpc_server_admit(struct rpc_server *server, gid_t group, struct err *e)
 {
+    const char *path = server->path;
     if (group == server->group)
         return 0;
     if (chown(path, (uid_t)-1, group) < 0 || chmod(path, group == RPC_NO_GROUP ? 0600 : 0660) < 0)

@@ -35,7 +35,7 @@ int rpc_server_listen(struct rpc_server *server, const char *path, struct err *e
 
 /* And from now on that group's members. Connections that are open stay so. */
 #define RPC_NO_GROUP ((gid_t)-1)
-int rpc_server_admit(struct rpc_server *server, const char *path, gid_t group, struct err *e);
+int rpc_server_admit(struct rpc_server *server, gid_t group, struct err *e);
 
 const ProtobufCServiceDescriptor *rpc_call_service(const struct rpc_call *call);
 const char *rpc_call_method(const struct rpc_call *call);

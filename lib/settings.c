@@ -105,6 +105,8 @@ static const struct config_key zone_keys[] = {
     {"memory", CONFIG_SIZE, AT(zones.memory), .initial = "256MiB", RANGE(48 * MIB, 512 * GIB)},
     {"cpus", CONFIG_NUMBER, AT(zones.cpus), .initial = "1", RANGE(1, 32)},
     {"disk_size", CONFIG_SIZE, AT(zones.disk_size), .initial = "10GiB", RANGE(64 * MIB, 1024 * GIB)},
+    {"disk_rate", CONFIG_SIZE, AT(zones.disk_rate), RANGE(MIB, 1024 * GIB)},
+    {"disk_operations", CONFIG_NUMBER, AT(zones.disk_operations), RANGE(50, 100000000)},
     {"log_size", CONFIG_SIZE, AT(zones.log_size), .initial = "64MiB", RANGE(MIB, 1024 * GIB)},
     {"log_rate", CONFIG_SIZE, AT(zones.log_rate), .initial = "32MiB", RANGE(256 * KIB, GIB)},
     {"start_timeout", CONFIG_DURATION, AT(zones.start_timeout), .initial = "120s", RANGE(SECOND_MS, HOUR_MS)},

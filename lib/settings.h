@@ -20,13 +20,14 @@ struct settings {
     char *state_directory;   /* /var/lib/hedge */
     char *runtime_directory; /* /run/hedge */
     struct {
-        char *kernel;           /* hedge/kernel:default */
-        uint64_t memory;        /* 256 MiB */
-        uint64_t cpus;          /* 1 */
-        uint64_t disk_size;     /* 10 GiB of writes per container; from 64 MiB to 1 TiB */
-        uint64_t log_size;      /* 64 MiB per container; from 1 MiB */
-        uint64_t log_rate;      /* 32 MiB a second per zone */
-        uint64_t start_timeout; /* 120 s, in ms like every duration here */
+        char *kernel;                        /* hedge/kernel:default */
+        uint64_t memory;                     /* 256 MiB */
+        uint64_t cpus;                       /* 1 */
+        uint64_t disk_size;                  /* 10 GiB of writes per container; from 64 MiB to 1 TiB */
+        uint64_t disk_rate, disk_operations; /* a second, for each disk and direction; 0 is no limit */
+        uint64_t log_size;                   /* 64 MiB per container; from 1 MiB */
+        uint64_t log_rate;                   /* 32 MiB a second per zone */
+        uint64_t start_timeout;              /* 120 s, in ms like every duration here */
         uint64_t first_uid;     /* 1900000000: image helpers run as this user, wardens as those after it */
         uint64_t kept_consoles; /* 64 MiB */
         char **revoked_kernels; /* shell patterns */

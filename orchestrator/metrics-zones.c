@@ -87,14 +87,14 @@ static void read_figures(const Hedge__V1__ZoneUsage *zone, double *figures)
 
 static void expose_quota_hits(struct exposition *to, const Hedge__V1__UsageList *usage)
 {
+    const ProtobufCMessageDescriptor *quotas = &hedge__v1__quota_hits__descriptor;
     expose_family(to, "zone_quota_hits_total", "How often a quota has held it back.");
     for (size_t i = 0; i < usage->n_zones; i++) {
         const Hedge__V1__ZoneUsage *zone = usage->zones[i];
-        if (!zone->quota_hits)
-            continue;
-        expose_sample(to, zone_labels(zone, "quota", "log_rate"), (double)zone->quota_hits->log_rate);
-        expose_sample(to, zone_labels(zone, "quota", "console_rate"), (double)zone->quota_hits->console_rate);
-        expose_sample(to, zone_labels(zone, "quota", "event_rate"), (double)zone->quota_hits->event_rate);
+        for (unsigned j = 0; zone->quota_hits && j < quotas->n_fields; j++) {
+            const uint64_t *hits = (const void *)((const char *)zone->quota_hits + quotas->fields[j].offset);
+            expose_sample(to, zone_labels(zone, "quota", quotas->fields[j].name), (double)*hits);
+        }
     }
 }
 

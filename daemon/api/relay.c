@@ -104,6 +104,7 @@ struct relay *relay_start(struct relay start, const Hedge__Idm__ToZone *request)
     static const struct connection_observer of_zone = {on_answer, on_lost, want_input};
     unsigned most = start.kind->is_exec ? EXECS_MAX : DIALS_MAX;
     if (*count_of(&start) >= most) {
+        start.zone->quota_hits.streams++;
         rpc_refuse(start.call, ENOSPC, "zone %s is running its limit of %u %ss", start.zone->info->name, most,
                    start.kind->name);
         return NULL;

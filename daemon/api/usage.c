@@ -4,6 +4,7 @@
 #include "daemon/api/api.h"
 #include "daemon/job.h"
 #include "daemon/network/network.h"
+#include "daemon/quotas.h"
 #include "daemon/warden-link.h"
 #include "lib/message.h"
 #include "lib/text.h"
@@ -55,8 +56,12 @@ static Hedge__V1__ZoneUsage *describe(struct zone *zone, const struct xen_domain
     usage.cpu_limit_millis = zone->info->cpu_millis;
     usage.unresponsive = zone->info->state == ZONE_STATE(UNRESPONSIVE);
     usage.quarantined = zone->info->quarantine != NULL;
-    if (survey->with_disk_traffic)
+    if (survey->with_disk_traffic) {
         xen_count_disk_traffic(domain->id, &usage.disk_read_bytes, &usage.disk_written_bytes);
+        quotas_look(zone);
+    }
+    Hedge__V1__QuotaHits hits = quotas_hits(zone);
+    usage.quota_hits = &hits;
     for (size_t i = 0; traffic && i < traffic->n_zones; i++)
         if (text_equal(traffic->zones[i]->zone, usage.id))
             usage.traffic = traffic->zones[i]->traffic;
@@ -69,7 +74,6 @@ static Hedge__V1__ZoneUsage *describe(struct zone *zone, const struct xen_domain
         usage.reported_at = heard->heard_at;
         usage.reported_steal_ns = heard->steal_ns;
         usage.reported_traffic = heard->traffic;
-        usage.quota_hits = heard->quota_hits;
     }
     for (size_t i = 0; heard && i < MIN(heard->n_containers, ZONE_CONTAINERS_MAX); i++) {
         const Hedge__Idm__ContainerUsage *reported = heard->containers[i];

@@ -3,6 +3,7 @@
 #include <sys/uio.h>
 
 #include "daemon/share/locks.h"
+#include "daemon/share/refusals.h"
 
 static struct handle *handles[DESCRIPTORS_MAX];
 static size_t handle_count;
@@ -64,7 +65,7 @@ int serve_open(struct request *r)
     uint32_t flags = r->in.open.flags;
     int access = (int)(flags & O_ACCMODE);
     if (handles_are_full())
-        return -ENFILE;
+        return refuse_for_lack_of_room();
     struct statx status;
     scoped_fd int fd = node_open(node, flags & O_TRUNC && access == O_RDONLY ? O_RDWR : access, &status);
     /* A zone that asks again after ESTALE, with no lookup between, came through /proc/PID/fd. */

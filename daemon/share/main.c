@@ -6,6 +6,7 @@
 #include <xengnttab.h>
 
 #include "daemon/share/confine.h"
+#include "daemon/share/refusals.h"
 #include "daemon/share/server.h"
 #include "daemon/share/view.h"
 #include "lib/framed-wait.h"
@@ -73,7 +74,7 @@ static int tell(struct framed *zoned, const Hedge__Share__Answer *answer, struct
 static int start(struct framed *zoned, const Hedge__Share__Order *order, struct err *e)
 {
     Hedge__Share__Opened opened = HEDGE__SHARE__OPENED__INIT;
-    if (open_xen(order->domain, e) < 0 || view_enter(order, &opened, e) < 0 ||
+    if (refusals_open(e) < 0 || open_xen(order->domain, e) < 0 || view_enter(order, &opened, e) < 0 ||
         tell(zoned, ANSWER(OPENED, .opened = &opened), e) < 0)
         return -1;
     if (opened.kind != HEDGE__SHARE__OPENED__KIND__DIRECTORY &&

@@ -4,6 +4,7 @@
 
 #include "daemon/share/confine.h"
 #include "daemon/share/files.h"
+#include "daemon/share/refusals.h"
 #include "daemon/share/submounts.h"
 
 static int learn(struct node *parent, struct place place, const struct statx *status, bool is_new,
@@ -13,7 +14,7 @@ static int learn(struct node *parent, struct place place, const struct statx *st
         return -EACCES;
     struct node *node = node_learn(parent, place.name, status);
     if (!node)
-        return -ENFILE;
+        return refuse_for_lack_of_room();
     /* It has the inode of a file removed within the same tick of the clock, which the zone may still hold. */
     if (is_new && node->lookups > 1)
         node_renew(node);
@@ -139,7 +140,7 @@ int serve_mkdir(struct request *r)
 int serve_create(struct request *r)
 {
     const struct fuse_create_in *in = &r->in.create;
-    int directory = handles_are_full() ? -ENFILE : prepare_to_make(r, in->mode);
+    int directory = handles_are_full() ? refuse_for_lack_of_room() : prepare_to_make(r, in->mode);
     if (directory < 0)
         return directory;
     int flags = (int)(in->flags & O_ACCMODE) | O_CREAT | O_EXCL | O_CLOEXEC;

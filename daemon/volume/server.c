@@ -2,12 +2,15 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
 
 #include "daemon/resident.h"
+#include "daemon/share/refusals.h"
 #include "daemon/share/view.h"
 #include "daemon/volume/volumes.h"
+#include "lib/file.h"
 #include "lib/message.h"
 
 /* The system, what it runs as root, and the state of the other runtimes. docs/volumes.md lists them. */
@@ -94,6 +97,16 @@ int server_find(const struct volume *volume, struct err *e)
 {
     scoped_free char *group = group_of(volume);
     return resident_find(group, e);
+}
+
+uint64_t server_count_refusals(const struct volume *volume)
+{
+    struct err ignored; /* it has ended */
+    scoped_free char *group = group_of(volume);
+    scoped_free char *path = xasprintf("/proc/%d/fdinfo/%d", resident_pid(group, &ignored), REFUSALS_FD);
+    scoped_free char *text = file_read(AT_FDCWD, path, KIB, NULL, &ignored);
+    const char *count = text ? strstr(text, "eventfd-count:") : NULL;
+    return count ? strtoull(strchr(count, ':') + 1, NULL, 16) : 0;
 }
 
 int server_start(const struct zone *zone, struct job *job, struct err *e)

@@ -1,4 +1,4 @@
-/* The process of a shared volume's file server, zone-share. All but the first two block. */
+/* The process of a shared volume's file server, zone-share. All but the first three block. */
 #pragma once
 
 #include "daemon/job.h"
@@ -11,6 +11,9 @@ never_null Hedge__Share__Order *server_order(const struct volume *volume);
 
 /* Returns a pidfd. */
 int server_find(const struct volume *volume, struct err *e);
+
+/* How often it has had no room for another open file. */
+uint64_t server_count_refusals(const struct volume *volume);
 
 /* These are for job->volume. The first leaves job->pid and job->socket. */
 job_work server_start;

@@ -36,6 +36,7 @@ struct volume {
     struct sharing *sharing;
     sd_event_source *server_watch;
     bool is_to_be_written;
+    uint64_t refusals; /* as its server last had them */
 
     enum { VOLUME_IN_USE, VOLUME_UNWANTED, VOLUME_UNMOUNTED } stage;
     struct connection *drop_call;

@@ -22,6 +22,9 @@ SOAKING = bool(os.environ.get("HEDGE_SOAK"))
 # QEMU translates a program anew at each new address, which is a third of what its start costs.
 FIXED_ADDRESSES = "cd /etc/sysctl.d; echo kernel.randomize_va_space=0 >tests.conf; sysctl -p tests.conf"
 
+# A daemon is restarted so soon that a test may not notice.
+FAULTS = "Sanitizer|: runtime error: |was ended by SIG(ILL|SEGV|SYS)|(traps: )?zone[-a-z]*.[0-9]+.:? (trap|segfault)"
+
 
 def pytest_configure():
     """A run in the background ignores these, and so would the programs that tests send them to."""
@@ -58,6 +61,7 @@ def node():
         with temporary_node() as made:
             made.sh(FIXED_ADDRESSES)
             yield made
+            assert made.sh(f"journalctl --output=cat | grep -E -A 25 '{FAULTS}' || true").stdout.decode() == ""
 
 
 @pytest.fixture(scope="session")

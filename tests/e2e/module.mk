@@ -44,3 +44,8 @@ E2E_INPUTS += $(BUILD)/tests/rogue
 $(BUILD)/tests/rogue: $(patsubst %.c,$(BUILD)/obj/%.o,tests/e2e/rogue.c $(IDM_SOURCES)) $(BUILD)/obj/libhedge.a
 	@mkdir -p $(@D)
 	@$(CC) -s -static-pie $(LD_HARDENING) -o $@ $^ -lprotobuf-c
+
+E2E_INPUTS += $(BUILD)/tests/hypercall-probe
+$(BUILD)/tests/hypercall-probe: tests/e2e/hypercall-probe.c
+	@mkdir -p $(@D)
+	@$(CC) $(C_DIALECT) $(C_WARNINGS) $(CFLAGS) -static -s -o $@ $<

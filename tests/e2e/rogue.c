@@ -14,6 +14,7 @@
 /* Linux's evtchn.h uses this type without declaring it. */
 typedef uint16_t domid_t;
 #include <xen/evtchn.h>
+#include <xen/gntalloc.h>
 
 enum { ROUNDS_UNTIL_BUSY = 100, OWN_CONTAINER = 1, OTHERS_CONTAINER = 99 };
 
@@ -200,6 +201,15 @@ static void flood_of_xenstore_writes(void)
     ask_store(XS_WRITE, "device/vbd/51712/noise", path);
 }
 
+/* Closing, and then Initialised. */
+static void reconnecting_a_disk(void)
+{
+    for (const char *state = "53"; *state; state++) {
+        ask_store(XS_WRITE, "device/vbd/51712/state", (char[]){*state, '\0'});
+        usleep(100000);
+    }
+}
+
 static void never_reading(void)
 {
     beat_now_and_then();
@@ -223,13 +233,24 @@ static bool open_port(int events, unsigned domain)
 static unsigned count_until_refused(enum xsd_sockmsg_type type)
 {
     for (unsigned count = 0;; count++) {
-        scoped_free char *path = xasprintf("data/hoard%u", count);
+        /* One directory has no room for all their names. */
+        scoped_free char *path = xasprintf("data/hoard%u/%u", count / 100, count);
         if (ask_store(type, path, "x") < 0)
             return count;
     }
 }
 
-/* Says how many event channels, watches and xenstore nodes it got. */
+static unsigned count_grants(void)
+{
+    file_write_text(AT_FDCWD, "/sys/module/xen_gntalloc/parameters/limit", "100000", &e);
+    int pages = open("/dev/xen/gntalloc", O_RDWR | O_CLOEXEC);
+    unsigned count = 0;
+    while (ioctl(pages, IOCTL_GNTALLOC_ALLOC_GREF, &(struct ioctl_gntalloc_alloc_gref){.count = 1}) == 0)
+        count++;
+    return count;
+}
+
+/* Says how many event channels, watches, xenstore nodes and grants it got. */
 static void hoarding(void)
 {
     say("begun");
@@ -237,7 +258,7 @@ static void hoarding(void)
     unsigned ports = 0, nodes = count_until_refused(XS_WRITE), watches = count_until_refused(XS_WATCH);
     while (open_port(events, 0))
         ports++;
-    say_and_rest(xasprintf("got %u %u %u", ports, watches, nodes));
+    say_and_rest(xasprintf("got %u %u %u %u", ports, watches, nodes, count_grants()));
 }
 
 /* Says what it could see or reach, of which its own name and the root zone are the controls. */
@@ -284,6 +305,7 @@ static const struct misdeed {
     MISDEED(flood_of_console, false, true),
     MISDEED(flood_of_disk_writes, false, true),
     MISDEED(flood_of_xenstore_writes, false, true),
+    MISDEED(reconnecting_a_disk, false, true),
     MISDEED(never_reading, true, true),
     MISDEED(never_stopping, true, true),
     MISDEED(hoarding, false, false),

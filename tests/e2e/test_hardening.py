@@ -1,17 +1,17 @@
-"""The root zone: what its programs may do, who may call them, and the rates that they keep a zone to."""
+"""The root zone: what its programs may do, and who may call them. And what Xen tells a zone."""
 
 import re
-import time
 
 import pytest
 
 from support import oci
-from support.node import BUILD, wait_for
+from support.node import BUILD
 
 STAGE = BUILD / "stage/usr"
 UNITS = sorted(path.name for path in (STAGE / "lib/systemd/system").glob("*.service"))
 DAEMONS = ("zoned", "zone-net", "zone-cri", "zone-orchestrator", "hedge-xenstored")
 AS_NOBODY = "setpriv --reuid 65534 --regid 65534"
+DOMID_SELF = 0x7ff0
 SYS_MODULE, SYS_RAWIO, SYS_BOOT = (1 << bit for bit in (16, 17, 22))
 
 
@@ -35,6 +35,7 @@ def test_nothing_listens_beyond_loopback(node):
     assert "127.0.0.1:9779" in listening and all(each.startswith("127.0.0.1:") for each in listening)
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("program", [
     "bin/zonectl", *(f"sbin/{name}" for name in DAEMONS[:4]),
     *(f"libexec/hedge/zone-{name}" for name in ("warden", "image", "share", "names"))])
@@ -61,16 +62,25 @@ def test_the_api_is_roots_and_a_configured_groups(node):
     assert node.sh("stat -c %a /run/hedge/zoned.sock").stdout == b"600\n"
 
 
-def test_logs_are_held_to_their_rate_and_nothing_is_lost(node, zone):
-    def hits(name):
-        pattern = rf'quota_hits_total{{zone="{name}".*quota="log_rate"}} (\S+)'
-        return float(re.search(pattern, node.zonectl("metrics").stdout.decode())[1])
+def test_it_has_no_modules_but_those_that_it_needs(node):
+    shipped = set(re.findall(r"(\S+)\.ko:", node.sh("cat /lib/modules/*/modules.dep").stdout.decode()))
+    assert "kernel/drivers/net/xen-netback/xen-netback" in shipped and len(shipped) < 300
+    assert node.sh("modprobe --all dccp rds tipc cramfs udf n_hdlc", check=False).stderr.count(b"not found") == 6
 
-    script = "until [ -e /go ]; do sleep 0.2; done; head -c 1048576 /dev/zero; echo end; sleep infinity"
-    noisy, quiet = zone(command=("sh", "-c", script)), zone(command=("sh", "-c", "echo hello; sleep inf"))
-    with node.configured("zones: {log_rate: 256KiB}"):
-        began = time.monotonic()
-        node.zonectl("exec", noisy, "touch", "/go")
-        wait_for(lambda: node.zonectl("logs", noisy).stdout == bytes(1 << 20) + b"end\n", "all of its log")
-        assert time.monotonic() - began > 3, "a limit is never passed, however slow the machine is"
-    assert hits(noisy) > 0 and hits(quiet) == 0
+
+@pytest.mark.soak
+def test_no_hypercall_tells_of_another_zone_or_reaches_its_grants(node, zone):
+    def allowed(domain):
+        return node.zonectl("exec", curious, "/probe", str(domain)).stdout.decode().split()
+
+    node.zonectl("image", "import", oci.debian_kernel_archive(), timeout=600)
+    curious, other = zone("--kernel", "debian-kernel", "--privileged"), zone()
+    module = node.sh("cat $(modinfo --filename xen-privcmd)").stdout
+    node.zonectl("exec", "-i", curious, "sh", "-ec", """cat >/privcmd.ko; insmod /privcmd.ko; mkdir -p /dev/xen
+        [ -e /dev/xen/privcmd ] || mknod /dev/xen/privcmd c $(tr : ' ' </sys/class/misc/xen!privcmd/dev)""",
+                 input=module)
+    node.zonectl("exec", "-i", curious, "sh", "-c", "cat >/probe; chmod +x /probe",
+                 input=(BUILD / "tests/hypercall-probe").read_bytes())
+    assert allowed(node.inspect(other)["domain"]) == []
+    assert allowed(0) == ["grant-map", "grant-copy"]
+    assert {"memory", "memory-limit", "event-channels", "grant-table"} <= set(allowed(DOMID_SELF))

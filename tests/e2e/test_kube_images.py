@@ -1,5 +1,6 @@
 """Images as kubelet sees them: one store, for zones and runc. tests/images has the details, without Xen."""
 
+import base64
 import json
 import re
 
@@ -119,6 +120,15 @@ def test_a_failed_pull_shows_its_cause(kube, registry):
         event = kube.wait_event(name, f'Failed to pull image "{images[fault]}"')
         assert cause in event and "hunter2" not in event
         assert event in kube.describe(name)
+
+
+def test_no_login_is_in_a_log_or_a_database(node, kube):
+    """After the pulls above, good and bad. The pods' namespace shows that the right places are searched."""
+    places = "journalctl --output=cat; cat $(find /var/lib/hedge -name '*.db*' -o -name '*.log')"
+    logins = [base64.b64encode(f"{USER}:{password}".encode()) for password in (PASSWORD, "hunter2")]
+    written = node.sh(places).stdout
+    assert kube.name.encode() in written
+    assert not [word for word in (PASSWORD.encode(), b"hunter2", *logins) if word in written]
 
 
 def test_garbage_collection_empties_both_stores_of_what_no_pod_uses(cluster, node, kube):

@@ -8,12 +8,14 @@ from support import oci
 from support.cluster import container, is_ready, pod, zones_of
 from support.holdings import holdings
 from support.node import BUILD, wait_for
+from support.quotas import quotas_hit
 
 soak = pytest.mark.soak
 
 DAEMONS = ("zoned", "zone-net", "zone-cri", "zone-orchestrator", "hedge-xenstored")
 GROWTH_MAX_KIB = 4096
 WARDEN_MAX_KIB = 16384
+RATES = {"flood_of_events": "event_rate", "flood_of_console": "console_rate"}
 SERVER = "mkdir /www; echo served >/www/index.html; exec httpd -f -h /www"
 
 
@@ -41,8 +43,8 @@ class Rogue:
         return [int(word) for word in self.node.sh(script).stdout.split()[1::3]]
 
     def start(self, *words):
-        self.node.zonectl("run", "-d", "--name", "rogue", "--privileged", "--cpus", "0.5", "rogue", "rogue",
-                          *map(str, words))
+        self.node.zonectl("run", "-d", "--name", "rogue", "--privileged", "--cpus", "0.5", "--memory", "512M",
+                          "rogue", "rogue", *map(str, words))
         self.info = self.node.inspect("rogue")
 
     def await_word(self, start):
@@ -122,6 +124,8 @@ def test_a_zone_that_goes_on_and_on_can_still_be_stopped(node, rogue, misdeed, u
     rogue.await_word("busy")
     rogue.assert_no_harm()
     assert node.inspect("rogue")["state"] == "running" and rogue.wardens_memory() < WARDEN_MAX_KIB
+    if quota := RATES.get(misdeed):
+        wait_for(lambda: quota in quotas_hit(node, "rogue"), f"{quota} to be counted")
     node.zonectl("stop", "-t", "1", "rogue")
     info = rogue.await_state("stopped")
     assert info["containers"][0]["exit"]["code"] == 137
@@ -129,11 +133,20 @@ def test_a_zone_that_goes_on_and_on_can_still_be_stopped(node, rogue, misdeed, u
 
 
 @soak
-def test_a_zone_that_takes_all_it_can_get_meets_its_own_quotas(node, rogue):
+def test_a_zone_that_keeps_reconnecting_a_limited_disk_is_stopped(node, rogue):
+    with node.configured("zones: {disk_rate: 8MiB}"):
+        rogue.start("reconnecting_a_disk")
+        assert "keeps reconnecting its disks" in rogue.await_state("stopped")["reason"]
+        rogue.assert_no_harm()
+
+
+@soak
+def test_a_zone_that_takes_all_it_can_get_meets_its_own_quotas(node, neighbour, rogue):
     rogue.start("hoarding")
-    ports, watches, nodes = map(int, rogue.await_word("got"))
-    # A directory's list of names is full before the zone has all its nodes.
-    assert 900 < ports < 1024 and 100 < watches <= 129 and 100 < nodes <= 1000
+    ports, watches, nodes, grants = map(int, rogue.await_word("got"))
+    assert 900 < ports < 1024 and 100 < watches <= 129 and 900 < nodes <= 1000 and 30000 < grants < 32768
+    assert quotas_hit(node, "rogue") == {"event_channels", "grants", "xenstore_nodes", "xenstore_watches"}
+    assert not quotas_hit(node, zones_of(node, neighbour)[0]["name"])
     rogue.assert_no_harm()
     assert node.zonectl("run", "--rm", "busybox", "echo", "started").stdout == b"started\n"
 

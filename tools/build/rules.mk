@@ -16,6 +16,16 @@ C_HARDENING = -fPIE -D_FORTIFY_SOURCE=3 -fstack-protector-strong -fstack-clash-p
 LD_HARDENING = -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections
 SANITIZERS = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
+# SANITIZED=1, with a BUILD of its own, sanitizes the programs too. AddressSanitizer cannot live with a static link or
+# the helpers' limits, so those only trap on undefined behaviour.
+ifdef SANITIZED
+CFLAGS += -fsanitize=undefined -fsanitize-undefined-trap-on-error
+WHOLLY_SANITIZED := zoned zone-net zone-cri zone-orchestrator
+$(WHOLLY_SANITIZED:%=$(BUILD)/bin/%): LDFLAGS += $(SANITIZERS) -static-libasan -static-libubsan
+$(WHOLLY_SANITIZED:%=$(BUILD)/bin/%): $(BUILD)/obj/tests/e2e/sanitizer-options.o
+endif
+objects_of = $(BUILD)/$(if $(filter $1,$(WHOLLY_SANITIZED)),sanitized,obj)
+
 PROTO_SOURCES := $(patsubst %.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard proto/*.proto))
 LIB_SOURCES := $(wildcard lib/*.c) $(PROTO_SOURCES)
 
@@ -44,7 +54,7 @@ $(BUILD)/%/libhedge.a:
 # $(eval $(call program,NAME,SOURCES,LINK FLAGS)) builds $(BUILD)/bin/NAME with lib/ and proto/.
 define program
 PROGRAMS += $(BUILD)/bin/$1
-$(BUILD)/bin/$1: $(patsubst %.c,$(BUILD)/obj/%.o,$2) $(BUILD)/obj/libhedge.a
+$(BUILD)/bin/$1: $(patsubst %.c,$(call objects_of,$1)/%.o,$2) $(call objects_of,$1)/libhedge.a
 	@mkdir -p $$(@D)
 	@echo "  LD  $$@"
 	@$$(CC) $$(LD_HARDENING) $$(LDFLAGS) -o $$@ $$^ $3

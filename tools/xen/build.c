@@ -8,8 +8,6 @@
 
 #include <xenguest.h>
 
-enum { EVENT_PORTS_MAX = 1023, GRANT_FRAMES_MAX = 64 };
-
 /* Xen's TSC_MODE_NEVER_EMULATE. By default it traps every read of a counter that it does not trust, though
  * Linux corrects for such a counter itself. */
 enum { NATIVE_TIME_STAMPS = 2 };

@@ -21,7 +21,7 @@ int disks_wait_idle(struct xs_handle *store, uint32_t domain, uint32_t *added, s
 {
     *added = 0;
     struct xen_disk disk = {.index = XEN_FIRST_ADDED_DISK};
-    for (; disk.index < DISKS_MAX && disk_look_up(store, domain, &disk); disk.index++, ++*added)
+    for (; disk.index < XEN_DISKS_MAX && disk_look_up(store, domain, &disk); disk.index++, ++*added)
         /* Twice running, since the back end may be between two requests. */
         for (int pauses = 0, idle = 0; (idle = is_idle(disk.device) ? idle + 1 : 0) < 2; pauses++) {
             if (pauses == PAUSES_MAX)

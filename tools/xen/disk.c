@@ -53,7 +53,7 @@ bool disk_look_up(struct xs_handle *store, uint32_t domain, struct xen_disk *dis
 
 int xen_add_disk(struct xen *xen, uint32_t domain, struct xen_disk disk, dev_t *inside, struct err *e)
 {
-    for (disk.index = XEN_FIRST_ADDED_DISK; disk.index < DISKS_MAX; disk.index++) {
+    for (disk.index = XEN_FIRST_ADDED_DISK; disk.index < XEN_DISKS_MAX; disk.index++) {
         struct xen_disk there = disk;
         *inside = makedev(XVD_MAJOR, disk.index * MINORS_PER_DISK);
         if (!disk_look_up(xen->store, domain, &there))
@@ -62,5 +62,5 @@ int xen_add_disk(struct xen *xen, uint32_t domain, struct xen_disk disk, dev_t *
             return 0;
     }
     return err_set(e, ENOSPC, "at most %d block devices can be added to a zone",
-                   DISKS_MAX - XEN_FIRST_ADDED_DISK);
+                   XEN_DISKS_MAX - XEN_FIRST_ADDED_DISK);
 }

@@ -14,6 +14,8 @@ struct xen {
 /* libxenctrl keeps its last error in the handle, so whoever wants that error opens a handle of their own. */
 xc_interface *control_open(struct err *e);
 
+enum { EVENT_PORTS_MAX = 1023, GRANT_FRAMES_MAX = 64 };
+
 /* Above its memory, a domain may hold this much for Xen's own pages. */
 #define MEMORY_SLACK MIB
 
@@ -63,7 +65,6 @@ printf_like(3) int store_remove(struct xs_handle *store, struct err *e, const ch
 int store_clear_domain(struct xs_handle *store, uint32_t domain, struct err *e);
 int store_forget_domain(struct xs_handle *store, uint32_t domain, struct err *e);
 
-enum { DISKS_MAX = 16 };
 uint32_t disk_number(uint32_t index);
 
 /* Fills in what the domain has at that index from that back end. */

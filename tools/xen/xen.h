@@ -130,10 +130,18 @@ int xen_read_claim(struct xen *xen, uint32_t domain, cpu_set_t *cpus, struct err
 int xen_confine_domain(struct xen *xen, uint32_t domain, uint32_t vcpus, const cpu_set_t *cpus,
                        struct err *e);
 
+/* Which of its quotas a domain has used up. A grant table never shrinks, so that one stays full. */
+struct xen_full_quotas {
+    bool event_channels, grants, store_nodes, store_watches;
+};
+struct xen_full_quotas xen_find_full_quotas(struct xen *xen, uint32_t domain);
+
+enum { XEN_DISKS_MAX = 16 };
+
 struct xen_disk {
     uint32_t backend; /* the domain that serves it */
     dev_t device;     /* in that domain */
-    uint32_t index;   /* 0 is xvda; below 16 */
+    uint32_t index;   /* 0 is xvda */
     bool writable;
 };
 
@@ -144,6 +152,18 @@ int xen_attach_disk(struct xen *xen, uint32_t domain, const struct xen_disk *dis
  * XEN_FIRST_ADDED_DISK on, and says which device that is in the domain. */
 enum { XEN_FIRST_ADDED_DISK = 2 };
 int xen_add_disk(struct xen *xen, uint32_t domain, struct xen_disk disk, dev_t *inside, struct err *e);
+
+/* The devices that this domain serves to that one. */
+size_t xen_list_disks(struct xen *xen, uint32_t domain, dev_t devices[XEN_DISKS_MAX]);
+
+/* Slow. Gives the id of each kernel thread that serves one. */
+typedef int xen_thread_visitor(void *context, const char *thread, struct err *e);
+int xen_visit_disk_threads(uint32_t domain, xen_thread_visitor *visit, void *context, struct err *e);
+
+/* `fd` turns readable when one of those has been offered, connected or disconnected. The second then names
+ * the domain of each such change in turn, and at last 0. */
+struct xen_disk_watch *xen_watch_disks(int *fd, struct err *e);
+uint32_t xen_next_disk_change(struct xen_disk_watch *watch);
 
 /* Adds what this domain's back ends have read and written for that one. */
 void xen_count_disk_traffic(uint32_t domain, uint64_t *read_bytes, uint64_t *written_bytes);

@@ -137,6 +137,9 @@ static void advance_running(struct zone *zone)
         zone_advance_start(zone);
     if (zone->has_disks)
         warden_advance(zone);
+    /* Either may have stopped it. */
+    if (zone->info->state >= ZONE_STATE(STOPPING))
+        return;
     quarantine_advance(zone);
     if (zone_is_live(zone)) {
         network_throttle(zone);

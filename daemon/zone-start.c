@@ -146,6 +146,8 @@ void zone_advance_start(struct zone *zone)
 
 void zone_container_started(struct zone *zone)
 {
+    /* The answer to `configure` may yet be lost, and a running zone is not asked again. */
+    zone->configured = true;
     if (zone->info->state == ZONE_STATE(STARTING))
         mark_running(zone, "container");
     resources_advance(zone);

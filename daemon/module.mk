@@ -15,3 +15,8 @@ $(eval $(call unit_test,zoned-pin-plan,daemon/resources/pin-plan.c,))
 $(eval $(call unit_test,zoned-demand,daemon/pool/demand.c,))
 $(eval $(call unit_test,zoned-audit,daemon/audit.c,))
 $(eval $(call unit_test,zoned-stacks,daemon/symbols.c tools/xen/stack.c,))
+
+LIFE_TEST_SOURCES := $(wildcard tests/unit/life-*.c) \
+	$(addprefix daemon/,zone.c zone-life.c zone-start.c container-life.c restart.c warden-link.c lookup.c process.c)
+LIFE_TEST_FLAGS := -lprotobuf-c -lsystemd -Wl,--wrap=monotonic_ns,--wrap=realtime_ns
+$(eval $(call unit_test,zoned-life,$(LIFE_TEST_SOURCES),$(LIFE_TEST_FLAGS)))

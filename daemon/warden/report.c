@@ -96,12 +96,17 @@ static bool pay_for_event(const struct report *report, struct budget *budget, si
            budget_pay(budget, report->warden->now, EVENT_PRICE_NS, most * EVENT_PRICE_NS);
 }
 
+static void count_untold(struct report *report, uint32_t count)
+{
+    report->untold_processes += MIN(count, UINT32_MAX - report->untold_processes);
+}
+
 /* They have a budget of their own, and leave room, so that they cannot crowd out the other events. */
 static void take_process(struct report *report, const Hedge__Idm__Event *event)
 {
-    report->untold_processes += event->untold;
+    count_untold(report, event->untold);
     if (!pay_for_event(report, &report->process_budget, PROCESS_EVENTS_KEPT)) {
-        report->untold_processes += event->command.len > 0;
+        count_untold(report, event->command.len > 0);
         return;
     }
     uint8_t *command = report->commands[report->event_count];

@@ -204,6 +204,22 @@ static void processes_leave_room_for_other_events(void **state)
     assert_int_equal(heard->event->untold, SENT - PROCESS_EVENTS_KEPT);
 }
 
+static void untold_processes_stop_at_the_largest_count(void **state)
+{
+    (void)state;
+    Hedge__Idm__FromZone *started = FROM_ZONE(
+        EVENT, .event = IDM_PART(Event, event, .command = {1, (uint8_t *)pattern(0)},
+                                 .untold = UINT32_MAX / 2, .kind = HEDGE__IDM__EVENT__KIND__PROCESS_STARTED));
+    for (int i = 0; i < PROCESS_EVENTS_KEPT + 2; i++)
+        rig_zone_send(reports, started);
+    while (hear(&control) == 1)
+        assert_int_equal(heard->event->untold, UINT32_MAX / 2);
+    pass_ms(100);
+    rig_zone_send(reports, started);
+    assert_int_equal(hear(&control), 1);
+    assert_int_equal(heard->event->untold, UINT32_MAX);
+}
+
 static void exits_outlive_the_warden_until_forgotten(void **state)
 {
     (void)state;
@@ -507,6 +523,7 @@ int main(void)
         TEST(heartbeats_are_quiet_until_they_stop),
         TEST(events_are_rate_limited),
         TEST(processes_leave_room_for_other_events),
+        TEST(untold_processes_stop_at_the_largest_count),
         TEST(exits_outlive_the_warden_until_forgotten),
         TEST(a_hold_outlasts_its_connection_for_a_while),
         TEST(a_renewed_hold_stays),

@@ -92,8 +92,11 @@ static bool is_news(const struct report *report, const Hedge__Idm__Event *event)
 
 static bool pay_for_event(const struct report *report, struct budget *budget, size_t most)
 {
-    return report->event_count < most &&
-           budget_pay(budget, report->warden->now, EVENT_PRICE_NS, most * EVENT_PRICE_NS);
+    if (report->event_count >= most) {
+        budget->refusals++;
+        return false;
+    }
+    return budget_pay(budget, report->warden->now, EVENT_PRICE_NS, most * EVENT_PRICE_NS);
 }
 
 static void count_untold(struct report *report, uint32_t count)

@@ -71,6 +71,13 @@ static const Hedge__Idm__FromZone *expect_answer(Hedge__Idm__FromZone__KindCase 
     return heard->answer;
 }
 
+static const Hedge__V1__QuotaHits *ask_quota_hits(void)
+{
+    rig_tell(&control, TO_WARDEN(GET_USAGE, .get_usage = EMPTY));
+    assert_int_equal(hear(&control), 1);
+    return heard->usage->quota_hits;
+}
+
 static void start_warden(void)
 {
     warden = rig_new_warden(++now, test_clock, stir);
@@ -178,6 +185,7 @@ static void events_are_rate_limited(void **state)
             count++;
         assert_int_equal(count, expected[second]);
     }
+    assert_int_equal(ask_quota_hits()->event_rate, 2 * 100 - expected[0] - expected[1]);
 }
 
 static void processes_leave_room_for_other_events(void **state)
@@ -476,13 +484,6 @@ static void announcements_are_parsed_strictly(void **state)
         assert_int_equal(announcement_parse(bad[i], strlen(bad[i]), &found, &e), -1);
     assert_mentions(e.text, "layout 1");
     assert_int_equal(announcement_parse("2 9 5\0x", 7, &found, &e), -1);
-}
-
-static const Hedge__V1__QuotaHits *ask_quota_hits(void)
-{
-    rig_tell(&control, TO_WARDEN(GET_USAGE, .get_usage = EMPTY));
-    assert_int_equal(hear(&control), 1);
-    return heard->usage->quota_hits;
 }
 
 static void logs_wait_for_their_rate(void **state)

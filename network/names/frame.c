@@ -59,10 +59,12 @@ bool frame_parse(struct frame *frame)
     } else {
         return false;
     }
+    if (frame->payload > end)
+        return false;
     /* What follows is not judged, and could become payload if the frame is split. */
     frame->size = end;
     frame->payload_size = end - frame->payload;
-    return frame->payload <= end;
+    return true;
 }
 
 static void write_be16(uint8_t *at, size_t value)

@@ -76,8 +76,10 @@ static void pass_frames(struct gate *gate)
     static struct frame frame;
     for (;;) {
         ssize_t size = recv(names.socket, &frame.wire, sizeof frame.wire, MSG_TRUNC);
+        if (size < (ssize_t)sizeof frame.wire.offloads)
+            continue;
         frame.size = (size_t)size - sizeof frame.wire.offloads;
-        if (size < 0 || frame.size > FRAME_MAX || !frame_parse(&frame))
+        if (frame.size > FRAME_MAX || !frame_parse(&frame))
             continue;
         enum gate_verdict verdict = gate_pass(gate, &frame, is_own(&frame.source));
         struct sockaddr_ll to = {

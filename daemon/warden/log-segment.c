@@ -46,53 +46,74 @@ int segment_open(int dir, uint32_t container, uint64_t segment, int flags, struc
     return fd_take(&fd);
 }
 
-int segments_visit(int dir, segment_visitor *visit, void *context, struct err *e)
-{
-    /* Opened anew, since `dir` may share its offset with another process. */
-    scoped_fd int fd = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
-        return err_sys(e, "open the log directory");
+struct listing {
+    int fd;
+    size_t count, at, size;
     _Alignas(struct dirent64) char entries[4096];
-    size_t count = 0;
-    ssize_t size;
-    while ((size = getdents64(fd, entries, sizeof entries)) > 0) {
-        for (const char *next = entries; next < entries + size;) {
-            const struct dirent64 *entry = (const struct dirent64 *)next;
-            next += entry->d_reclen;
-            if (++count > LOG_DIRECTORY_ENTRIES_MAX)
-                return err_set(e, EFBIG, "the log directory has over %d files", LOG_DIRECTORY_ENTRIES_MAX);
-            uint32_t container;
-            uint64_t segment;
-            if (parse_name(entry->d_name, &container, &segment) && visit(context, container, segment, e) < 0)
-                return -1;
-        }
-    }
-    /* ENOENT: the directory itself was removed. */
-    return size < 0 && errno != ENOENT ? err_sys(e, "list the log directory") : 0;
-}
-
-struct range_search {
-    uint32_t container;
-    uint64_t after;
-    struct segment_range *range;
 };
 
-static int widen_range(void *context, uint32_t container, uint64_t segment, struct err *e)
+static int listing_open(struct listing *listing, int dir, struct err *e)
 {
-    (void)e;
-    const struct range_search *search = context;
-    struct segment_range *range = search->range;
-    if (container == search->container && segment > search->after) {
-        range->oldest = range->oldest ? MIN(range->oldest, segment) : segment;
-        range->newest = MAX(range->newest, segment);
-    }
-    return 0;
+    /* Opened anew, since `dir` may share its offset with another process. */
+    listing->fd = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return listing->fd < 0 ? err_sys(e, "open the log directory") : 0;
 }
 
+static void listing_close(struct listing *listing)
+{
+    fd_close(&listing->fd);
+}
+
+/* Returns 1 with the next segment, or 0 at the end. */
+static int listing_next(struct listing *listing, uint32_t *container, uint64_t *segment, struct err *e)
+{
+    for (;;) {
+        if (listing->at == listing->size) {
+            ssize_t size = getdents64(listing->fd, listing->entries, sizeof listing->entries);
+            /* ENOENT: the directory itself was removed. */
+            if (size <= 0)
+                return size < 0 && errno != ENOENT ? err_sys(e, "list the log directory") : 0;
+            listing->at = 0, listing->size = (size_t)size;
+        }
+        const struct dirent64 *entry = (const struct dirent64 *)(listing->entries + listing->at);
+        listing->at += entry->d_reclen;
+        if (++listing->count > LOG_DIRECTORY_ENTRIES_MAX)
+            return err_set(e, EFBIG, "the log directory has over %d files", LOG_DIRECTORY_ENTRIES_MAX);
+        if (parse_name(entry->d_name, container, segment))
+            return 1;
+    }
+}
+
+int segments_visit(int dir, segment_visitor *visit, void *context, struct err *e)
+{
+    scoped(listing_close) struct listing listing = {.fd = -1};
+    if (listing_open(&listing, dir, e) < 0)
+        return -1;
+    uint32_t container;
+    uint64_t segment;
+    int found;
+    while ((found = listing_next(&listing, &container, &segment, e)) > 0)
+        if (visit(context, container, segment, e) < 0)
+            return -1;
+    return found;
+}
+
+/* Not through segments_visit, whose visitors call this. */
 int segments_find(int dir, uint32_t container, uint64_t after, struct segment_range *range, struct err *e)
 {
     *range = (struct segment_range){0};
-    return segments_visit(dir, widen_range, &(struct range_search){container, after, range}, e);
+    scoped(listing_close) struct listing listing = {.fd = -1};
+    if (listing_open(&listing, dir, e) < 0)
+        return -1;
+    uint32_t owner;
+    uint64_t segment;
+    int found;
+    while ((found = listing_next(&listing, &owner, &segment, e)) > 0)
+        if (owner == container && segment > after) {
+            range->oldest = range->oldest ? MIN(range->oldest, segment) : segment;
+            range->newest = MAX(range->newest, segment);
+        }
+    return found;
 }
 
 static void drop_buffer(struct segment_cursor *cursor)

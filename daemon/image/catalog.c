@@ -161,11 +161,10 @@ int catalog_measure(struct images *images, Hedge__V1__StoreUsage *usage, struct 
 
 int naming_check(const Hedge__V1__Naming *naming, struct err *e)
 {
-    size_t count = naming->n_names + naming->n_repo_digests;
-    if (count > IMAGE_NAMES_MAX)
+    if (naming->n_names + naming->n_repo_digests > IMAGE_NAMES_MAX)
         return err_set(e, E2BIG, "more than the limit of %d names for one image", IMAGE_NAMES_MAX);
-    for (size_t i = 0; i < count; i++) {
-        const char *name = naming_at(naming, i);
+    const char *name;
+    for (size_t i = 0; (name = naming_at(naming, i)); i++) {
         if (!reference_is_full(name) || (i >= naming->n_names && !strchr(name, '@'))) {
             scoped_free char *shown = text_make_printable(xstrdup(name));
             return err_set(e, EINVAL, "\"%s\" is not a %s in full", shown,

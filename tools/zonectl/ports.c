@@ -52,8 +52,8 @@ int option_publish(const char *text, void *target, struct err *e)
     for (char *letter = port.protocol; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
     char *inside = cut_last(copy, ':'), *outside = cut_last(copy, ':');
-    if (outside)
-        port.node_address = copy;
+    char any_address[] = "";
+    port.node_address = outside ? copy : any_address;
     outside = outside ?: copy;
     if (!inside || !*outside)
         return err_set(e, EINVAL, "\"%s\" does not name both the node's port and the zone's, as 8080:80 does",

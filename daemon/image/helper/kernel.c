@@ -37,7 +37,7 @@ static int extract(const struct source *source, const char *path, uint64_t limit
                    size_t alignment, struct err *e)
 {
     const struct content *content = find_file(source, path);
-    if (content->size == 0 || content->size > limit)
+    if (!content || content->size == 0 || content->size > limit)
         return err_set(e, EINVAL, "%s is empty, or larger than the limit of %s", path,
                        size_format(limit).text);
     scoped_fd int fd = create(name, e);

@@ -58,8 +58,10 @@ static int attempt(struct registry *registry, const char *path, struct http_requ
         return -1;
     /* Also how a token that has expired is renewed. A host that refuses twice in a row means it. */
     scoped_free char *answered = NULL;
+    scoped_free char *previous = NULL;
     for (int count = 0; response.status == 401 && count < SIGN_INS_MAX; count++) {
-        scoped_free char *previous = answered;
+        free(previous);
+        previous = answered;
         answered = http_last_url(&registry->http);
         if (previous && url_same_origin(previous, answered))
             break;

@@ -516,6 +516,21 @@ static void a_flood_of_the_console_waits_too(void **state)
     assert_int_equal(rig.console->out_cons, rig.console->out_prod);
 }
 
+/* protobuf-c calls itself for each nested message, so the schema is what bounds its stack. */
+static void assert_nests_within(const ProtobufCMessageDescriptor *type, int levels)
+{
+    assert_true(levels > 0);
+    for (unsigned i = 0; i < type->n_fields; i++)
+        if (type->fields[i].type == PROTOBUF_C_TYPE_MESSAGE)
+            assert_nests_within(type->fields[i].descriptor, levels - 1);
+}
+
+static void a_zone_cannot_nest_messages_at_will(void **state)
+{
+    (void)state;
+    assert_nests_within(&hedge__idm__from_zone__descriptor, 4);
+}
+
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int main(void)
@@ -539,6 +554,7 @@ int main(void)
         TEST(violations_break_the_link),
         TEST(logs_wait_for_their_rate),
         TEST(a_flood_of_the_console_waits_too),
+        cmocka_unit_test(a_zone_cannot_nest_messages_at_will),
         cmocka_unit_test(announcements_are_parsed_strictly),
     };
     return cmocka_run_group_tests_name("warden-logic", tests, NULL, NULL);

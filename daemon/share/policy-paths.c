@@ -37,12 +37,11 @@ static bool may_follow(const struct walk *walk, const char *directory, const cha
     return walk->trusts_all || is_closed_to_pods(walk->policy, directory);
 }
 
-/* Takes over `directory`. */
-static char *follow(const struct walk *walk, char *directory, const char *path, unsigned *links)
+static char *follow(const struct walk *walk, const char *path)
 {
+    char *directory = xstrdup("/");
     scoped_free char *names = xstrdup(path);
-    if (*path == '/')
-        directory[1] = '\0';
+    unsigned links = 0;
     for (char *rest = names, *name; (name = strsep(&rest, "/"));) {
         char *slash = strrchr(directory, '/'), target[PATH_MAX] = "";
         if (text_equal(name, ".."))
@@ -50,10 +49,14 @@ static char *follow(const struct walk *walk, char *directory, const char *path, 
         if (!*name || text_equal(name, ".") || text_equal(name, ".."))
             continue;
         scoped_free char *next = xasprintf("%s/%s", directory + text_equal(directory, "/"), name);
-        if (*links < LINKS_MAX && may_follow(walk, directory, next) &&
+        if (links < LINKS_MAX && may_follow(walk, directory, next) &&
             readlink(next, target, sizeof target - 1) > 0) {
-            ++*links;
-            directory = follow(walk, directory, target, links);
+            links++;
+            if (*target == '/')
+                directory[1] = '\0';
+            rest = xasprintf("%s/%s", target, rest ?: "");
+            free(names);
+            names = rest;
         } else {
             free(directory);
             directory = pointer_take(next);
@@ -65,7 +68,7 @@ static char *follow(const struct walk *walk, char *directory, const char *path, 
 static void resolve(const struct walk *walk, char **paths, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        scoped_free char *real = follow(walk, xstrdup("/"), paths[i], &(unsigned){0});
+        scoped_free char *real = follow(walk, paths[i]);
         if (*paths[i])
             message_set_text(&paths[i], real);
     }

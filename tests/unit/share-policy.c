@@ -143,13 +143,16 @@ static void only_the_nodes_own_links_are_followed(void **state)
     assert_int_equal(symlink("open/../state", "alias") | symlink("/", "open/data") | symlink("loop", "loop") |
                          symlink("/", "remote/link"),
                      0);
-    static const char *const given[] = {"alias/", "remote/link", "alias//./new", "open/data", "loop"};
-    static const char *const real[] = {"state", "remote/link", "state/new", "open/data", "loop"};
+    scoped_free char *alias = xasprintf("%s/alias", home);
+    assert_int_equal(symlink(alias, "far"), 0);
+    static const char *const given[] = {"alias/",    "remote/link", "alias//./new",
+                                        "open/data", "loop",        "far/new"};
+    static const char *const real[] = {"state", "remote/link", "state/new", "open/data", "loop", "state/new"};
     char *paths[COUNT_OF(given)];
     for (size_t i = 0; i < COUNT_OF(given); i++)
         paths[i] = xasprintf("%s/%s", home, given[i]);
     policy.protected_paths = paths, policy.n_protected_paths = 2;
-    policy.allowed_paths = paths + 2, policy.n_allowed_paths = 3;
+    policy.allowed_paths = paths + 2, policy.n_allowed_paths = 4;
     scoped_mount_table remote = {0};
     assert_int_equal(mount_table_parse(&remote, pointer_take(text), &e), 0);
     scoped_message Hedge__Share__Policy *resolved = policy_without_links(&policy, &remote);

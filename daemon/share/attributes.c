@@ -27,7 +27,8 @@ static bool is_same_time(struct statx_timestamp a, struct statx_timestamp b)
 bool attributes_allow_keeping(struct node *node, const struct statx *status)
 {
     bool is_unchanged = node->cached_as_of.tv_sec && is_same_time(node->cached_as_of, status->stx_ctime);
-    node->cached_as_of = is_recent(status->stx_ctime) ? (struct statx_timestamp){0} : status->stx_ctime;
+    const struct statx_timestamp unknown = {0};
+    node->cached_as_of = is_recent(status->stx_ctime) ? unknown : status->stx_ctime;
     return is_unchanged;
 }
 

@@ -114,7 +114,8 @@ static enum gate_verdict pass_datagram(struct gate *gate, struct frame *frame, b
     /* It would be split into datagrams that were not judged. */
     if (is_sent && frame->wire.offloads.gso_type)
         return GATE_DROP;
-    int code = (is_sent ? judge_query : judge_answer)(gate, frame, message, frame->payload_size, &question);
+    int code = is_sent ? judge_query(gate, frame, message, frame->payload_size, &question)
+                       : judge_answer(gate, frame, message, frame->payload_size, &question);
     if (code <= ALLOWED)
         return !is_sent ? GATE_TO_ZONE : code == ALLOWED ? GATE_TO_RESOLVER : GATE_DROP;
     dns_refuse(message, code);

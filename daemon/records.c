@@ -145,9 +145,23 @@ int records_save_warm_zone(const struct zone *zone, struct err *e)
     return db_end(db, failed ? -1 : 0, e);
 }
 
+/* An environment holds secrets, and kubelet puts them in arguments too. Only a restart needs them again. */
+static ProtobufCBinaryData pack_container(const struct container *container)
+{
+    const Hedge__V1__Zone *zone = container->zone->info;
+    Hedge__V1__Container info = *container->info;
+    Hedge__V1__Process process = *info.process;
+    info.process = &process;
+    if (!zone->restart)
+        process.n_env = 0;
+    if (zone->kept_open)
+        process.n_args = MIN(process.n_args, 1);
+    return message_pack(&info);
+}
+
 int records_save_container(const struct container *container, struct err *e)
 {
-    ProtobufCBinaryData info = message_pack(container->info);
+    ProtobufCBinaryData info = pack_container(container);
     scoped_free uint8_t *packed = info.data;
     return db_run(container->zone->zoned->db, e,
                   "INSERT OR REPLACE INTO containers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",

@@ -52,6 +52,8 @@ def test_both_kinds_of_pod_are_listed_filtered_and_kept_across_restarts(node, cr
     cri.call("StartContainer", {"container_id": created})
     assert cri.wait_exited(created)["reason"] == "Completed"
     assert node.sh(f"cut -d' ' -f2- {LOGS}/created.log").stdout == b"stdout F hunter2\n"
+    written = node.sh("cat /var/lib/hedge/*.db*; journalctl --output=cat --since=-10min").stdout
+    assert pod.encode() in written and b"hunter2" not in written and b"echo $SECRET" not in written
 
     # A pod that is left out of a list has gone, as far as kubelet knows.
     assert cri.call("RuntimeConfig") == {}

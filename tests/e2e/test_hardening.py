@@ -76,7 +76,8 @@ def test_no_hypercall_tells_of_another_zone_or_reaches_its_grants(node, zone):
     node.zonectl("image", "import", oci.debian_kernel_archive(), timeout=600)
     curious, other = zone("--kernel", "debian-kernel", "--privileged"), zone()
     module = node.sh("cat $(modinfo --filename xen-privcmd)").stdout
-    node.zonectl("exec", "-i", curious, "sh", "-ec", """cat >/privcmd.ko; insmod /privcmd.ko; mkdir -p /dev/xen
+    node.zonectl("exec", "-i", curious, "sh", "-ec", """cat >/privcmd.ko; insmod /privcmd.ko unrestricted=1
+        mkdir -p /dev/xen
         [ -e /dev/xen/privcmd ] || mknod /dev/xen/privcmd c $(tr : ' ' </sys/class/misc/xen!privcmd/dev)""",
                  input=module)
     node.zonectl("exec", "-i", curious, "sh", "-c", "cat >/probe; chmod +x /probe",

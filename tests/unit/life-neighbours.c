@@ -2,6 +2,7 @@
  * the rig's zone has no quarantine, volumes or dialling, and is not the pool's. */
 #include <signal.h>
 
+#include "daemon/disk/rate.h"
 #include "daemon/console.h"
 #include "daemon/create.h"
 #include "daemon/events.h"
@@ -161,6 +162,10 @@ void pool_advance(struct zone *zone)
 }
 
 void pool_note_teardown(struct zone *zone)
+{
+}
+
+void disk_rate_advance(struct zone *zone)
 {
 }
 

@@ -1,4 +1,6 @@
 /* A container's life, from its start on. */
+#include <string.h>
+
 #include "cri/calls.h"
 #include "cri/describe.h"
 #include "cri/follow.h"
@@ -230,8 +232,30 @@ void container_reopen_log(struct rpc_call *call, const void *request, struct con
         rpc_reply_empty(call);
 }
 
-void container_checkpoint(struct rpc_call *call, const void *request, struct container *container)
+static void on_checkpointed(void *call, void *answer, const struct err *failure)
 {
-    (void)request, (void)container;
-    rpc_refuse(call, ENOSYS, "a container in a zone cannot be checkpointed yet");
+    (void)answer;
+    if (failure)
+        rpc_finish(call, failure);
+    else
+        rpc_reply_empty(call);
+}
+
+/* A container cannot be had without its pod's kernel, so the archive is of the whole zone. */
+void container_checkpoint(struct rpc_call *call, const void *message, struct container *container)
+{
+    const Runtime__V1__CheckpointContainerRequest *request = message;
+    struct err e;
+    if (container_check_running(container, &e) < 0 ||
+        (!*request->location && err_set(&e, EINVAL, "the checkpoint has no location"))) {
+        rpc_finish(call, &e);
+        return;
+    }
+    struct target zone = container_target(container);
+    *strchrnul(zone.text, '/') = '\0';
+    Hedge__V1__CheckpointRequest wanted = HEDGE__V1__CHECKPOINT_REQUEST__INIT;
+    wanted.zone = zone.text, wanted.path = request->location;
+    struct rpc_target target = on_zones(container->pod->cri, "Checkpoint");
+    target.timeout_ms = (uint64_t)MIN(MAX(request->timeout, 0), INT32_MAX) * 1000;
+    rpc_ask(NULL, target, &wanted, on_checkpointed, call);
 }

@@ -11,6 +11,7 @@
 #include "daemon/records.h"
 #include "daemon/request.h"
 #include "daemon/resources/resources.h"
+#include "lib/boot-id.h"
 #include "lib/message.h"
 #include "lib/text.h"
 #include "lib/units.h"
@@ -193,6 +194,52 @@ int create_zone_again(struct zone *zone, struct err *e)
     zone->kernel = draft.kernel;
     draft.kernel = (struct kernel){0};
     return 0;
+}
+
+/* It is no longer the pod that it may have been, nor on that pod's node. */
+static Hedge__V1__Zone *describe_restored(const Hedge__V1__Zone *saved, char *id, char *name)
+{
+    Hedge__V1__Zone info = *saved;
+    Hedge__V1__Sleep sleep = *saved->sleep;
+    Hedge__V1__Network network;
+    info.id = id;
+    info.name = *name ? name : saved->name;
+    info.state = ZONE_STATE(RUNNING);
+    info.created_at = realtime_ns();
+    info.reason = info.owner = info.mac = "";
+    info.domain = info.n_addresses = info.n_numa_node = info.n_start_phases = 0;
+    info.pin = NULL, info.quarantine = NULL;
+    info.sleep = &sleep;
+    sleep.phase = SLEEP_PHASE(WAKING), sleep.is_restored = true, sleep.boot_id = (char *)boot_id();
+    if (info.network) {
+        network = *info.network;
+        network.n_cni_args = network.n_annotations = 0;
+        network.needs_configuration = false;
+        info.network = &network;
+    }
+    return message_copy(&info);
+}
+
+struct zone *create_restored(struct zoned *zoned, const Hedge__V1__Zone *saved, char *id, char *name,
+                             struct err *e)
+{
+    scoped_message Hedge__V1__Zone *info = describe_restored(saved, id, name);
+    Hedge__V1__CreateRequest request = HEDGE__V1__CREATE_REQUEST__INIT;
+    request.name = info->name;
+    request.hostname = info->hostname;
+    request.network = info->network;
+    request.dialling = info->dialling;
+    request.sysctls = info->sysctls, request.n_sysctls = info->n_sysctls;
+    request.user_namespace = info->user_namespace;
+    uint32_t uid = 0;
+    if (name_check(info->name, e) < 0 || check_request(zoned, &request, e) < 0 ||
+        resources_admit(zoned, info, e) < 0 || choose_uid(zoned, &uid, e) < 0 ||
+        resources_find_memory(zoned, info->sleep->memory_bytes, e) < 0)
+        return NULL;
+    struct zone *zone = zone_new(zoned, pointer_take(info));
+    zone->uid = uid;
+    zone->heartbeat_ms = (uint32_t)zoned->settings->heartbeat.interval;
+    return zone;
 }
 
 struct uuid create_reserve(struct zoned *zoned, const Hedge__V1__CreateRequest *request)

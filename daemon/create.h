@@ -23,6 +23,10 @@ struct zone *create_zone(struct zoned *zoned, const Hedge__V1__CreateRequest *re
 void create_launch(struct zone *zone);
 void create_abandon(struct zone *zone);
 
+/* Lists a waking zone that is as `saved` was, but for its id and addresses. `name` may be "". */
+struct zone *create_restored(struct zoned *zoned, const Hedge__V1__Zone *saved, char *id, char *name,
+                             struct err *e);
+
 /* For a restart. The first makes a stopped zone a starting one, unless it fails. The second launches it. */
 int create_zone_again(struct zone *zone, struct err *e);
 int create_container_again(const struct container *model, struct err *e);

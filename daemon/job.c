@@ -150,6 +150,11 @@ char *zone_sampling_mark(const struct zone *zone)
     return xasprintf("%s/sampled", zone->directory);
 }
 
+char *zone_memory_path(const struct zone *zone)
+{
+    return xasprintf("%s/memory", zone->directory);
+}
+
 char *zone_scratch_path(const struct zone *zone, uint32_t slot)
 {
     return xasprintf("%s/scratch/%u", zone->directory, slot);
@@ -183,7 +188,7 @@ int job_clear_container(const struct zone *zone, struct job *job, struct err *e)
 int job_tear_down(const struct zone *zone, struct job *job, struct err *e)
 {
     (void)job;
-    scoped_free char *scratch = xasprintf("%s/scratch", zone->directory);
+    scoped_free char *scratch = xasprintf("%s/scratch", zone->directory), *memory = zone_memory_path(zone);
     uint32_t domain = 0;
     disk_rate_lift(zone);
     int result = warden_process_end(zone, e);
@@ -194,7 +199,7 @@ int job_tear_down(const struct zone *zone, struct job *job, struct err *e)
     result |= disks_wait_removed(zone->info->id, e);
     if (result == 0)
         result = disk_rate_end(zone, e) | xen_forget_domain(zone->zoned->xen, &zone->uuid, domain, e);
-    result |= tree_remove(scratch, e);
+    result |= tree_remove(scratch, e) | tree_remove(memory, e);
     return result | tree_remove(zone->socket_path, e);
 }
 

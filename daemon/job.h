@@ -13,6 +13,7 @@ struct job {
     /* Results. */
     struct xen_built_domain built;
     struct extent extents[DISK_COUNT];
+    uint64_t memory;
     pid_t pid;
     int socket;
     dev_t device;
@@ -39,6 +40,9 @@ job_work job_delete_files;
 
 /* The file that takes the writes of the container in this slot. */
 never_null char *zone_scratch_path(const struct zone *zone, uint32_t slot);
+
+/* The file that holds a sleeping zone's memory. */
+never_null char *zone_memory_path(const struct zone *zone);
 
 /* A file that exists while the zone is profiled, and so may be paused for a sample. */
 never_null char *zone_sampling_mark(const struct zone *zone);

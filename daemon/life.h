@@ -9,6 +9,9 @@ void zone_advance(struct zone *zone);
 /* Those of a starting zone, which zone_advance takes. */
 void zone_advance_start(struct zone *zone);
 
+/* Gives it its name, clock and entropy, until it is `configured`. */
+void zone_configure(struct zone *zone, bool counter_has_changed);
+
 /* What a zone that has not booted is waiting for. */
 const char *zone_boot_obstacle(const struct zone *zone);
 

@@ -6,6 +6,7 @@
 #include "daemon/life.h"
 #include "daemon/quarantine.h"
 #include "daemon/silence.h"
+#include "daemon/sleep/sleep.h"
 #include "lib/log.h"
 #include "lib/units.h"
 
@@ -20,7 +21,8 @@ static void check_domain(struct zone *zone, const struct xen_domain *domain)
     if (!domain || domain->state == DOMAIN_DYING) {
         quarantine_lapse(zone);
         zone_stop(zone, "its domain was destroyed from outside Hedge");
-    } else if (domain->state == DOMAIN_CRASHED || domain->state == DOMAIN_POWERED_OFF) {
+    } else if (domain->state == DOMAIN_CRASHED || domain->state == DOMAIN_POWERED_OFF ||
+               (domain->state == DOMAIN_SUSPENDED && !sleep_expects_suspension(zone))) {
         zone->wants_last_words = true;
         zone_stop(zone, domain->state == DOMAIN_CRASHED ? "its kernel crashed" : "its kernel shut down");
     }
@@ -67,7 +69,8 @@ int liveness_start(struct zoned *zoned, struct err *e)
 
 static bool is_silent(const struct zone *zone)
 {
-    return zone_is_live(zone) && zone->warden.link != LINK_STATE(UP) && !zone->info->quarantine;
+    return zone_is_live(zone) && zone->warden.link != LINK_STATE(UP) && !zone->info->quarantine &&
+           !zone->info->sleep;
 }
 
 static void count_silence(struct zone *zone, const struct xen_domain *domain, uint64_t elapsed_ns)

@@ -1,11 +1,8 @@
 /* Names, and what they stand for. */
 #pragma once
 
+#include "daemon/name.h"
 #include "daemon/zone.h"
-
-enum { NAME_SIZE_MAX = 63 };
-
-int name_check(const char *name, struct err *e);
 
 struct zone *lookup_by_id(struct zoned *zoned, const char *id);
 struct zone *lookup_by_name(struct zoned *zoned, const char *name);

@@ -1,6 +1,8 @@
-ZONED_SOURCES := $(wildcard daemon/*.c daemon/api/*.c daemon/disk/*.c daemon/image/*.c daemon/network/*.c \
+PACKAGES += libzstd-dev
+
+ZONED_SOURCES := $(wildcard daemon/*.c daemon/api/*.c daemon/checkpoint/*.c daemon/sleep/*.c daemon/disk/*.c daemon/image/*.c daemon/network/*.c \
 	daemon/pool/*.c daemon/resources/*.c daemon/volume/*.c daemon/warden/log*.c tools/xen/*.c)
-ZONED_LIBS := -lxenguest -lxenctrl -lxenforeignmemory -lxenstore -lnghttp2 -lprotobuf-c -lsqlite3 -lyaml -ljansson -lsystemd
+ZONED_LIBS := -lxenguest -lxenctrl -lxenforeignmemory -lxenstore -lnghttp2 -lprotobuf-c -lsqlite3 -lyaml -ljansson -lsystemd -lzstd
 $(eval $(call program,zoned,$(ZONED_SOURCES),$(ZONED_LIBS)))
 DAEMON_UNITS += daemon/zoned.service
 
@@ -20,3 +22,7 @@ LIFE_TEST_SOURCES := $(wildcard tests/unit/life-*.c) \
 	$(addprefix daemon/,zone.c zone-life.c zone-start.c container-life.c restart.c warden-link.c lookup.c process.c)
 LIFE_TEST_FLAGS := -lprotobuf-c -lsystemd -Wl,--wrap=monotonic_ns,--wrap=realtime_ns
 $(eval $(call unit_test,zoned-life,$(LIFE_TEST_SOURCES),$(LIFE_TEST_FLAGS)))
+CHECKPOINT_READERS := $(addprefix daemon/checkpoint/,unpack.c check.c)
+CHECKPOINT_HELPERS := daemon/warden/log-segment.c daemon/request.c daemon/name.c
+$(eval $(call unit_test,checkpoint-archive,daemon/checkpoint/pack.c $(CHECKPOINT_READERS) $(CHECKPOINT_HELPERS),\
+	-lprotobuf-c -lsystemd -lzstd))

@@ -44,8 +44,8 @@ int quarantine_begin(struct zone *zone, const char *reason, bool pause, struct e
 void quarantine_trigger(struct zone *zone, const char *reason)
 {
     struct err e;
-    if (zone->info->state == ZONE_STATE(STARTING) && !zone->quarantine.trigger)
-        zone->quarantine.trigger = xstrdup(reason);
+    if (zone->info->state == ZONE_STATE(STARTING) || zone->info->sleep)
+        zone->quarantine.trigger = zone->quarantine.trigger ?: xstrdup(reason);
     else if (zone_is_live(zone) &&
              quarantine_begin(zone, reason, zone->zoned->settings->quarantine.pause, &e) < 0)
         log_error("quarantine zone %s: %s", zone->info->name, e.text);

@@ -11,6 +11,7 @@
 #include "daemon/quarantine.h"
 #include "daemon/resources/resources.h"
 #include "daemon/restart.h"
+#include "daemon/sleep/sleep.h"
 #include "daemon/volume/volumes.h"
 #include "daemon/warden-link.h"
 #include "lib/log.h"
@@ -77,9 +78,12 @@ static void reconcile_zone(struct zone *zone, const struct xen_domain *domain)
         zone_stop(zone, "%s", zone->warmth.is_warm ? "" : "zoned ended while it was starting");
     if (zone_open_directory(zone, &e) < 0 && !zone->removing)
         log_error("zone %s: %s", zone->info->name, e.text);
-    if (!domain || zone->removing)
+    bool sleeps = zone->info->sleep && zone_is_live(zone) && !zone->removing;
+    if (!sleeps && (!domain || zone->removing))
         zone->info->domain = 0;
-    if (zone_has_domain(zone))
+    if (sleeps)
+        sleep_adopt(zone, domain);
+    else if (zone_has_domain(zone))
         adopt(zone, domain);
     else
         zone_stop(zone, "its domain ended while zoned was down, as it does when the node restarts");

@@ -5,8 +5,8 @@
 #include "daemon/life.h"
 #include "daemon/lookup.h"
 #include "daemon/records.h"
+#include "lib/boot-id.h"
 #include "lib/db.h"
-#include "lib/file.h"
 #include "lib/log.h"
 #include "lib/message.h"
 #include "lib/text.h"
@@ -34,15 +34,6 @@ int restart_check_request(const Hedge__V1__RunRequest *request, struct err *e)
                : 0;
 }
 
-static const char *this_boot(void)
-{
-    static char *id;
-    struct err ignored; /* all boots are then the same */
-    if (!id && (id = file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", KIB, NULL, &ignored)))
-        *strchrnul(id, '\n') = '\0';
-    return id ?: "unknown";
-}
-
 void restart_make_durable(const struct zone *zone)
 {
     struct err e;
@@ -54,7 +45,7 @@ void restart_note_stop(struct zone *zone, const struct container *container)
 {
     if (!zone->info->restart || (container && container != TAILQ_FIRST(&zone->containers)))
         return;
-    message_set_text(&zone->info->restart->stopped_in_boot, this_boot());
+    message_set_text(&zone->info->restart->stopped_in_boot, boot_id());
     records_note_zone(zone);
     restart_make_durable(zone);
 }
@@ -82,7 +73,7 @@ static void rename_container(struct container *container, const char *name)
 static bool is_wanted(const Hedge__V1__Restart *restart, const Hedge__V1__Exit *exit)
 {
     if (restart->policy == POLICY(ALWAYS))
-        return !text_equal(restart->stopped_in_boot, this_boot());
+        return !text_equal(restart->stopped_in_boot, boot_id());
     return !*restart->stopped_in_boot &&
            (restart->policy == POLICY(UNLESS_STOPPED) ||
             (exit->code != 0 && (!restart->most || restart->count < restart->most)));

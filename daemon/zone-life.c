@@ -14,6 +14,7 @@
 #include "daemon/records.h"
 #include "daemon/resources/resources.h"
 #include "daemon/restart.h"
+#include "daemon/sleep/sleep.h"
 #include "daemon/volume/volumes.h"
 #include "daemon/warden-link.h"
 #include "lib/log.h"
@@ -132,6 +133,8 @@ static void wind_down(struct zone *zone)
 static void advance_running(struct zone *zone)
 {
     bool wanted = any_container(zone, is_unfinished) || (zone->info->kept_open && !zone->closed);
+    if (sleep_advance(zone) || zone->info->state >= ZONE_STATE(STOPPING))
+        return;
     disk_rate_advance(zone);
     if (zone->info->state == ZONE_STATE(STARTING) && wanted)
         zone_advance_start(zone);
@@ -245,8 +248,10 @@ void zone_advance(struct zone *zone)
 {
     if (zone->info->state < ZONE_STATE(STOPPING))
         advance_running(zone);
-    if (zone->info->state == ZONE_STATE(STOPPING))
+    if (zone->info->state == ZONE_STATE(STOPPING)) {
         network_abandon(zone);
+        sleep_abandon(zone);
+    }
     if (zone->info->state == ZONE_STATE(STOPPED))
         advance_containers(zone);
     if (zone->working || zone->pause)

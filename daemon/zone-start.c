@@ -64,7 +64,7 @@ static void on_configured(void *owner, const void *message)
     zone_changed(zone);
 }
 
-static void configure(struct zone *zone)
+void zone_configure(struct zone *zone, bool counter_has_changed)
 {
     static const struct connection_observer observer = {.received = on_configured, .lost = on_configure_lost};
     uint8_t entropy[ENTROPY_BYTES];
@@ -83,6 +83,7 @@ static void configure(struct zone *zone)
     request.size = resources_first_size(zone);
     request.entropy = (ProtobufCBinaryData){sizeof entropy, entropy};
     request.realtime_ns = realtime_ns();
+    request.counter_has_changed = counter_has_changed;
     request.heartbeat_ms = zone->heartbeat_ms;
     request.kernel_addons = addons.size ? &addons : NULL;
     struct err ignored; /* a lost warden is restarted, which brings us here again */
@@ -109,7 +110,7 @@ static void advance_boot(struct zone *zone)
         return;
     if (zone->info->network && zone->info->n_start_phases == 2)
         zone_end_phase(zone, "network");
-    configure(zone);
+    zone_configure(zone, false);
 }
 
 static void tally_start(const Hedge__V1__Zone *info)

@@ -45,6 +45,7 @@ void zone_renew(struct zone *zone, Hedge__V1__Zone *info)
                           .socket_path = zone->socket_path,
                           .log_directory = zone->log_directory,
                           .warden.listener = -1,
+                          .sleep = zone->sleep,
                           .watches = zone->watches,
                           .notice = zone->notice,
                           .client_grace = zone->client_grace,

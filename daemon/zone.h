@@ -4,6 +4,7 @@
 
 #include "daemon/audit.h"
 #include "daemon/disk/disks.h"
+#include "daemon/sleep/state.h"
 #include "daemon/zoned.h"
 #include "lib/connection.h"
 #include "proto/warden.pb-c.h"
@@ -11,6 +12,7 @@
 
 #define ZONE_STATE(name) HEDGE__V1__ZONE__STATE__##name
 #define CONTAINER_STATE(name) HEDGE__V1__CONTAINER__STATE__##name
+#define SLEEP_PHASE(name) HEDGE__V1__SLEEP__PHASE__##name
 #define LINK_STATE(name) HEDGE__WARDEN__STATUS__LINK__##name
 #define PROGRESS(name) HEDGE__WARDEN__STATUS__PROGRESS__##name
 
@@ -122,6 +124,7 @@ struct zone {
     struct zone_resources resources;
     struct disk_rate disk_rate;
     Hedge__V1__QuotaHits quota_hits; /* those that zoned counts */
+    struct zone_sleep sleep;
     struct warmth warmth;
     struct watches watches;
     struct timer *notice, *pause, *client_grace;

@@ -78,6 +78,9 @@ void idm_free(struct idm *link);
 /* Starts or resumes the link. The zone passes only fresh memory; the warden may pass the same again. */
 void idm_attach(struct idm *link, const struct idm_memory *memory);
 
+/* Before the memory goes. Messages wait for the next. */
+void idm_detach(struct idm *link);
+
 /* Does a bounded amount of work, with no system call but the notification. Returns 1 if more is waiting,
  * 0 if the peer will notify, and -1, once, when the link breaks. The next warden mends a broken link. */
 int idm_pump(struct idm *link, struct err *e);

@@ -64,6 +64,12 @@ void idm_attach(struct idm *link, const struct idm_memory *memory)
     }
 }
 
+void idm_detach(struct idm *link)
+{
+    link->phase = LINK_DETACHED;
+    link->resumable = false;
+}
+
 static int send_hello(struct idm *link, struct err *e)
 {
     struct idm_hello hello = {

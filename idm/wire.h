@@ -14,6 +14,11 @@
 /* Holds "LAYOUT_VERSION HEADER_GRANT PORT", below the domain's own xenstore directory. */
 #define IDM_XENSTORE_NODE "data/idm"
 
+/* Around a suspension, the root zone has the zone take that node and its rings away, and make new ones. */
+#define IDM_CONTROL_NODE "control/idm"
+#define IDM_CONTROL_CLOSE "close"
+#define IDM_CONTROL_OPEN "open"
+
 enum {
     IDM_PAGE_SIZE = 4096,
     IDM_RING_SIZE =

@@ -96,11 +96,11 @@ static void dispatch(const Hedge__Net__Request *request, struct framed *client)
         request_serve(&server.settings, request, client);
     } else if (become_worker(client->fd)) {
         client->fd = CLIENT_FD;
-        /* A dial may last for days, so it leaves our count of workers. zoned limits them for each zone. */
-        if (request->kind_case != NET_REQUEST(DIAL))
-            request_serve(&server.settings, request, client);
-        else if (fork() == 0)
-            dial_serve(&server.settings, request, client);
+        /* These may last for days, so they leave our count of workers. zoned limits them for each zone. */
+        bool lasts = request->kind_case == NET_REQUEST(DIAL) || request->kind_case == NET_REQUEST(STAND_IN);
+        if (!lasts || fork() == 0)
+            (request->kind_case == NET_REQUEST(DIAL) ? dial_serve : request_serve)(&server.settings, request,
+                                                                                   client);
         _exit(EXIT_SUCCESS);
     }
 }

@@ -1,6 +1,8 @@
 #include "network/nftables.h"
 
 #include <arpa/inet.h>
+#include <net/ethernet.h>
+#include <netinet/icmp6.h>
 #include <netinet/ip.h>
 #include <string.h>
 #include <sys/uio.h>
@@ -12,7 +14,7 @@
 #include "lib/netlink.h"
 
 #define TABLE "hedge"
-enum { SOURCE_NAT_PRIORITY = 100, MESSAGES_MAX = 8, DEPTH_MAX = 4 };
+enum { SOURCE_NAT_PRIORITY = 100, MESSAGES_MAX = 10, DEPTH_MAX = 5 };
 
 /* One transaction. */
 struct batch {
@@ -61,9 +63,13 @@ static void create(struct batch *batch, uint16_t type, uint16_t flags)
     put_text(batch, NFTA_TABLE_NAME, TABLE);
 }
 
-static void begin_table(struct batch *batch)
+static void begin_table(struct batch *batch, bool replaces)
 {
     begin(batch, NFNL_MSG_BATCH_BEGIN, 0);
+    if (replaces) {
+        begin(batch, NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_DELTABLE, 0);
+        put_text(batch, NFTA_TABLE_NAME, TABLE);
+    }
     create(batch, NFT_MSG_NEWTABLE, NLM_F_EXCL);
 }
 
@@ -93,6 +99,7 @@ static void begin_expression(struct batch *batch, const char *name)
     nest(batch, NFTA_EXPR_DATA);
 }
 
+/* Returns 1 if the table exists already. */
 static int commit(struct batch *batch, const char *purpose, struct err *e)
 {
     /* So the first answer is either the first failure or this success. */
@@ -109,7 +116,7 @@ static int commit(struct batch *batch, const char *purpose, struct err *e)
     if (fd < 0 || writev(fd, parts, (int)batch->count) < 0 || recv(fd, &answer, sizeof answer, 0) < 0)
         answer.error = -errno;
     return answer.error == 0 || answer.error == -EEXIST
-               ? 0
+               ? answer.error != 0
                : err_code(e, -answer.error, "make the nftables rules that %s", purpose);
 }
 
@@ -128,11 +135,15 @@ static void forward(struct batch *batch, const char *from, int to)
 
 int nftables_cross_connect(const char *a, int a_index, const char *b, int b_index, struct err *e)
 {
-    struct batch batch = {.family = NFPROTO_NETDEV};
-    begin_table(&batch);
-    forward(&batch, a, b_index);
-    forward(&batch, b, a_index);
-    return commit(&batch, "join the zone (they need the module nft_fwd_netdev)", e);
+    int result = 1;
+    for (int replaces = 0; replaces <= 1 && result > 0; replaces++) {
+        struct batch batch = {.family = NFPROTO_NETDEV};
+        begin_table(&batch, replaces);
+        forward(&batch, a, b_index);
+        forward(&batch, b, a_index);
+        result = commit(&batch, "join the zone (they need the module nft_fwd_netdev)", e);
+    }
+    return MIN(result, 0);
 }
 
 static void compare(struct batch *batch, uint32_t how, const void *value, size_t size)
@@ -144,29 +155,62 @@ static void compare(struct batch *batch, uint32_t how, const void *value, size_t
     netlink_put(batch->message, NFTA_DATA_VALUE, value, size);
 }
 
-static void compare_prefix(struct batch *batch, uint32_t offset, uint32_t how, const uint8_t prefix[2])
+static void compare_payload(struct batch *batch, uint32_t header, uint32_t offset, uint32_t how,
+                            const void *value, uint32_t size)
 {
     begin_expression(batch, "payload");
     put_number(batch, NFTA_PAYLOAD_DREG, NFT_REG_1);
-    put_number(batch, NFTA_PAYLOAD_BASE, NFT_PAYLOAD_NETWORK_HEADER);
+    put_number(batch, NFTA_PAYLOAD_BASE, header);
     put_number(batch, NFTA_PAYLOAD_OFFSET, offset);
-    put_number(batch, NFTA_PAYLOAD_LEN, 2);
-    compare(batch, how, prefix, 2);
+    put_number(batch, NFTA_PAYLOAD_LEN, size);
+    compare(batch, how, value, size);
+}
+
+static void compare_fact(struct batch *batch, uint32_t key, uint32_t how, const void *value, size_t size)
+{
+    begin_expression(batch, "meta");
+    put_number(batch, NFTA_META_DREG, NFT_REG_1);
+    put_number(batch, NFTA_META_KEY, key);
+    compare(batch, how, value, size);
+}
+
+static void accept_it(struct batch *batch)
+{
+    begin_expression(batch, "immediate");
+    put_number(batch, NFTA_IMMEDIATE_DREG, NFT_REG_VERDICT);
+    nest(batch, NFTA_IMMEDIATE_DATA);
+    nest(batch, NFTA_DATA_VERDICT);
+    put_number(batch, NFTA_VERDICT_CODE, NF_ACCEPT);
+}
+
+int nftables_admit_only_neighbours(const char *name, struct err *e)
+{
+    struct batch batch = {.family = NFPROTO_NETDEV};
+    begin_table(&batch, true);
+    begin_chain(&batch, name, "filter", NF_NETDEV_INGRESS, INT32_MAX);
+    put_text(&batch, NFTA_HOOK_DEV, name);
+    end_nests(&batch, 0);
+    put_number(&batch, NFTA_CHAIN_POLICY, NF_DROP);
+    begin_rule(&batch, name);
+    compare_fact(&batch, NFT_META_PROTOCOL, NFT_CMP_EQ, &(uint16_t){htons(ETHERTYPE_ARP)}, sizeof(uint16_t));
+    accept_it(&batch);
+    begin_rule(&batch, name);
+    compare_fact(&batch, NFT_META_L4PROTO, NFT_CMP_EQ, &(uint8_t){IPPROTO_ICMPV6}, 1);
+    compare_payload(&batch, NFT_PAYLOAD_TRANSPORT_HEADER, 0, NFT_CMP_EQ, &(uint8_t){ND_NEIGHBOR_SOLICIT}, 1);
+    accept_it(&batch);
+    return commit(&batch, "stand in for the zone", e) < 0 ? -1 : 0;
 }
 
 int nftables_masquerade(const uint8_t prefix[2], const char *bridge, struct err *e)
 {
     struct batch batch = {.family = NFPROTO_IPV4};
-    begin_table(&batch);
+    begin_table(&batch, false);
     begin_chain(&batch, "outward", "nat", NF_INET_POST_ROUTING, SOURCE_NAT_PRIORITY);
     begin_rule(&batch, "outward");
-    compare_prefix(&batch, offsetof(struct iphdr, saddr), NFT_CMP_EQ, prefix);
-    begin_expression(&batch, "meta");
-    put_number(&batch, NFTA_META_DREG, NFT_REG_1);
-    put_number(&batch, NFTA_META_KEY, NFT_META_OIFNAME);
+    compare_payload(&batch, NFT_PAYLOAD_NETWORK_HEADER, offsetof(struct iphdr, saddr), NFT_CMP_EQ, prefix, 2);
     char name[16] = {0};
     strncpy(name, bridge, sizeof name - 1);
-    compare(&batch, NFT_CMP_NEQ, name, sizeof name);
+    compare_fact(&batch, NFT_META_OIFNAME, NFT_CMP_NEQ, name, sizeof name);
     begin_expression(&batch, "masq");
-    return commit(&batch, "give zones the node's address", e);
+    return commit(&batch, "give zones the node's address", e) < 0 ? -1 : 0;
 }

@@ -18,6 +18,7 @@
 #include "network/flows/serve.h"
 #include "network/join.h"
 #include "network/namespace.h"
+#include "network/stand-in.h"
 
 enum { QUICK_WAIT_MS = 1000 };
 
@@ -84,6 +85,9 @@ static int change_zone(const struct settings *settings, const Hedge__Net__Reques
             return -1;
         return *request->name ? filter_note_dialler(settings, request, e)
                               : filter_change(settings, request->zone, request->rules, e);
+    case NET_REQUEST(STAND_IN):
+        /* The zone may have woken and been joined since. */
+        return socket_check_wanted(client, e) < 0 ? -1 : stand_in_begin(request->zone, e);
     case NET_REQUEST(REMOVE):
         return remove_network(settings, request->zone, e);
     default:
@@ -103,7 +107,9 @@ static int perform(const struct settings *settings, const Hedge__Net__Request *r
     if (request->kind_case == NET_REQUEST(CAPTURE))
         return capture_serve(settings, request->zone, client, e);
     int result = change_zone(settings, request, client->fd, added, e);
-    if (result < 0)
+    if (request->kind_case == NET_REQUEST(STAND_IN) && result == 0)
+        return stand_in_await_packet(request->zone, client->fd, e);
+    if (result < 0 && e->code != ECANCELED)
         log_warning("zone %.36s: %s", request->zone, e->text);
     return result;
 }

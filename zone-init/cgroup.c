@@ -27,6 +27,11 @@
 #define MEMORY_PER_TASK (160 * KIB)
 #define TASKS_MAX 16384
 
+int cgroups_freeze(bool is_frozen, struct err *e)
+{
+    return file_write_number(AT_FDCWD, PARENT "/cgroup.freeze", is_frozen, e);
+}
+
 int cgroups_open(struct err *e)
 {
     if (file_write_text(AT_FDCWD, ZONE_CGROUPS "/cgroup.subtree_control", CONTROLLERS, e) < 0)

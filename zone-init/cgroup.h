@@ -14,6 +14,9 @@ struct cgroup {
 
 int cgroups_open(struct err *e);
 
+/* No frozen process returns from the kernel. */
+int cgroups_freeze(bool is_frozen, struct err *e);
+
 /* In a child. Sets the parent's limits for the first time, or `again` if they have been set. The first time
  * is for a child that has just mounted its disks: only then have their drivers and filesystems taken what
  * they need. */

@@ -15,6 +15,7 @@
 #include "zone-init/listeners.h"
 #include "zone-init/modules.h"
 #include "zone-init/mounts.h"
+#include "zone-init/suspension.h"
 #include "zone-init/sysctl.h"
 #include "zone-init/userns.h"
 
@@ -133,6 +134,8 @@ int configure_apply(const Configure *request, struct err *e)
     if (*request->hostname && sethostname(request->hostname, strlen(request->hostname)) < 0)
         return err_sys(e, "set the host name \"%.100s\"", request->hostname);
     if (request->entropy.len && add_entropy(&request->entropy, e) < 0)
+        return -1;
+    if (suspension_end(request->counter_has_changed, e) < 0)
         return -1;
     if (!userns_exists() && set_sysctls(request, e) < 0)
         return -1;

@@ -18,6 +18,7 @@ struct copy {
 };
 
 static Hedge__Net__Link *remembered;
+static bool is_replacement; /* of an earlier one */
 
 static bool is_whole(ProtobufCBinaryData item)
 {
@@ -30,6 +31,26 @@ static bool agree(const struct nlmsghdr *a, const struct nlmsghdr *b, uint16_t a
     return ours && theirs && ours->rta_len == theirs->rta_len && memcmp(ours, theirs, ours->rta_len) == 0;
 }
 
+/* A restored zone is on another network. Going down takes its routes and neighbours away. */
+static int forget_network(const struct copy *copy, struct err *e)
+{
+    struct netlink_request down;
+    netlink_begin_link(&down, copy->index, IFF_UP);
+    ((struct ifinfomsg *)NLMSG_DATA(&down.header))->ifi_flags = 0;
+    scoped(netlink_list_free) struct netlink_list addresses = {0};
+    if (netlink_change(copy->fd, &down.header, 0, e) < 0 ||
+        netlink_dump(copy->fd, RTM_GETADDR, &addresses, e) < 0)
+        return -1;
+    for (size_t i = 0; i < addresses.count; i++) {
+        struct nlmsghdr *address = netlink_message(addresses.items[i]);
+        address->nlmsg_type = RTM_DELADDR;
+        if ((int)((const struct ifaddrmsg *)NLMSG_DATA(address))->ifa_index == copy->index &&
+            netlink_change(copy->fd, address, 0, e) < 0 && e->code != EADDRNOTAVAIL)
+            return -1;
+    }
+    return 0;
+}
+
 static int bring_up(struct copy *copy, const struct nlmsghdr *wanted, struct err *e)
 {
     static const uint16_t copied[] = {IFLA_ADDRESS, IFLA_MTU};
@@ -37,6 +58,8 @@ static int bring_up(struct copy *copy, const struct nlmsghdr *wanted, struct err
     if (!before)
         return err_wrap(e, "wait for " INTERFACE " (does the kernel have xen-netfront?)");
     copy->index = netlink_link_index(before);
+    if (is_replacement && forget_network(copy, e) < 0)
+        return err_wrap(e, "take the old network off " INTERFACE);
     struct err ignored; /* the kernel may have no IPv6 */
     file_write_text(AT_FDCWD, "/proc/sys/net/ipv6/conf/" INTERFACE "/accept_dad", "0", &ignored);
 
@@ -188,6 +211,7 @@ int link_apply(const Hedge__Net__Link *link, struct err *e)
 
 void link_remember(const Hedge__Net__Link *link)
 {
+    is_replacement = remembered != NULL;
     message_free(remembered);
     remembered = message_copy(link);
 }

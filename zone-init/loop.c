@@ -43,13 +43,17 @@ void loop_clear(int fd)
         ready[fd] = 0;
 }
 
+void loop_forget(int fd)
+{
+    /* Closing is not enough while a new child still has a copy. */
+    epoll_ctl(epoll_fd, EPOLL_CTL_DEL, fd, NULL);
+    loop_clear(fd);
+}
+
 void loop_close(int *fd)
 {
-    if (*fd < 0)
-        return;
-    /* Closing is not enough while a new child still has a copy. */
-    epoll_ctl(epoll_fd, EPOLL_CTL_DEL, *fd, NULL);
-    loop_clear(*fd);
+    if (*fd >= 0)
+        loop_forget(*fd);
     fd_close(fd);
 }
 

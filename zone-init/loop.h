@@ -14,6 +14,7 @@ uint32_t loop_ready(int fd);
 void loop_clear(int fd);
 
 /* Like fd_close, for a descriptor that may be watched. */
+void loop_forget(int fd);
 void loop_close(int *fd);
 
 /* Both hold for the next loop_wait only. */

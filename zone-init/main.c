@@ -16,6 +16,7 @@
 #include "zone-init/pause.h"
 #include "zone-init/report.h"
 #include "zone-init/size.h"
+#include "zone-init/suspension.h"
 
 /* A broken link is no reason to stop the containers: the next warden mends it. */
 static void pump(struct idm *link)
@@ -32,7 +33,9 @@ static void pump(struct idm *link)
 
 static _Noreturn void serve(struct idm *link, struct idm_zone_end *end)
 {
-    for (int doorbell = idm_zone_end_fd(end);; loop_wait()) {
+    for (;; loop_wait()) {
+        suspension_advance(link, &end);
+        int doorbell = end ? idm_zone_end_fd(end) : -1;
         if (loop_ready(doorbell))
             pump(link);
         /* Each depends only on those before it. */
@@ -63,7 +66,8 @@ static int run_zone(struct err *e)
     if (!end)
         return err_wrap(e, "connect to the root zone");
     if (boot_late(e) < 0 || loop_open(e) < 0 || loop_watch(idm_zone_end_fd(end), EPOLLIN, e) < 0 ||
-        children_open(e) < 0 || processes_open(e) < 0 || containers_open(link, e) < 0 || size_open(e) < 0)
+        children_open(e) < 0 || processes_open(e) < 0 || containers_open(link, e) < 0 || size_open(e) < 0 ||
+        suspension_open(e) < 0)
         return -1;
     missed_devices_point_out();
     report_open(link);

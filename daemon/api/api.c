@@ -126,38 +126,64 @@ static void api_events(struct rpc_call *call, const void *request, void *service
     events_subscribe(((struct zoned *)service)->events, call, request);
 }
 
+/* Defines waking_NAME, which runs api_NAME on a zone that is awake. */
+#define WAKING(name, type, target) \
+    static void waking_##name(struct rpc_call *call, const void *message, void *service) \
+    { \
+        const Hedge__V1__##type *request = message; \
+        if (!api_wakes_first(call, message, service, target, api_##name)) \
+            api_##name(call, message, service); \
+    }
+
+WAKING(run, Input, request->kind_case == INPUT(RUN) ? request->run->zone : "")
+WAKING(exec, Input, request->kind_case == INPUT(EXEC) ? request->exec->target : "")
+WAKING(dial, Input, request->kind_case == INPUT(DIAL) ? request->dial->zone : "")
+WAKING(stop, StopRequest, request->target)
+WAKING(kill, KillRequest, request->target)
+WAKING(update, UpdateRequest, request->target)
+WAKING(read_file, ReadFileRequest, request->target)
+WAKING(resize, ResizeRequest, request->zone)
+WAKING(set_policy, PolicyRequest, request->zone)
+WAKING(capture, Target, request->target)
+WAKING(quarantine, QuarantineRequest, request->zone)
+WAKING(profile, ProfileRequest, request->zone)
+
 void api_serve(struct zoned *zoned, struct rpc_server *server)
 {
     static const struct rpc_method methods[] = {
-        {"Run", api_run},
+        {"Run", waking_run},
         {"Attach", api_attach},
-        {"Exec", api_exec},
+        {"Exec", waking_exec},
         {"List", api_list},
         {"Get", api_get},
         {"Logs", api_logs},
         {"Console", api_console},
-        {"Stop", api_stop},
-        {"Kill", api_kill},
+        {"Stop", waking_stop},
+        {"Kill", waking_kill},
         {"Wait", api_wait},
         {"Remove", api_remove},
         {"Events", api_events},
         {"Usage", api_usage},
         {"Create", api_create},
-        {"Dial", api_dial},
-        {"Update", api_update},
-        {"ReadFile", api_read_file},
-        {"Resize", api_resize},
+        {"Dial", waking_dial},
+        {"Update", waking_update},
+        {"ReadFile", waking_read_file},
+        {"Resize", waking_resize},
         {"Status", api_status},
         {"Reserve", api_reserve},
         {"Pools", api_pools},
         {"Drain", api_drain},
-        {"SetPolicy", api_set_policy},
+        {"SetPolicy", waking_set_policy},
         {"Flows", api_flows},
-        {"Capture", api_capture},
-        {"Quarantine", api_quarantine},
+        {"Capture", waking_capture},
+        {"Quarantine", waking_quarantine},
         {"Release", api_release},
         {"Evidence", api_evidence},
-        {"Profile", api_profile},
+        {"Profile", waking_profile},
+        {"Sleep", api_sleep},
+        {"Wake", api_wake},
+        {"Checkpoint", api_checkpoint},
+        {"Restore", api_restore},
         {NULL, NULL},
     };
     rpc_server_add(server, &hedge__v1__zones__descriptor, methods, zoned);

@@ -1,11 +1,7 @@
 /* Evidence: a thread reads a paused zone's memory and disks into a socket, and the loop passes that on. */
 #include <fcntl.h>
-#include <signal.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "daemon/api/api.h"
 #include "daemon/job.h"
@@ -13,6 +9,7 @@
 #include "daemon/quarantine.h"
 #include "daemon/volume/disk-file.h"
 #include "daemon/volume/volumes.h"
+#include "lib/apart.h"
 #include "lib/framed-wait.h"
 #include "lib/text.h"
 
@@ -73,29 +70,19 @@ static int send_disk(struct gathering *gathering, const struct disk_file *disk, 
     return errno == ENXIO ? 0 : err_sys(e, "read %s", disk->path);
 }
 
-/* The dump follows tables that the zone's kernel wrote, so it gets a process of its own to fail in. */
+static int dump(void *context, int socket, struct err *e)
+{
+    struct gathering *gathering = context;
+    gathering->socket.fd = socket;
+    return xen_dump_domain(gathering->domain, send_piece, gathering, e);
+}
+
+/* The dump follows tables that the zone's kernel wrote. */
 static int send_memory(struct gathering *gathering, struct err *e)
 {
-    struct err *shared = mmap(NULL, sizeof *e, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (shared == MAP_FAILED)
-        return err_sys(e, "map memory");
-    *shared = (struct err){EIO, "the dump of its memory crashed"};
     gathering->piece.offset = gathering->piece.disk_size = 0;
-    pid_t child = fork();
-    if (child == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        gathering->socket.fd = dup2(gathering->socket.fd, STDERR_FILENO + 1);
-        closefrom(STDERR_FILENO + 2);
-        _exit(xen_dump_domain(gathering->domain, send_piece, gathering, shared) < 0);
-    }
-    int status = -1;
-    if (child < 0)
-        err_record_errno(shared, errno, "start a process");
-    else
-        TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
-    *e = *shared;
-    munmap(shared, sizeof *e);
-    return status == 0 ? 0 : -1;
+    return run_apart(&(struct apart){"the dump of its memory", dump, gathering, .fd = gathering->socket.fd},
+                     e);
 }
 
 /* The zone may be able to spoil one part, which must not cost the others. */

@@ -112,7 +112,8 @@ static void answer(void *owner)
     list->zones = xcalloc(domains.count, sizeof(void *));
     struct zone *zone = NULL;
     TAILQ_FOREACH (zone, &survey->zoned->zones, siblings) {
-        const struct xen_domain *domain = zone_is_live(zone) ? xen_domains_find(&domains, &zone->uuid) : NULL;
+        const struct xen_domain *domain =
+            zone_is_live(zone) && zone_has_domain(zone) ? xen_domains_find(&domains, &zone->uuid) : NULL;
         if (domain)
             list->zones[list->n_zones++] = describe(zone, domain, survey);
     }
@@ -158,7 +159,7 @@ void api_usage(struct rpc_call *call, const void *message, void *service)
     timer_set(&survey->deadline, zoned->loop, WARDEN_TIMEOUT_MS, answer, survey);
     struct zone *zone = NULL;
     TAILQ_FOREACH (zone, &zoned->zones, siblings)
-        if (zone_is_live(zone))
+        if (zone_is_live(zone) && !zone->info->sleep)
             warden_ask_usage(zone);
     static const struct connection_observer observer = {.received = on_traffic, .lost = on_traffic_lost};
     Hedge__Net__Empty empty = HEDGE__NET__EMPTY__INIT;

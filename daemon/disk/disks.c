@@ -48,10 +48,36 @@ int disks_create(struct xen *xen, const char *zone_id, uint32_t domain, bool wit
             return -1;
         if (mapper_create(name_of(zone_id, disk).text, size, offer.writable, zeros.device, &offer.device, e) <
                 0 ||
+            (domain && xen_attach_disk(xen, domain, &offer, e) < 0))
+            return -1;
+    }
+    return 0;
+}
+
+int disks_offer(struct xen *xen, const char *zone_id, uint32_t domain, struct err *e)
+{
+    for (enum disk disk = 0; disk < DISK_COUNT; disk++) {
+        struct xen_disk offer = {.index = disk, .writable = disk == DISK_WRITES};
+        if (mapper_find(name_of(zone_id, disk).text, &offer.device, &(bool){false}, e) < 0 ||
             xen_attach_disk(xen, domain, &offer, e) < 0)
             return -1;
     }
     return 0;
+}
+
+int disks_wait_unused(const char *zone_id, struct err *e)
+{
+    enum { PAUSE_MS = 10 };
+    struct disk_name name = name_of(zone_id, DISK_WRITES);
+    for (int waited_ms = 0; waited_ms < REMOVAL_TIMEOUT_MS; waited_ms += PAUSE_MS) {
+        bool is_open = false;
+        if (mapper_find(name.text, &(dev_t){0}, &is_open, e) < 0)
+            return -1;
+        if (!is_open)
+            return 0;
+        usleep(PAUSE_MS * 1000);
+    }
+    return err_set(e, EBUSY, "disk %s is still in use", name.text);
 }
 
 int disk_insert(const char *zone_id, enum disk disk, uint32_t slot, int file, struct extent *extent,

@@ -23,6 +23,10 @@ struct extent {
 /* `with_discard` lets the zone give back space in the write disk's files, at the cost of a loop device. */
 int disks_create(struct xen *xen, const char *zone_id, uint32_t domain, bool with_discard, struct err *e);
 
+/* For a zone that changes its domain. Disks that were made for domain 0 have not been offered to any. */
+int disks_offer(struct xen *xen, const char *zone_id, uint32_t domain, struct err *e);
+int disks_wait_unused(const char *zone_id, struct err *e);
+
 /* Shows the open file in the slot, and says where that is. */
 int disk_insert(const char *zone_id, enum disk disk, uint32_t slot, int file, struct extent *extent,
                 struct err *e);

@@ -153,6 +153,19 @@ int mapper_remove(const char *name, struct err *e)
                                                                          : 0;
 }
 
+int mapper_find(const char *name, dev_t *device, bool *is_open, struct err *e)
+{
+    scoped_fd int control = control_open(e);
+    struct dm_ioctl status = header_for(name, 0);
+    if (control < 0)
+        return -1;
+    if (ioctl(control, DM_DEV_STATUS, &status) < 0)
+        return err_sys(e, "find disk %s", name);
+    *device = (dev_t)status.dev;
+    *is_open = status.open_count > 0;
+    return 0;
+}
+
 int mapper_wait_removed(const char *name, int timeout_ms, struct err *e)
 {
     scoped_fd int control = control_open(e);

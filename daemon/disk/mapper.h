@@ -13,6 +13,8 @@ int mapper_create(const char *name, uint64_t size, bool writable, dev_t zeros, d
  * The offset is never 0. */
 int mapper_splice(const char *name, uint64_t offset, dev_t device, uint64_t size, struct err *e);
 
+int mapper_find(const char *name, dev_t *device, bool *is_open, struct err *e);
+
 /* Removes the disk now if it is unused, else when its last user lets go. A missing disk is no failure. */
 int mapper_remove(const char *name, struct err *e);
 int mapper_wait_removed(const char *name, int timeout_ms, struct err *e);

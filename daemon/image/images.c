@@ -70,6 +70,7 @@ int images_find(struct images *images, const char *reference, struct image *imag
     *image = (struct image){
         .id = xstrdup(match.id),
         .disk_path = product_path(images, match.id, unpacked, PRODUCT_DISK),
+        .disk_digest = xstrdup(unpacked->disk_digest),
         .entrypoint = list_copy(unpacked->entrypoint, unpacked->n_entrypoint),
         .command = list_copy(unpacked->command, unpacked->n_command),
         .env = list_copy(unpacked->env, unpacked->n_env),
@@ -104,6 +105,7 @@ void image_free(struct image *image)
 {
     free(image->id);
     free(image->disk_path);
+    free(image->disk_digest);
     list_free(image->entrypoint);
     list_free(image->command);
     list_free(image->env);

@@ -10,6 +10,7 @@ struct images;
 struct image {
     char *id;
     char *disk_path; /* SquashFS, a whole number of 4 KiB blocks */
+    char *disk_digest;
     char **entrypoint, **command, **env;
     char *user, *directory, *stop_signal;
 };

@@ -7,6 +7,7 @@
 #include "lib/framed-wait.h"
 #include "lib/log.h"
 #include "lib/message.h"
+#include "lib/netlink.h"
 #include "lib/socket.h"
 #include "lib/text.h"
 
@@ -41,6 +42,15 @@ static void on_request_lost(void *owner)
     retry_later(zone);
 }
 
+static void note_mac(Hedge__V1__Zone *info, const Hedge__Net__Link *link)
+{
+    const struct rtattr *found = netlink_find(netlink_message(link->link), IFLA_ADDRESS);
+    const uint8_t *mac = found ? RTA_DATA(found) : (const uint8_t[6]){0};
+    scoped_free char *text =
+        xasprintf("%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2], mac[3], mac[4], mac[5]);
+    message_set_text(&info->mac, text);
+}
+
 static void on_answer(void *owner, const void *message)
 {
     struct zone *zone = owner;
@@ -50,6 +60,7 @@ static void on_answer(void *owner, const void *message)
     zone_changed(zone);
     if (answer->kind_case == NET_ANSWER(ADDED) && answer->added->link && !network->added) {
         network->added = message_copy(answer->added);
+        note_mac(zone->info, network->added->link);
     } else if (answer->kind_case == NET_ANSWER(DONE) && network->added) {
         network->joined = true;
     } else {
@@ -118,7 +129,7 @@ static void call_zone(struct zone *zone)
 static int job_offer_card(const struct zone *zone, struct job *job, struct err *e)
 {
     (void)job;
-    return xen_attach_interface(zone->zoned->xen, zone->info->domain, e);
+    return xen_attach_interface(zone->zoned->xen, zone->info->domain, NULL, e);
 }
 
 static void on_card_offered(struct job *job, const struct err *failure)
@@ -130,7 +141,8 @@ static void on_card_offered(struct job *job, const struct err *failure)
 void network_offer_card(struct zone *zone)
 {
     /* The disks and the warden are needed sooner. */
-    if (!zone->has_card && !zone->working && zone->has_disks && zone->warden.listener < 0) {
+    if (!zone->has_card && !zone->working && zone->has_disks && zone->warden.listener < 0 &&
+        !zone->info->sleep) {
         zone->has_card = true;
         job_start(zone, NULL, job_offer_card, on_card_offered);
     }
@@ -205,6 +217,13 @@ bool network_advance(struct zone *zone)
     if (can_connect && !network->linked && !network->link_call && zone_has_booted(zone))
         call_zone(zone);
     return false;
+}
+
+void network_resume(struct zone *zone)
+{
+    zone->network = xcalloc(1, sizeof *zone->network);
+    zone->network->added = message_copy(&(Hedge__Net__Added)HEDGE__NET__ADDED__INIT);
+    zone->network->linked = true;
 }
 
 void network_abandon(struct zone *zone)

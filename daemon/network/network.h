@@ -16,6 +16,9 @@ bool network_advance(struct zone *zone);
 /* Part of that, once its turn has come. A warm zone gets its card before it has a network. */
 void network_offer_card(struct zone *zone);
 
+/* After the next, for a zone that has kept its addresses: network_advance then only joins its new card. */
+void network_resume(struct zone *zone);
+
 /* Stops waiting and frees `zone->network`. For a zone that is stopping; may be repeated. */
 void network_abandon(struct zone *zone);
 

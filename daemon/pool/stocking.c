@@ -150,7 +150,7 @@ void pool_note_teardown(struct zone *zone)
             return;
     zoned->pool.is_yielding = false;
     TAILQ_FOREACH (other, &zoned->zones, siblings)
-        if (other->info->state == ZONE_STATE(STARTING))
+        if (other->info->state == ZONE_STATE(STARTING) || other->info->sleep)
             zone_changed(other);
 }
 

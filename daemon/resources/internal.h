@@ -5,14 +5,15 @@
 
 static inline bool is_managed(const struct zone *zone)
 {
-    return zone_has_domain(zone) && zone->info->state < ZONE_STATE(STOPPING) && !zone->warmth.is_warm;
+    bool is_being_saved = zone->info->sleep && zone->info->sleep->phase == SLEEP_PHASE(FALLING);
+    return zone_has_domain(zone) && !is_being_saved && zone->info->state < ZONE_STATE(STOPPING) &&
+           !zone->warmth.is_warm;
 }
 
 /* memory.c. The first is what the zone is sure of, with `more` for a container. */
 uint64_t memory_request_of(const struct zone *zone, uint64_t more);
 void memory_rebalance(struct zoned *zoned);
 void memory_rebalance_soon(struct zoned *zoned);
-int memory_find(struct zoned *zoned, uint64_t bytes, struct err *e);
 void memory_limit_changed(struct zone *zone, uint64_t before);
 
 /* cpus.c */

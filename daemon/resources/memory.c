@@ -31,15 +31,20 @@ uint64_t memory_request_of(const struct zone *zone, uint64_t more)
     return MIN(MAX(sum, ZONE_MEMORY_LEAST), info->memory_bytes);
 }
 
+static uint64_t memory_on_its_way(const Hedge__V1__Zone *info)
+{
+    if (info->sleep && info->sleep->phase == SLEEP_PHASE(WAKING))
+        return info->sleep->memory_bytes;
+    return info->state == ZONE_STATE(STARTING) ? resources_boot_memory(info) : 0;
+}
+
 static struct holder describe(const struct zone *zone, const struct xen_domain *domain, uint64_t now)
 {
     const struct zone_resources *resources = &zone->resources;
     struct holder holder = {.held = domain ? domain->memory : 0, .request = memory_request_of(zone, 0)};
     if (!is_managed(zone)) {
-        bool is_being_built = zone->info->state == ZONE_STATE(STARTING);
         holder.is_fixed = true;
-        holder.limit = holder.ceiling = holder.allowance =
-            is_being_built ? MAX(resources_boot_memory(zone->info), holder.held) : holder.held;
+        holder.limit = holder.ceiling = holder.allowance = MAX(memory_on_its_way(zone->info), holder.held);
         return holder;
     }
     /* It is kept as it is, and could not shrink while it is paused. */
@@ -205,7 +210,7 @@ void memory_rebalance_soon(struct zoned *zoned)
     timer_set(&zoned->resources.memory_timer, zoned->loop, 0, on_timer, zoned);
 }
 
-int memory_find(struct zoned *zoned, uint64_t bytes, struct err *e)
+int resources_find_memory(struct zoned *zoned, uint64_t bytes, struct err *e)
 {
     struct memory_plan plan = {.newcomer = bytes};
     struct memory_account account;

@@ -11,6 +11,7 @@ void resources_review(struct zoned *zoned);
 /* Checks a new zone's limits, and fills in what follows from them. */
 int resources_admit(struct zoned *zoned, Hedge__V1__Zone *info, struct err *e);
 int resources_find_boot_memory(struct zoned *zoned, const Hedge__V1__Zone *info, struct err *e);
+int resources_find_memory(struct zoned *zoned, uint64_t bytes, struct err *e);
 
 /* For a container that is about to ask for this much more. */
 int resources_check_request(struct zone *zone, uint64_t more, struct err *e);

@@ -134,7 +134,7 @@ int resources_admit(struct zoned *zoned, Hedge__V1__Zone *info, struct err *e)
 
 int resources_find_boot_memory(struct zoned *zoned, const Hedge__V1__Zone *info, struct err *e)
 {
-    return memory_find(zoned, resources_boot_memory(info), e);
+    return resources_find_memory(zoned, resources_boot_memory(info), e);
 }
 
 static int check_lowering(const Hedge__V1__Zone *info, struct err *e)
@@ -158,7 +158,7 @@ static int check_new_size(struct zone *zone, Hedge__V1__Zone *wanted, struct err
     if (check_requests(&account, memory_request_of(zone, 0), after, e) < 0)
         return -1;
     uint64_t growth = MAX(wanted->memory_bytes, zone->info->memory_bytes) - zone->info->memory_bytes;
-    return wanted->elastic || !growth ? 0 : memory_find(zone->zoned, growth, e);
+    return wanted->elastic || !growth ? 0 : resources_find_memory(zone->zoned, growth, e);
 }
 
 static void take_size(struct zone *zone, const Hedge__V1__Zone *wanted)

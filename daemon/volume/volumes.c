@@ -21,11 +21,6 @@ void volume_served(struct volume *volume, unsigned serving, const struct err *fa
     zone_changed(volume->zone);
 }
 
-bool volume_is_shared(const Hedge__V1__Volume *info)
-{
-    return info->kind == VOLUME_KIND(SHARED) || info->kind == VOLUME_KIND(DEVICE);
-}
-
 static bool is_same(const Hedge__V1__Volume *a, const Hedge__V1__Volume *b)
 {
     return (a->kind == b->kind || (volume_is_shared(a) && volume_is_shared(b))) &&

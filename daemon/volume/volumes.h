@@ -45,7 +45,10 @@ struct volume {
 /* Takes over `info`, and lists the volume. */
 struct volume *volume_new(struct zone *zone, Hedge__V1__Volume *info, uint32_t number);
 
-bool volume_is_shared(const Hedge__V1__Volume *info); /* SHARED or DEVICE */
+static inline bool volume_is_shared(const Hedge__V1__Volume *info)
+{
+    return info->kind == VOLUME_KIND(SHARED) || info->kind == VOLUME_KIND(DEVICE);
+}
 
 /* Ends a refresh, or the sharing, that began when `asked` was `serving`. */
 void volume_served(struct volume *volume, unsigned serving, const struct err *failure);

@@ -94,7 +94,7 @@ def test_a_life_with_every_call_made_twice_and_its_events(node, cri):
     assert cri.status(main)["resources"]["linux"]["cpu_quota"] == "50000"
     assert "cannot grow" in refusal(cri.call, "UpdateContainerResources",
                                     {"container_id": main, "linux": {"memory_limit_in_bytes": 1 << 30}})
-    assert "cannot be checkpointed" in refusal(cri.call, "CheckpointContainer", {"container_id": main})
+    assert "has no location" in refusal(cri.call, "CheckpointContainer", {"container_id": main})
 
     wait_for(lambda: "memory" in cri.call("ContainerStats", {"container_id": main})["stats"], "statistics")
     used, = cri.call("ListPodSandboxStats", {"filter": {"id": pod}})["stats"]

@@ -2,9 +2,9 @@
  * the rig's zone has no quarantine, volumes or dialling, and is not the pool's. */
 #include <signal.h>
 
-#include "daemon/disk/rate.h"
 #include "daemon/console.h"
 #include "daemon/create.h"
+#include "daemon/disk/rate.h"
 #include "daemon/events.h"
 #include "daemon/life.h"
 #include "daemon/liveness.h"
@@ -15,6 +15,7 @@
 #include "daemon/records.h"
 #include "daemon/resident.h"
 #include "daemon/resources/resources.h"
+#include "daemon/sleep/sleep.h"
 #include "daemon/volume/volumes.h"
 #include "daemon/warden/log.h"
 #include "lib/db.h"
@@ -166,6 +167,15 @@ void pool_note_teardown(struct zone *zone)
 }
 
 void disk_rate_advance(struct zone *zone)
+{
+}
+
+bool sleep_advance(struct zone *zone)
+{
+    return false;
+}
+
+void sleep_abandon(struct zone *zone)
 {
 }
 

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "lib/apart.h"
 #include "lib/units.h"
 #include "tools/xen/internal.h"
 #include "tools/xen/kernel-file.h"
@@ -15,6 +16,7 @@ enum { NATIVE_TIME_STAMPS = 2 };
 struct build {
     xc_interface *control;
     const struct xen_domain_spec *spec;
+    int saved; /* the file that it is restored from */
     uint32_t domain;
     uint32_t store_port, console_port;
     xen_pfn_t store_frame;
@@ -140,17 +142,55 @@ static int publish(struct xen *xen, const struct build *build, struct err *e)
     return writer.result;
 }
 
-int xen_build_domain(struct xen *xen, const struct xen_domain_spec *spec, struct xen_built_domain *built,
-                     struct err *e)
+static int read_saved(void *context, int file, struct err *e)
 {
-    struct build build = {.control = control_open(e), .spec = spec};
-    if (!build.control)
+    struct build *build = context;
+    unsigned long store_frame = 0, console_frame = 0;
+    xc_interface *control = control_open(e);
+    if (!control)
+        return -1;
+    if (xc_domain_restore(control, file, build->domain, build->store_port, &store_frame, 0,
+                          build->console_port, &console_frame, 0, XC_STREAM_PLAIN,
+                          &(struct restore_callbacks){0}, -1) != 0)
+        return stream_error(control, e);
+    build->store_frame = store_frame;
+    return 0;
+}
+
+static int load_saved(struct build *build, struct err *e)
+{
+    if (xc_domain_claim_pages(build->control, build->domain, build->spec->memory / XC_PAGE_SIZE) < 0)
+        return memory_error(build, e);
+    int result = run_apart(&(struct apart){"the restoring of its memory", read_saved, build, sizeof *build,
+                                           build->saved, STREAM_LIMIT_S},
+                           e);
+    xc_domain_claim_pages(build->control, build->domain, 0);
+    return result;
+}
+
+static int make_domain(struct xen *xen, struct build build, int (*fill)(struct build *build, struct err *e),
+                       struct xen_built_domain *built, struct err *e)
+{
+    const struct xen_domain_spec *spec = build.spec;
+    if (!(build.control = control_open(e)))
         return -1;
     bool failed =
         create(&build, e) < 0 || equip(&build, e) < 0 ||
         (spec->node != XEN_ANY_NODE && node_prefer(xen, build.domain, spec->vcpus, spec->node, e) < 0) ||
-        load(&build, e) < 0 || publish(xen, &build, e) < 0;
+        fill(&build, e) < 0 || publish(xen, &build, e) < 0;
     xc_interface_close(build.control);
     *built = (struct xen_built_domain){.id = build.domain, .console_port = build.console_port};
     return failed ? -1 : 0;
+}
+
+int xen_build_domain(struct xen *xen, const struct xen_domain_spec *spec, struct xen_built_domain *built,
+                     struct err *e)
+{
+    return make_domain(xen, (struct build){.spec = spec}, load, built, e);
+}
+
+int xen_restore_domain(struct xen *xen, const struct xen_domain_spec *spec, int file,
+                       struct xen_built_domain *built, struct err *e)
+{
+    return make_domain(xen, (struct build){.spec = spec, .saved = file}, load_saved, built, e);
 }

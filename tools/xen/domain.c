@@ -12,9 +12,35 @@ static enum xen_domain_state state_of(uint32_t flags)
     uint32_t reason = flags >> XEN_DOMINF_shutdownshift & XEN_DOMINF_shutdownmask;
     if (flags & XEN_DOMINF_dying)
         return DOMAIN_DYING;
+    if (flags & XEN_DOMINF_shutdown && reason == SHUTDOWN_suspend)
+        return DOMAIN_SUSPENDED;
     if (flags & XEN_DOMINF_shutdown)
         return reason == SHUTDOWN_crash || reason == SHUTDOWN_watchdog ? DOMAIN_CRASHED : DOMAIN_POWERED_OFF;
     return flags & XEN_DOMINF_paused ? DOMAIN_PAUSED : DOMAIN_RUNNING;
+}
+
+static struct xen_domain domain_from(const xc_domaininfo_t *info)
+{
+    struct xen_domain domain = {
+        .id = info->domain,
+        .state = state_of(info->flags),
+        .idle = info->flags & XEN_DOMINF_blocked,
+        .vcpus = info->nr_online_vcpus,
+        .memory = info->tot_pages * XC_PAGE_SIZE,
+        .allowed_memory = MAX(info->max_pages * XC_PAGE_SIZE, MEMORY_SLACK) - MEMORY_SLACK,
+        .cpu_ns = info->cpu_time,
+    };
+    memcpy(domain.uuid.bytes, info->handle, sizeof info->handle);
+    return domain;
+}
+
+int xen_find_domain(struct xen *xen, uint32_t id, struct xen_domain *domain, struct err *e)
+{
+    xc_domaininfo_t info;
+    if (xc_domain_getinfolist(xen->control, id, 1, &info) != 1 || info.domain != id)
+        return err_set(e, ESRCH, "domain %u has gone", id);
+    *domain = domain_from(&info);
+    return 0;
 }
 
 int xen_list_domains(struct xen *xen, struct xen_domains *domains, struct err *e)
@@ -27,18 +53,8 @@ int xen_list_domains(struct xen *xen, struct xen_domains *domains, struct err *e
         if (count < 0)
             return err_sys(e, "list Xen's domains");
         items = xreallocarray(items, total + (size_t)count, sizeof *items);
-        for (const xc_domaininfo_t *info = batch; info < batch + count; info++, total++) {
-            items[total] = (struct xen_domain){
-                .id = info->domain,
-                .state = state_of(info->flags),
-                .idle = info->flags & XEN_DOMINF_blocked,
-                .vcpus = info->nr_online_vcpus,
-                .memory = info->tot_pages * XC_PAGE_SIZE,
-                .allowed_memory = MAX(info->max_pages * XC_PAGE_SIZE, MEMORY_SLACK) - MEMORY_SLACK,
-                .cpu_ns = info->cpu_time,
-            };
-            memcpy(items[total].uuid.bytes, info->handle, sizeof info->handle);
-        }
+        for (int i = 0; i < count; i++)
+            items[total++] = domain_from(&batch[i]);
     }
     *domains = (struct xen_domains){pointer_take(items), total};
     return 0;

@@ -1,4 +1,3 @@
-#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <xen/io/xenbus.h>
@@ -7,6 +6,12 @@
 
 #define FIRST_MAC "00:16:3e:00:00:01"
 enum { BACK_END_WAIT_MS = 60000 };
+
+struct card {
+    struct xen *xen;
+    struct store_device device;
+    const char *mac;
+};
 
 struct xen_interface_name xen_interface_name(uint32_t domain)
 {
@@ -18,43 +23,37 @@ struct xen_interface_name xen_interface_name(uint32_t domain)
 /* netback insists on naming a hot-plug script, and connects only once that is said to have run. */
 static void describe(struct store_writer *writer, const void *context)
 {
-    store_enter_front(writer, context);
-    store_put(writer, "mac", FIRST_MAC);
+    const struct card *card = context;
+    store_enter_front(writer, &card->device);
+    store_put(writer, "mac", "%s", card->mac);
 
-    store_enter_back(writer, context);
-    store_put(writer, "mac", FIRST_MAC);
+    store_enter_back(writer, &card->device);
+    store_put(writer, "mac", "%s", card->mac);
     store_put(writer, "handle", "0");
     store_put(writer, "script", "%s", "");
     store_put(writer, "hotplug-status", "connected");
 }
 
-static void store_close(struct xs_handle **store)
+static bool is_taken_up(const void *context)
 {
-    xs_close(*store);
+    const struct card *card = context;
+    scoped_free char *state = store_read_back(card->xen->store, &card->device, "state");
+    return state && *state != '0' + XenbusStateInitialising;
 }
 
-/* netback first writes its features, which would bring back the directory of a domain destroyed by then. */
-static int await_back_end(uint32_t domain, struct err *e)
+int xen_attach_interface(struct xen *xen, uint32_t domain, const char *mac, struct err *e)
 {
+    struct card card = {xen, {.kind = "vif", .domain = domain}, mac ?: FIRST_MAC};
     scoped_free char *path = xasprintf("/local/domain/0/backend/vif/%u/0/state", domain);
-    scoped(store_close) struct xs_handle *store = xs_open(0);
-    if (!store || !xs_watch(store, path, "state"))
-        return err_sys(e, "xenstore: watch %s", path);
-    while (poll(&(struct pollfd){xs_fileno(store), POLLIN, 0}, 1, BACK_END_WAIT_MS) != 0) {
-        free(xs_check_watch(store));
-        scoped_free char *state = xs_read(store, XBT_NULL, path, &(unsigned){0});
-        if (!state)
-            return err_sys(e, "xenstore: read %s", path);
-        if (*state != '0' + XenbusStateInitialising)
-            return 0;
-    }
-    return err_set(e, ETIMEDOUT, "nothing serves the network card: is the module xen-netback loaded?");
-}
-
-int xen_attach_interface(struct xen *xen, uint32_t domain, struct err *e)
-{
-    struct store_device device = {.kind = "vif", .domain = domain};
-    return store_transact(xen->store, describe, &device, e) < 0 ? -1 : await_back_end(domain, e);
+    if (store_transact(xen->store, describe, &card, e) < 0)
+        return -1;
+    /* netback first writes its features, which would bring back the directory of a domain destroyed by then.
+     */
+    if (store_await(path, is_taken_up, &card, BACK_END_WAIT_MS, e) == 0)
+        return 0;
+    return e->code != ETIMEDOUT
+               ? -1
+               : err_set(e, ETIMEDOUT, "nothing serves the network card: is the module xen-netback loaded?");
 }
 
 int xen_throttle_interface(struct xen *xen, uint32_t domain, uint64_t bytes_per_second, struct err *e)
@@ -74,11 +73,32 @@ static bool is_connected(struct xen *xen, struct store_device device)
     return state && *state == '0' + XenbusStateConnected;
 }
 
+struct disks {
+    struct xen *xen;
+    uint32_t domain, count;
+};
+
+static bool are_connected(const void *context)
+{
+    const struct disks *disks = context;
+    for (uint32_t index = 0; index < disks->count; index++)
+        if (!is_connected(
+                disks->xen,
+                (struct store_device){.kind = "vbd", .domain = disks->domain, .number = disk_number(index)}))
+            return false;
+    return true;
+}
+
 bool xen_are_devices_connected(struct xen *xen, uint32_t domain, uint32_t disks)
 {
-    for (uint32_t index = 0; index < disks; index++)
-        if (!is_connected(
-                xen, (struct store_device){.kind = "vbd", .domain = domain, .number = disk_number(index)}))
-            return false;
-    return is_connected(xen, (struct store_device){.kind = "vif", .domain = domain});
+    return are_connected(&(struct disks){xen, domain, disks}) &&
+           is_connected(xen, (struct store_device){.kind = "vif", .domain = domain});
+}
+
+int xen_await_disks(struct xen *xen, uint32_t domain, uint32_t disks, uint64_t timeout_ms, struct err *e)
+{
+    scoped_free char *path = xasprintf("/local/domain/0/backend/vbd/%u", domain);
+    return store_await(path, are_connected, &(struct disks){xen, domain, disks}, timeout_ms, e) < 0
+               ? err_wrap(e, "wait for its disks to connect")
+               : 0;
 }

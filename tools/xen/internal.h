@@ -16,6 +16,10 @@ xc_interface *control_open(struct err *e);
 
 enum { EVENT_PORTS_MAX = 1023, GRANT_FRAMES_MAX = 64 };
 
+/* For saving and restoring: how long either may take, and why it has failed. */
+enum { STREAM_LIMIT_S = 3600 };
+int stream_error(xc_interface *control, struct err *e);
+
 /* Above its memory, a domain may hold this much for Xen's own pages. */
 #define MEMORY_SLACK MIB
 
@@ -52,6 +56,10 @@ char *store_read_back(struct xs_handle *store, const struct store_device *device
 /* Applies all that `fill` writes at once. */
 int store_transact(struct xs_handle *store, void (*fill)(struct store_writer *writer, const void *context),
                    const void *context, struct err *e);
+
+/* Slow. Asks `is_so` whenever that path, or one below it, has changed. */
+int store_await(const char *path, bool (*is_so)(const void *context), const void *context,
+                uint64_t timeout_ms, struct err *e);
 
 /* A missing path is no failure. */
 printf_like(3) int store_remove(struct xs_handle *store, struct err *e, const char *format, ...);

@@ -1,8 +1,10 @@
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <xen/io/xenbus.h>
 
 #include "lib/text.h"
+#include "lib/units.h"
 #include "tools/xen/internal.h"
 
 enum { TRANSACTION_TRIES = 32 };
@@ -84,6 +86,27 @@ int store_transact(struct xs_handle *store, void (*fill)(struct store_writer *wr
             break;
     }
     return err_sys(e, "xenstore: transaction");
+}
+
+static void store_close(struct xs_handle **store)
+{
+    xs_close(*store);
+}
+
+int store_await(const char *path, bool (*is_so)(const void *context), const void *context,
+                uint64_t timeout_ms, struct err *e)
+{
+    scoped(store_close) struct xs_handle *store = xs_open(0);
+    if (!store || !xs_watch(store, path, "awaited"))
+        return err_sys(e, "xenstore: watch %s", path);
+    uint64_t deadline = monotonic_ns() / NS_PER_MS + timeout_ms;
+    for (uint64_t now; (now = monotonic_ns() / NS_PER_MS) < deadline;) {
+        poll(&(struct pollfd){xs_fileno(store), POLLIN, 0}, 1, (int)(deadline - now));
+        free(xs_check_watch(store));
+        if (is_so(context))
+            return 0;
+    }
+    return err_set(e, ETIMEDOUT, "that took more than %g s", (double)timeout_ms / 1000);
 }
 
 int store_remove(struct xs_handle *store, struct err *e, const char *format, ...)

@@ -49,7 +49,14 @@ static inline cpu_set_t xen_cpus_of_node(const struct xen_topology *topology, ui
     return cpus;
 }
 
-enum xen_domain_state { DOMAIN_RUNNING, DOMAIN_PAUSED, DOMAIN_POWERED_OFF, DOMAIN_CRASHED, DOMAIN_DYING };
+enum xen_domain_state {
+    DOMAIN_RUNNING,
+    DOMAIN_PAUSED,
+    DOMAIN_SUSPENDED,
+    DOMAIN_POWERED_OFF,
+    DOMAIN_CRASHED,
+    DOMAIN_DYING
+};
 
 struct xen_domain {
     uint32_t id;
@@ -65,6 +72,8 @@ struct xen_domains {
     size_t count;
 };
 int xen_list_domains(struct xen *xen, struct xen_domains *domains, struct err *e);
+
+int xen_find_domain(struct xen *xen, uint32_t id, struct xen_domain *domain, struct err *e);
 
 /* Ids are used again, so a domain is looked up by its UUID. */
 const struct xen_domain *xen_domains_find(const struct xen_domains *domains, const struct uuid *uuid);
@@ -97,6 +106,29 @@ int xen_build_domain(struct xen *xen, const struct xen_domain_spec *spec, struct
                      struct err *e);
 int xen_pause_domain(struct xen *xen, uint32_t domain, struct err *e);
 int xen_unpause_domain(struct xen *xen, uint32_t domain, struct err *e);
+
+/* The nodes are named from the domain's own directory. The second is slow. */
+int xen_write_node(struct xen *xen, uint32_t domain, const char *node, const char *value, struct err *e);
+int xen_await_removal(struct xen *xen, uint32_t domain, const char *node, uint64_t timeout_ms, struct err *e);
+
+/* Slow. Asks its kernel to suspend, waits for that, and says how much memory it then holds. */
+int xen_suspend_domain(struct xen *xen, uint32_t id, uint64_t timeout_ms, uint64_t *memory, struct err *e);
+
+/* Slow. The first writes a suspended domain to a file. The second is as xen_build_domain, with that for a
+ * kernel. */
+int xen_save_domain(uint32_t domain, int file, struct err *e);
+int xen_restore_domain(struct xen *xen, const struct xen_domain_spec *spec, int file,
+                       struct xen_built_domain *built, struct err *e);
+
+/* Lets it go on, whether it is paused, suspended or only asked to suspend. */
+int xen_rouse_domain(struct xen *xen, uint32_t id, struct err *e);
+
+/* As a PV domain sees it. */
+struct xen_cpu {
+    char vendor[13];
+    uint32_t features[64], word_count, counter_khz;
+};
+int xen_describe_cpu(struct xen *xen, struct xen_cpu *cpu, struct err *e);
 
 /* Slow. Hands `write` a core dump of a paused domain, piece by piece, in the ELF format of `xl dump-core`. */
 typedef int xen_dump_writer(void *context, const void *data, size_t size, struct err *e);
@@ -168,15 +200,18 @@ uint32_t xen_next_disk_change(struct xen_disk_watch *watch);
 /* Adds what this domain's back ends have read and written for that one. */
 void xen_count_disk_traffic(uint32_t domain, uint64_t *read_bytes, uint64_t *written_bytes);
 
-/* Slow. Offers the domain its network card, and waits for this domain's back end to take the offer up. The
- * domain is to choose its own MAC address. */
-int xen_attach_interface(struct xen *xen, uint32_t domain, struct err *e);
+/* Slow. Offers the domain its network card, and waits for this domain's back end to take the offer up.
+ * Without a `mac`, the domain is to set one itself. */
+int xen_attach_interface(struct xen *xen, uint32_t domain, const char *mac, struct err *e);
 
 /* The back end takes no more than this from the domain, which then has to wait. 0 is no limit. */
 int xen_throttle_interface(struct xen *xen, uint32_t domain, uint64_t bytes_per_second, struct err *e);
 
 /* Whether the domain has connected to that card, and to this many disks from xvda on. */
 bool xen_are_devices_connected(struct xen *xen, uint32_t domain, uint32_t disks);
+
+/* Slow. For the disks alone. */
+int xen_await_disks(struct xen *xen, uint32_t domain, uint32_t disks, uint64_t timeout_ms, struct err *e);
 
 /* What the card's other end is called in this domain. It appears down. */
 struct xen_interface_name {

@@ -1,0 +1,129 @@
+/* The slow steps of falling asleep and of waking. */
+#include "daemon/disk/rate.h"
+#include "daemon/sleep/internal.h"
+#include "daemon/volume/disk-file.h"
+#include "daemon/volume/volumes.h"
+#include "daemon/warden-process.h"
+#include "daemon/warden/log-segment.h"
+#include "idm/wire.h"
+#include "lib/file.h"
+
+static int suspend(const struct zone *zone, uint64_t *memory, struct err *e)
+{
+    struct xen *xen = zone->zoned->xen;
+    uint32_t domain = zone->info->domain;
+    uint64_t timeout_ms = zone->zoned->settings->zones.start_timeout;
+    disk_rate_lift(zone);
+    /* Linux does not survive the restoring of a device that had not connected. */
+    if (xen_schedule_domain(xen, domain, XEN_USUAL_WEIGHT, 0, e) < 0 ||
+        xen_await_disks(xen, domain, DISK_COUNT, timeout_ms, e) < 0 || warden_process_end(zone, e) < 0 ||
+        xen_write_node(xen, domain, IDM_CONTROL_NODE, IDM_CONTROL_CLOSE, e) < 0)
+        return -1;
+    if (xen_await_removal(xen, domain, IDM_XENSTORE_NODE, timeout_ms, e) < 0)
+        return err_wrap(e, "wait for zone-init to close its link");
+    return xen_suspend_domain(xen, domain, timeout_ms, memory, e);
+}
+
+int job_save_domain(const struct zone *zone, struct job *job, struct err *e)
+{
+    scoped_free char *path = zone_memory_path(zone);
+    scoped_fd int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (file < 0)
+        return err_sys(e, "create %s", path);
+    if (suspend(zone, &job->memory, e) == 0 && xen_save_domain(zone->info->domain, file, e) == 0)
+        return 0;
+    unlink(path);
+    return -1;
+}
+
+int job_put_domain_away(const struct zone *zone, struct job *job, struct err *e)
+{
+    (void)job;
+    uint32_t domain = 0;
+    struct xen *xen = zone->zoned->xen;
+    /* A write that is still under way must not land after the next domain's. */
+    return xen_destroy_domain(xen, &zone->uuid, &domain, e) < 0 || disks_wait_unused(zone->info->id, e) < 0 ||
+                   disk_rate_end(zone, e) < 0 || tree_remove(zone->socket_path, e) < 0
+               ? -1
+               : xen_forget_domain(xen, &zone->uuid, domain, e);
+}
+
+int job_restore_domain(const struct zone *zone, struct job *job, struct err *e)
+{
+    const Hedge__V1__Zone *info = zone->info;
+    struct xen *xen = zone->zoned->xen;
+    scoped_free char *path = zone_memory_path(zone);
+    scoped_fd int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return err_sys(e, "open %s", path);
+    struct xen_domain_spec spec = {.uuid = zone->uuid,
+                                   .memory = info->sleep->memory_bytes,
+                                   .vcpus = info->possible_cpus,
+                                   .node = info->n_numa_node ? info->numa_node[0] : XEN_ANY_NODE};
+    if (xen_restore_domain(xen, &spec, file, &job->built, e) < 0 ||
+        disks_offer(xen, info->id, job->built.id, e) < 0)
+        return -1;
+    return info->network ? xen_attach_interface(xen, job->built.id, info->mac, e) : 0;
+}
+
+int job_rouse_domain(const struct zone *zone, struct job *job, struct err *e)
+{
+    (void)job;
+    struct xen *xen = zone->zoned->xen;
+    /* In this order, a zone that was about to suspend does so before it hears of the second. */
+    return xen_rouse_domain(xen, zone->info->domain, e) < 0
+               ? -1
+               : xen_write_node(xen, zone->info->domain, IDM_CONTROL_NODE, IDM_CONTROL_OPEN, e);
+}
+
+static int place_file(const struct zone *zone, enum disk disk, uint32_t slot, const char *path,
+                      struct extent expected, struct err *e)
+{
+    struct extent extent;
+    scoped_fd int file = open(path, (disk == DISK_WRITES ? O_RDWR : O_RDONLY) | O_CLOEXEC);
+    if (file < 0)
+        return err_sys(e, "open %s", path);
+    if (disk_insert(zone->info->id, disk, slot, file, &extent, e) < 0)
+        return -1;
+    return !expected.size || (extent.offset == expected.offset && extent.size == expected.size)
+               ? 0
+               : err_set(e, EBADMSG, "%s is not of the size that the zone knows", path);
+}
+
+static int place_volume(const struct zone *zone, const struct volume *volume, struct err *e)
+{
+    scoped_free char *path = xasprintf("%s/" DISK_FILE_NAME, volume->info->source);
+    return place_file(zone, volume->image_path ? DISK_IMAGES : DISK_WRITES, volume->slot,
+                      volume->image_path ?: path, volume->extent, e);
+}
+
+static int give_to_warden(void *context, uint32_t container, uint64_t segment, struct err *e)
+{
+    const struct zone *zone = context;
+    return fchownat(zone->log_directory, segment_name(container, segment).text, zone->uid, zone->uid, 0) < 0
+               ? err_sys(e, "give a log to the warden")
+               : 0;
+}
+
+int job_place_saved_disks(const struct zone *zone, struct job *job, struct err *e)
+{
+    (void)job;
+    const char *addons = zone->kernel.addons_path;
+    if (segments_visit(zone->log_directory, give_to_warden, (void *)zone, e) < 0 ||
+        disks_create(zone->zoned->xen, zone->info->id, 0, zone->info->kept_open, e) < 0 ||
+        (addons && place_file(zone, DISK_IMAGES, SLOT_KERNEL_ADDONS, addons, (struct extent){0}, e) < 0))
+        return -1;
+    const struct container *each = NULL;
+    TAILQ_FOREACH (each, &zone->containers, siblings) {
+        scoped_free char *scratch = zone_scratch_path(zone, each->slot);
+        if (container_has_disk(each) &&
+            (place_file(zone, DISK_IMAGES, each->slot, each->image_path, each->image_extent, e) < 0 ||
+             place_file(zone, DISK_WRITES, each->slot, scratch, each->scratch_extent, e) < 0))
+            return -1;
+    }
+    const struct volume *volume = NULL;
+    TAILQ_FOREACH (volume, &zone->volumes, siblings)
+        if (volume->extent.size && place_volume(zone, volume, e) < 0)
+            return -1;
+    return 0;
+}

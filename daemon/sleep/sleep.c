@@ -1,0 +1,281 @@
+/* Falling asleep, and sleeping. */
+#include "daemon/events.h"
+#include "daemon/life.h"
+#include "daemon/lookup.h"
+#include "daemon/network/network.h"
+#include "daemon/records.h"
+#include "daemon/resources/resources.h"
+#include "daemon/sleep/internal.h"
+#include "daemon/volume/volumes.h"
+#include "daemon/warden-link.h"
+#include "lib/boot-id.h"
+#include "lib/log.h"
+#include "lib/message.h"
+#include "lib/text.h"
+#include "lib/units.h"
+
+enum { RETRY_MS = 2000 };
+
+int sleep_check(const struct zone *zone, struct err *e)
+{
+    if (zone->info->sleep && zone_is_live(zone))
+        return 0;
+    if (zone_check_running(zone, e) < 0)
+        return -1;
+    if (zone->closed || zone->winding_down)
+        return err_set(e, ESRCH, "zone %s is being stopped", zone->info->name);
+    if (zone->is_sampled)
+        return err_set(e, EBUSY, "zone %s is being profiled", zone->info->name);
+    const struct volume *volume = NULL;
+    TAILQ_FOREACH (volume, &zone->volumes, siblings)
+        if (volume->info->kind == VOLUME_KIND(SHARED))
+            return err_set(e, ENOTSUP, "zone %s cannot be saved, since it shares %.300s with the node",
+                           zone->info->name, volume->info->source);
+    dev_t disks[XEN_DISKS_MAX];
+    if (xen_list_disks(zone->zoned->xen, zone->info->domain, disks) > DISK_COUNT)
+        return err_set(e, ENOTSUP, "zone %s cannot be saved, since it has a block device of the node's",
+                       zone->info->name);
+    return 0;
+}
+
+void sleep_request(struct zone *zone, bool is_brief)
+{
+    Hedge__V1__Sleep *sleep = zone->info->sleep;
+    struct zone_sleep *state = &zone->sleep;
+    if (!sleep || sleep->phase == SLEEP_PHASE(WAKING) || state->is_to_wake) {
+        state->is_wanted_briefly = is_brief && (!state->is_wanted || state->is_wanted_briefly);
+        state->is_wanted = true;
+    } else if (!is_brief && sleep->is_brief) {
+        sleep->is_brief = false;
+        records_note_zone(zone);
+    }
+    zone_changed(zone);
+}
+
+void sleep_withdraw(struct zone *zone)
+{
+    zone->sleep.is_wanted = false;
+}
+
+void sleep_wake(struct zone *zone)
+{
+    zone->sleep.is_to_wake = zone->info->sleep != NULL;
+    zone_changed(zone);
+}
+
+bool sleep_is_deep(const struct zone *zone)
+{
+    return zone_is_live(zone) && zone->info->sleep && zone->info->sleep->phase == SLEEP_PHASE(ASLEEP) &&
+           !zone->sleep.has_remains;
+}
+
+void sleep_note_setback(struct zone *zone, const struct err *failure)
+{
+    zone->sleep.failure = *failure;
+    zone->sleep.setbacks++;
+    zone_changed(zone);
+}
+
+void sleep_enter_phase(struct zone *zone, Hedge__V1__Sleep__Phase phase)
+{
+    zone->info->sleep->phase = phase;
+    records_note_zone(zone);
+    zone_changed(zone);
+}
+
+/* Nothing is half done in it, which the records could not say. */
+static bool is_at_rest(const struct zone *zone)
+{
+    const struct container *container = NULL;
+    TAILQ_FOREACH (container, &zone->containers, siblings)
+        if (container->step != STEP_RELEASED &&
+            (container->step != STEP_STARTED || container->kill_at || container->removing))
+            return false;
+    const struct volume *volume = NULL;
+    TAILQ_FOREACH (volume, &zone->volumes, siblings)
+        if (volume->stage != VOLUME_IN_USE || volume->refresh || volume->sharing)
+            return false;
+    return !zone->working && zone->warden.link == LINK_STATE(UP) && !zone->info->filter_is_pending;
+}
+
+static void on_saved(struct job *job, const struct err *failure)
+{
+    struct zone *zone = job->zone;
+    if (!zone_is_live(zone))
+        return;
+    if (failure) {
+        log_warning("zone %s goes on, since it could not be saved: %s", zone->info->name, failure->text);
+        sleep_note_setback(zone, failure);
+        waking_begin(zone);
+        return;
+    }
+    Hedge__V1__Zone *info = zone->info;
+    info->sleep->memory_bytes = MAX(roundup(job->memory, MIB), info->elastic ? 0 : info->memory_bytes);
+    info->domain = 0;
+    zone->has_card = false;
+    zone->sleep.has_remains = true;
+    sleep_enter_phase(zone, SLEEP_PHASE(ASLEEP));
+}
+
+static void fall(struct zone *zone)
+{
+    struct xen_cpu cpu;
+    struct err e;
+    zone->sleep.is_wanted = false;
+    if (sleep_check(zone, &e) < 0 || xen_describe_cpu(zone->zoned->xen, &cpu, &e) < 0) {
+        sleep_note_setback(zone, &e);
+        return;
+    }
+    Hedge__V1__Sleep sleep = HEDGE__V1__SLEEP__INIT;
+    sleep.since = realtime_ns();
+    sleep.boot_id = (char *)boot_id();
+    sleep.counter_khz = cpu.counter_khz;
+    sleep.is_brief = zone->sleep.is_wanted_briefly;
+    zone->info->sleep = message_copy(&sleep);
+    /* Or the next zoned would take the suspended domain for one that has ended. */
+    if (records_save_zone(zone, &e) < 0) {
+        message_free(pointer_take(zone->info->sleep));
+        sleep_note_setback(zone, &e);
+        return;
+    }
+    resources_stop(zone);
+    network_abandon(zone);
+    warden_disconnect(zone);
+    zone->configured = false;
+    job_start(zone, NULL, job_save_domain, on_saved);
+}
+
+static void retry_later(struct zone *zone)
+{
+    timer_set(&zone->sleep.retry, zone->zoned->loop, RETRY_MS, zone_on_timer, zone);
+}
+
+static void on_put_away(struct job *job, const struct err *failure)
+{
+    struct zone *zone = job->zone;
+    if (failure) {
+        log_error("zone %s sleeps, but its domain is still there: %s", zone->info->name, failure->text);
+        sleep_note_setback(zone, failure);
+        retry_later(zone);
+        return;
+    }
+    zone->sleep.has_remains = false;
+    zone->sleep.falls++;
+    resources_review(zone->zoned);
+    events_emit_zone(zone, "zone.sleep", "");
+}
+
+static void on_watch_lost(void *owner)
+{
+    struct zone *zone = owner;
+    connection_close(&zone->sleep.packet_watch);
+    retry_later(zone);
+}
+
+static void on_packet(void *owner, const void *message)
+{
+    struct zone *zone = owner;
+    const Hedge__Net__Answer *answer = message;
+    if (answer->kind_case != NET_ANSWER(DONE)) {
+        on_watch_lost(zone);
+        return;
+    }
+    connection_close(&zone->sleep.packet_watch);
+    sleep_wake(zone);
+}
+
+static void watch_for_packets(struct zone *zone)
+{
+    static const struct connection_observer observer = {.received = on_packet, .lost = on_watch_lost};
+    Hedge__Net__Empty empty = HEDGE__NET__EMPTY__INIT;
+    zone->sleep.packet_watch =
+        network_ask(zone->zoned, net_request(STAND_IN, .stand_in = &empty, .zone = zone->info->id), &observer,
+                    zone, &(struct err){0});
+    if (!zone->sleep.packet_watch)
+        retry_later(zone);
+}
+
+/* Whatever stops a container needs the zone's help. */
+static bool is_needed(const struct zone *zone)
+{
+    const struct container *container = NULL;
+    TAILQ_FOREACH (container, &zone->containers, siblings)
+        if (container->removing || (container->step == STEP_STARTED && container->kill_at))
+            return true;
+    return zone->sleep.is_to_wake || zone->info->sleep->is_brief || zone->closed;
+}
+
+static void advance_asleep(struct zone *zone)
+{
+    struct zone_sleep *state = &zone->sleep;
+    if (zone->working || state->retry)
+        return;
+    if (zone->info->n_addresses && !state->packet_watch && !state->is_to_wake)
+        watch_for_packets(zone);
+    if (state->has_remains) {
+        job_start(zone, NULL, job_put_domain_away, on_put_away);
+    } else if (is_needed(zone) && !state->readers) {
+        struct err e;
+        state->is_to_wake = false;
+        if (resources_find_memory(zone->zoned, zone->info->sleep->memory_bytes, &e) == 0) {
+            connection_close(&state->packet_watch);
+            waking_begin(zone);
+        } else {
+            sleep_note_setback(zone, &e);
+            retry_later(zone);
+        }
+    }
+}
+
+bool sleep_advance(struct zone *zone)
+{
+    if (!zone->info->sleep && zone->sleep.is_wanted && is_at_rest(zone))
+        fall(zone);
+    if (zone->info->sleep && zone->info->sleep->phase == SLEEP_PHASE(ASLEEP))
+        advance_asleep(zone);
+    if (zone->info->sleep && zone->info->sleep->phase == SLEEP_PHASE(WAKING))
+        waking_advance(zone);
+    return zone->info->sleep != NULL;
+}
+
+void sleep_abandon(struct zone *zone)
+{
+    connection_close(&zone->sleep.packet_watch);
+    timer_cancel(&zone->sleep.retry);
+    zone->sleep.is_wanted = zone->sleep.is_to_wake = zone->sleep.has_remains = false;
+    if (zone->info->sleep && !zone->working)
+        message_free(pointer_take(zone->info->sleep));
+}
+
+void sleep_adopt(struct zone *zone, const struct xen_domain *domain)
+{
+    Hedge__V1__Zone *info = zone->info;
+    zone->has_disks = true;
+    zone->warden.finishing = true;
+    if (info->sleep->is_restored) {
+        /* Its client was told that the restore failed. */
+        zone_remove(zone);
+    } else if (!text_equal(info->sleep->boot_id, boot_id())) {
+        zone_stop(zone, "it was asleep when the node restarted");
+    } else if (!zone_has_domain(zone)) {
+        /* No domain runs before it is on record. */
+        zone->sleep.is_to_wake = info->sleep->phase == SLEEP_PHASE(WAKING);
+        zone->sleep.has_remains = true;
+        info->sleep->phase = SLEEP_PHASE(ASLEEP);
+    } else if (domain) {
+        zone->has_card = true;
+        waking_begin(zone);
+    }
+    if (zone_has_domain(zone) && !domain) {
+        info->domain = 0;
+        zone_stop(zone, "its domain ended while zoned was down");
+    }
+    volumes_adopt(zone);
+}
+
+bool sleep_expects_suspension(struct zone *zone)
+{
+    zone->sleep.is_roused = false;
+    zone_changed(zone);
+    return zone->info->sleep != NULL;
+}

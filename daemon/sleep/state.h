@@ -1,0 +1,17 @@
+/* What zoned keeps of a zone's sleep, beside the stored `info->sleep`. */
+#pragma once
+
+#include "lib/connection.h"
+#include "lib/timer.h"
+
+struct zone_sleep {
+    bool is_wanted, is_wanted_briefly, is_to_wake;
+    unsigned readers;         /* of its files; it sleeps on for them */
+    unsigned falls, setbacks; /* each counts up, for those who wait */
+    struct err failure;       /* the last setback */
+
+    bool has_remains; /* its old domain may still be there */
+    bool is_roused;   /* its domain has been told to go on */
+    struct connection *packet_watch;
+    struct timer *retry;
+};

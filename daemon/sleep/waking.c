@@ -1,0 +1,145 @@
+/* From a file of memory, or a domain that could not be saved, to a zone that runs. */
+#include "daemon/disk/rate.h"
+#include "daemon/events.h"
+#include "daemon/life.h"
+#include "daemon/liveness.h"
+#include "daemon/network/network.h"
+#include "daemon/records.h"
+#include "daemon/resources/resources.h"
+#include "daemon/sleep/internal.h"
+#include "daemon/warden-link.h"
+#include "lib/log.h"
+#include "lib/message.h"
+
+/* Linux corrects a clock for 500 parts in a million, and measures its counter to about that. */
+enum { COUNTER_TOLERANCE_ONE_IN = 2000 };
+
+static void on_deadline(void *owner)
+{
+    struct zone *zone = owner;
+    zone->wants_last_words = true;
+    zone_stop(zone, "it did not wake within %g s (zones.start_timeout)",
+              (double)zone->zoned->settings->zones.start_timeout / 1000);
+}
+
+static void take_up_domain(struct zone *zone)
+{
+    struct xen_domain domain;
+    struct err e;
+    zone->warden = (struct warden){.listener = -1};
+    zone->sleep.is_roused = false;
+    zone->filter.throttle = THROTTLE_UNKNOWN;
+    zone->resources = (struct zone_resources){0};
+    zone->disk_rate = (struct disk_rate){0};
+    timer_set(&zone->deadline, zone->zoned->loop, zone->zoned->settings->zones.start_timeout, on_deadline,
+              zone);
+    if (xen_find_domain(zone->zoned->xen, zone->info->domain, &domain, &e) < 0 ||
+        warden_prepare(zone, &e) < 0) {
+        zone_fail(zone, &e);
+        return;
+    }
+    resources_adopt(zone, &domain);
+    resources_review(zone->zoned);
+}
+
+void waking_begin(struct zone *zone)
+{
+    sleep_enter_phase(zone, SLEEP_PHASE(WAKING));
+    if (zone->info->n_addresses)
+        network_resume(zone);
+    if (zone_has_domain(zone))
+        take_up_domain(zone);
+}
+
+static void on_placed(struct job *job, const struct err *failure)
+{
+    job->zone->has_disks = true;
+    if (failure)
+        zone_fail(job->zone, failure);
+}
+
+/* It has not run, so its file is still good. */
+static void sleep_on(struct zone *zone, const struct err *failure)
+{
+    log_warning("zone %s could not be woken: %s", zone->info->name, failure->text);
+    network_abandon(zone);
+    zone->info->domain = 0;
+    zone->info->sleep->is_brief = false;
+    zone->sleep.has_remains = true;
+    sleep_enter_phase(zone, SLEEP_PHASE(ASLEEP));
+    sleep_note_setback(zone, failure);
+}
+
+static void on_restored(struct job *job, const struct err *failure)
+{
+    struct zone *zone = job->zone;
+    struct err e;
+    if (!zone_is_live(zone))
+        return;
+    if (!failure) {
+        zone->info->domain = job->built.id;
+        zone->console_port = job->built.console_port;
+    }
+    /* Unless this is on record, the next zoned would restore memory that is older than the disks. */
+    if (!failure && records_save_zone(zone, &e) < 0)
+        failure = &e;
+    if (failure && (zone->info->sleep->is_restored || zone->closed)) {
+        zone_fail(zone, failure);
+    } else if (failure) {
+        sleep_on(zone, failure);
+    } else {
+        zone->has_card = true;
+        take_up_domain(zone);
+    }
+}
+
+static void on_roused(struct job *job, const struct err *failure)
+{
+    if (failure)
+        zone_fail(job->zone, failure);
+}
+
+static bool counter_has_changed(const struct zone *zone)
+{
+    struct xen_cpu cpu;
+    uint32_t before = zone->info->sleep->counter_khz;
+    return xen_describe_cpu(zone->zoned->xen, &cpu, &(struct err){0}) < 0 ||
+           MAX(before, cpu.counter_khz) - MIN(before, cpu.counter_khz) > before / COUNTER_TOLERANCE_ONE_IN;
+}
+
+static void finish(struct zone *zone)
+{
+    scoped_message Hedge__V1__Sleep *was = pointer_take(zone->info->sleep);
+    scoped_free char *path = zone_memory_path(zone);
+    timer_cancel(&zone->deadline);
+    zone->sleep.is_to_wake = false;
+    if (zone->info->dialling)
+        network_note_new_rules(zone);
+    records_note_zone(zone);
+    unlink(path);
+    disk_rate_renew(zone);
+    liveness_link_changed(zone);
+    events_emit_zone(zone, was->is_restored ? "zone.start" : "zone.wake", "");
+}
+
+void waking_advance(struct zone *zone)
+{
+    bool has_network = network_advance(zone);
+    if (!zone_is_live(zone) || zone->working)
+        return;
+    if (!zone->has_disks) {
+        job_start(zone, NULL, job_place_saved_disks, on_placed);
+    } else if (!zone_has_domain(zone)) {
+        /* Its card has to come with the address that the plugins chose. */
+        if ((!zone->info->network || *zone->info->mac) && !zone->zoned->pool.is_yielding)
+            job_start(zone, NULL, job_restore_domain, on_restored);
+    } else if (!zone->sleep.is_roused) {
+        zone->sleep.is_roused = true;
+        job_start(zone, NULL, job_rouse_domain, on_roused);
+    } else if (zone->configured) {
+        finish(zone);
+    } else if (!warden_advance(zone) && has_network && zone_has_booted(zone) && !zone->configure_call &&
+               !zone->pause) {
+        zone_configure(zone, counter_has_changed(zone));
+    }
+}

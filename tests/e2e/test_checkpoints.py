@@ -1,0 +1,112 @@
+"""Checkpoints, and the zones that are restored from them. tests/unit/checkpoint-archive.c has more damage."""
+
+import time
+
+import pytest
+
+from support import oci
+from support.counting import COUNTER, assert_counts_on, fetch
+from support.node import temporary_node, wait_for
+from support.pod_zone import Pod, mount
+
+
+def complaint(node, *words):
+    return node.zonectl(*words, check=False).stderr.decode()
+
+
+def test_a_zone_goes_on_and_so_do_its_copies(node, zone, tmp_path):
+    file = tmp_path / "file"
+    original = zone("--network", "default", command=COUNTER)
+    node.zonectl("checkpoint", original, file)
+    assert file.stat().st_mode & 0o777 == 0o600 and file.stat().st_size < 32 << 20
+    assert "exists already" in complaint(node, "checkpoint", original, file)
+    assert f"the name {original} is already in use" in complaint(node, "restore", file)
+
+    node.zonectl("restore", "--name", "first", file)
+    node.zonectl("restore", "--name", "second", "-", input=file.read_bytes())
+    addresses = set()
+    for name in original, "first", "second":
+        address, = node.inspect(name)["addresses"]
+        addresses.add(address)
+        assert fetch(node, address).startswith(b"1\n")
+        assert_counts_on(node, name)
+        assert node.zonectl("exec", name, "sh", "-c", "ip -o -4 address | grep -c eth0").stdout == b"1\n"
+    assert len(addresses) == 3
+    node.remove_zones()
+    node.sh("ip link del hedge0")
+
+
+def test_copies_find_the_clock_right_and_draw_different_numbers(node, zone, tmp_path):
+    script = "while :; do read -r drawn </proc/sys/kernel/random/uuid; echo $drawn $(date +%s); sleep 0.05; done"
+    name = zone(command=("sh", "-c", script))
+    node.zonectl("checkpoint", "--stop", name, tmp_path / "file")
+    assert node.inspect(name)["reason"] == "it was checkpointed"
+    known = len(node.zonectl("logs", name).stdout.splitlines())
+    draws = []
+    for copy in "first", "second":
+        time.sleep(2)
+        began = int(node.sh("date +%s").stdout)
+        node.zonectl("restore", "--name", copy, tmp_path / "file")
+        lines = wait_for(lambda: node.zonectl("logs", copy).stdout.split(b"\n")[known:-1][10:], "more draws")
+        assert began <= int(lines[0].split()[1]) <= int(node.sh("date +%s").stdout)
+        draws.append({line.split()[0] for line in node.zonectl("logs", copy).stdout.splitlines()[known + 3:]})
+    assert not draws[0] & draws[1]
+
+
+def test_a_pod_is_restored_with_every_kind_of_volume(node, api, sources, tmp_path):
+    sources("mkdir config disk memory; echo old >config/key; echo copied >file")
+    pod = Pod(api, name="pod")
+    image = {"volume": {"kind": "IMAGE", "source": "busybox"}, "destination": "/image", "read_only": True}
+    pod.start("main", mounts=[mount("MIRROR", "config", "/config"), mount("COPY", "file", "/copy"), image,
+                              mount("DISK", "disk", "/disk"), mount("MEMORY", "memory", "/memory")])
+    assert pod.run("done", "echo gone") == "gone\n"
+    pod.exec("main", "echo kept >/memory/file; echo flushed >/disk/file; sync")
+    node.zonectl("checkpoint", "pod", tmp_path / "file")
+    pod.exec("main", "echo later >/disk/file; sync")
+
+    pod.id = node.zonectl("restore", "--name", "copy", tmp_path / "file").stdout.decode().strip()
+    sources("echo new >config/key")
+    pod.wait_until("main", "grep -q new /config/key")
+    assert pod.exec("main", "cat /copy /memory/file; ls /image/bin/sh").split() == [
+        "copied", "kept", "/image/bin/sh"]
+    assert pod.run("joined", "dd if=/d/file iflag=direct bs=4k 2>&-",
+                   mounts=[{"volume": pod.call("Get", "main").containers[0].mounts[3].volume,
+                            "destination": "/d"}]) == "flushed\n"
+    assert node.zonectl("logs", "copy/done").stdout == b"gone\n"
+
+
+def test_what_cannot_be_restored_is_refused_before_anything_is_made(node, zone, tmp_path):
+    archive = oci.archive(oci.Image(oci.busybox_layer(), oci.tar(oci.file("own", b"1"))), "own:1")
+    node.zonectl("image", "import", "-", input=archive)
+    node.zonectl("checkpoint", "--stop", zone(image="own:1"), tmp_path / "file")
+    node.remove_zones()
+    node.zonectl("image", "rm", "own:1")
+    since = node.sh("date +%s.%N").stdout.decode().strip()
+    whole = (tmp_path / "file").read_bytes()
+    middle = len(whole) // 2
+    for data, cause in ((whole, "it needs the image own:1"), (whole[:-1], "is cut off"), (b"", "is cut off"),
+                        (whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1:], "is damaged"),
+                        (archive, "is not a checkpoint")):
+        assert cause in node.zonectl("restore", "-", input=data, check=False).stderr.decode()
+    assert node.zonectl("events", "--no-follow", "--since", since).stdout == b""
+
+    node.zonectl("image", "import", "-", input=archive)
+    node.zonectl("restore", tmp_path / "file")
+    assert node.zonectl("exec", "zone1", "cat", "/own").stdout == b"1"
+    node.remove_zones()
+    node.zonectl("image", "rm", "own:1")
+
+
+@pytest.mark.soak
+def test_a_checkpoint_is_restored_on_another_node_and_after_its_reboot(node, zone, tmp_path):
+    node.zonectl("checkpoint", "--stop", zone(command=COUNTER), tmp_path / "first")
+    with temporary_node() as other:
+        other.zonectl("restore", tmp_path / "first")
+        assert_counts_on(other, "zone1")
+        other.zonectl("sleep", "zone1")
+        other.zonectl("checkpoint", "zone1", tmp_path / "second")
+        other.down()
+        other.up()
+        assert other.inspect("zone1")["state"] == "stopped"
+        other.zonectl("restore", "--name", "again", tmp_path / "second")
+        assert_counts_on(other, "again")

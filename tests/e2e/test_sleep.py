@@ -1,0 +1,72 @@
+"""A zone that sleeps, and what wakes it."""
+
+import pytest
+
+from support import strikes
+from support.counting import COUNTER, assert_counts_on, fetch
+from support.node import wait_for
+from support.pod_zone import SOURCES
+from support.resources import node_status
+
+
+@pytest.fixture
+def counter(node, zone, no_leaks):
+    yield zone("--network", "default", "--cpus", "2", command=COUNTER)
+    node.remove_zones()
+    node.sh("ip link del hedge0")
+
+
+def is_asleep(node, name):
+    return bool(node.inspect(name).get("sleep"))
+
+
+def test_a_sleeping_zone_holds_no_memory_and_a_packet_an_exec_or_a_stop_wakes_it(node, counter):
+    address, = node.inspect(counter)["addresses"]
+    node.zonectl("exec", counter, "dd", "if=/dev/urandom", "of=/dev/shm/grown", "bs=1M", "count=40")
+    digest = node.zonectl("exec", counter, "md5sum", "/dev/shm/grown").stdout
+    node.zonectl("sleep", counter)
+    assert node_status(node)["held_memory_bytes"] == 0 and b"(asleep)" in node.zonectl("ps").stdout
+    assert node.inspect(counter)["state"] == "running" and node.zonectl("logs", counter).stdout[:2] == b"1\n"
+
+    node.sh("ip neighbour flush dev hedge0; systemctl restart zoned")
+    assert is_asleep(node, counter)
+    assert fetch(node, address).startswith(b"1\n2\n")
+    assert_counts_on(node, counter)
+
+    node.zonectl("sleep", counter)
+    assert node.zonectl("exec", counter, "md5sum", "/dev/shm/grown").stdout == digest
+    node.zonectl("sleep", counter)
+    node.zonectl("stop", "-t", "60", counter)
+    assert node.zonectl("wait", counter).stdout == b"3\n"
+
+
+def test_a_zone_that_cannot_be_saved_goes_on(node, counter):
+    directory = f"/var/lib/hedge/zones/{node.inspect(counter)['id']}"
+    node.sh(f"ln -s /dev/full {directory}/memory")
+    assert b"save zone" in node.zonectl("sleep", counter, check=False).stderr
+    assert_counts_on(node, counter)
+    assert fetch(node, node.inspect(counter)["addresses"][0]).startswith(b"1\n")
+    node.zonectl("sleep", counter)
+    node.zonectl("rm", "-f", counter)
+
+
+def test_a_shared_directory_is_refused_by_name(node, zone, sources, tmp_path):
+    name = zone("--volume", f"{SOURCES}:/v")
+    for words in ("sleep", name), ("checkpoint", name, tmp_path / "file"):
+        assert f"it shares {SOURCES} with the node" in node.zonectl(*words, check=False).stderr.decode()
+    assert not list(tmp_path.iterdir()) and not is_asleep(node, name)
+
+
+@pytest.mark.soak
+def test_zoned_can_die_at_each_step_of_a_checkpoint(node, counter, tmp_path):
+    with strikes.installed(node):
+        for occurrence in range(1, 100):
+            strikes.arm(node, "step", occurrence)
+            node.zonectl("checkpoint", counter, tmp_path / str(occurrence), check=False)
+            has_struck = strikes.has_struck(node, "step")
+            node.sh("systemctl start zoned")
+            wait_for(lambda: not is_asleep(node, counter), "the zone to wake by itself")
+            assert_counts_on(node, counter)
+            if not has_struck:
+                break
+        assert occurrence > 3 and not has_struck

@@ -7,13 +7,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from bench import change, cri, idm, network, operate, pool, report, resources, runtime, start, storage
+from bench import change, cri, idm, move, network, operate, pool, report, resources, runtime, start, storage
 from support.node import BUILD, temporary_node
 
 QEMU = "qemu-system-x86_64"
 BENCHMARKS = {"start": start.measure, "runtime": runtime.measure, "idm": idm.measure, "cri": cri.measure,
               "network": network.measure, "storage": storage.measure, "resources": resources.measure,
-              "operate": operate.measure, "pool": pool.measure, "change": change.measure}
+              "operate": operate.measure, "pool": pool.measure, "move": move.measure, "change": change.measure}
 
 
 def describe_machine(status: Any) -> str:

@@ -152,9 +152,13 @@ static void create(struct cri *cri, struct rpc_call *call, const Runtime__V1__Ru
     record.config = request->config;
     record.handler = request->runtime_handler;
     record.created_at = (int64_t)realtime_ns();
+    Hedge__Cri__Pod *kept = message_copy(&record);
+    for (size_t i = 0; i < kept->config->n_annotations; i++)
+        if (text_equal(kept->config->annotations[i]->key, PLAN_LAST_APPLIED))
+            message_set_text(&kept->config->annotations[i]->value, "");
     struct creation *creation = xcalloc(1, sizeof *creation);
     *creation = (struct creation){.call = call,
-                                  .pod = pod_new(cri, message_copy(&record)),
+                                  .pod = pod_new(cri, kept),
                                   .request = message_copy(zone),
                                   .id_is_reserved = cri->settings->pool.most > 0};
     creation->pod->is_being_created = true;

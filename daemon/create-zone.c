@@ -199,18 +199,26 @@ int create_zone_again(struct zone *zone, struct err *e)
 /* It is no longer the pod that it may have been, nor on that pod's node. */
 static Hedge__V1__Zone *describe_restored(const Hedge__V1__Zone *saved, char *id, char *name)
 {
-    Hedge__V1__Zone info = *saved;
-    Hedge__V1__Sleep sleep = *saved->sleep;
+    Hedge__V1__Zone info = HEDGE__V1__ZONE__INIT;
+    Hedge__V1__Sleep sleep = HEDGE__V1__SLEEP__INIT;
     Hedge__V1__Network network;
     info.id = id;
     info.name = *name ? name : saved->name;
+    info.hostname = saved->hostname;
     info.state = ZONE_STATE(RUNNING);
-    info.created_at = realtime_ns();
-    info.reason = info.owner = info.mac = "";
-    info.domain = info.n_addresses = info.n_numa_node = info.n_start_phases = 0;
-    info.pin = NULL, info.quarantine = NULL;
+    info.created_at = sleep.since = realtime_ns();
+    info.memory_bytes = saved->memory_bytes, info.largest_memory_bytes = saved->largest_memory_bytes;
+    info.cpu_millis = saved->cpu_millis, info.possible_cpus = saved->possible_cpus;
+    info.terms = saved->terms, info.elastic = saved->elastic;
+    info.kernel = saved->kernel, info.kernel_id = saved->kernel_id,
+    info.kernel_version = saved->kernel_version;
+    info.auto_remove = saved->auto_remove, info.kept_open = saved->kept_open, info.restart = saved->restart;
+    info.network = saved->network, info.dialling = saved->dialling;
+    info.sysctls = saved->sysctls, info.n_sysctls = saved->n_sysctls;
+    info.user_namespace = saved->user_namespace;
     info.sleep = &sleep;
     sleep.phase = SLEEP_PHASE(WAKING), sleep.is_restored = true, sleep.boot_id = (char *)boot_id();
+    sleep.memory_bytes = saved->sleep->memory_bytes, sleep.counter_khz = saved->sleep->counter_khz;
     if (info.network) {
         network = *info.network;
         network.n_cni_args = network.n_annotations = 0;

@@ -5,6 +5,7 @@
 #include "daemon/zone.h"
 
 #define FIRST_CONTAINER "main"
+#define PREVIOUS_CONTAINER "previous" /* that one, after a restart */
 
 /* These check a request and record it, which sets it going. */
 struct container *create_for_run(struct zoned *zoned, const Hedge__V1__RunRequest *request,

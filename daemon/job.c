@@ -75,7 +75,7 @@ void job_start_for_volume(struct zone *zone, struct volume *volume, job_work *wo
 int zone_open_directory(struct zone *zone, struct err *e)
 {
     scoped_free char *path = xasprintf("%s/logs", zone->directory);
-    if (zone->info->state == ZONE_STATE(STARTING) && dir_make(path, 0700, e) < 0)
+    if ((zone->info->state == ZONE_STATE(STARTING) || zone->info->sleep) && dir_make(path, 0700, e) < 0)
         return -1;
     zone->log_directory = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (zone->log_directory < 0 || fchown(zone->log_directory, zone->uid, zone->uid) < 0)
@@ -198,7 +198,7 @@ int job_tear_down(const struct zone *zone, struct job *job, struct err *e)
     result |= servers_end(zone, e);
     result |= disks_wait_removed(zone->info->id, e);
     if (result == 0)
-        result = disk_rate_end(zone, e) | xen_forget_domain(zone->zoned->xen, &zone->uuid, domain, e);
+        result = disk_rate_end(zone, domain, e) | xen_forget_domain(zone->zoned->xen, &zone->uuid, domain, e);
     result |= tree_remove(scratch, e) | tree_remove(memory, e);
     return result | tree_remove(zone->socket_path, e);
 }

@@ -1,9 +1,11 @@
 #include "daemon/records.h"
 
+#include "daemon/create.h"
 #include "daemon/volume/volumes.h"
 #include "lib/db.h"
 #include "lib/log.h"
 #include "lib/message.h"
+#include "lib/text.h"
 
 /* `info` is the API's Zone, Container or Volume message, whose fields are only ever added to. */
 static const char *const migrations[] = {
@@ -27,6 +29,9 @@ static const char *const migrations[] = {
 
     "CREATE TABLE warm_zones (zone TEXT PRIMARY KEY REFERENCES zones ON DELETE CASCADE,"
     "  recipe INTEGER NOT NULL, addons_offset INTEGER NOT NULL, addons_size INTEGER NOT NULL) STRICT",
+
+    /* An earlier release would take a sleeping zone for one whose domain has ended, and delete its files. */
+    "SELECT 1",
     NULL,
 };
 
@@ -152,7 +157,8 @@ static ProtobufCBinaryData pack_container(const struct container *container)
     Hedge__V1__Container info = *container->info;
     Hedge__V1__Process process = *info.process;
     info.process = &process;
-    if (!zone->restart)
+    if (!zone->restart ||
+        !(text_equal(info.name, FIRST_CONTAINER) || text_equal(info.name, PREVIOUS_CONTAINER)))
         process.n_env = 0;
     if (zone->kept_open)
         process.n_args = MIN(process.n_args, 1);

@@ -13,7 +13,6 @@
 #include "lib/units.h"
 
 #define POLICY(name) HEDGE__V1__RESTART__POLICY__##name
-#define PREVIOUS "previous"
 
 enum { FIRST_DELAY_MS = 500, LONGEST_DELAY_MS = 60000 };
 #define GOOD_RUN_NS (10 * NS_PER_S)
@@ -57,7 +56,7 @@ bool restart_is_under_way(const struct zone *zone)
 
 void restart_adopt(struct zone *zone)
 {
-    struct container *previous = zone->info->restart ? lookup_in_zone(zone, PREVIOUS) : NULL;
+    struct container *previous = zone->info->restart ? lookup_in_zone(zone, PREVIOUS_CONTAINER) : NULL;
     if (previous) {
         TAILQ_REMOVE(&zone->containers, previous, siblings);
         TAILQ_INSERT_TAIL(&zone->containers, previous, siblings);
@@ -111,7 +110,7 @@ static void begin(struct zone *zone, struct container *model)
         return;
     }
     events_emit_zone(zone, "zone.restart", "");
-    rename_container(model, PREVIOUS);
+    rename_container(model, PREVIOUS_CONTAINER);
     if (create_container_again(model, &e) < 0)
         zone_stop(zone, "it could not be restarted: %s", e.text);
     restart_adopt(zone);
@@ -122,7 +121,7 @@ void restart_advance(struct zone *zone)
     struct container *model = TAILQ_FIRST(&zone->containers), *other = NULL;
     if (!zone->info->restart || !model || model->removing)
         return;
-    if (text_equal(model->info->name, PREVIOUS))
+    if (text_equal(model->info->name, PREVIOUS_CONTAINER))
         rename_container(model, FIRST_CONTAINER);
     if (zone->zoned->is_drained || !is_wanted(zone->info->restart, model->info->exit) ||
         !is_due(zone, model->info))

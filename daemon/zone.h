@@ -95,10 +95,12 @@ struct zone_quarantine {
     struct audit audit;
 };
 
+enum { DISK_FIGURES = 4 }; /* bytes and requests, each way */
+
 struct disk_rate {
     bool is_outdated;
-    unsigned changes;            /* of its disks' connections */
-    uint64_t looked_at, done[4]; /* bytes and requests, each way */
+    unsigned changes; /* of its disks' connections */
+    uint64_t looked_at, done[XEN_DISKS_MAX][DISK_FIGURES];
 };
 
 struct zone {

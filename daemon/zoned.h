@@ -24,7 +24,7 @@ struct zoned {
     struct mailbox *mailbox;
     const struct settings *_Atomic settings; /* a reload replaces them, and the old ones stay valid */
     struct xen *xen;
-    struct xen_disk_watch *disk_watch; /* once a rate is set */
+    struct xen_disk_watch *_Atomic disk_watch; /* once a rate is set */
     sqlite3 *db;
     struct images *images;
     struct events *events;

@@ -6,6 +6,8 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "lib/file.h"
+
 struct outcome {
     struct err failure;
     uint8_t context[];
@@ -17,6 +19,7 @@ static _Noreturn void be_the_child(const struct apart *apart, struct outcome *ou
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    file_write_text(AT_FDCWD, "/proc/self/oom_score_adj", "1000", &outcome->failure);
     alarm(apart->limit_s);
     int fd = dup2(apart->fd, STDERR_FILENO + 1);
     closefrom(STDERR_FILENO + 2);

@@ -4,6 +4,8 @@
 #include <net/if.h>
 #include <string.h>
 
+#include <linux/if.h>
+
 #include "lib/file.h"
 #include "lib/message.h"
 #include "zone-init/link-record.h"
@@ -34,6 +36,11 @@ static bool agree(const struct nlmsghdr *a, const struct nlmsghdr *b, uint16_t a
 /* A restored zone is on another network. Going down takes its routes and neighbours away. */
 static int forget_network(const struct copy *copy, struct err *e)
 {
+    /* Until its driver has met the new back end, it takes no change. */
+    scoped_free struct nlmsghdr *connected =
+        netlink_await_link(INTERFACE, IFF_LOWER_UP, INTERFACE_WAIT_MS, -1, e);
+    if (!connected)
+        return -1;
     struct netlink_request down;
     netlink_begin_link(&down, copy->index, IFF_UP);
     ((struct ifinfomsg *)NLMSG_DATA(&down.header))->ifi_flags = 0;
@@ -58,7 +65,8 @@ static int bring_up(struct copy *copy, const struct nlmsghdr *wanted, struct err
     if (!before)
         return err_wrap(e, "wait for " INTERFACE " (does the kernel have xen-netfront?)");
     copy->index = netlink_link_index(before);
-    if (is_replacement && forget_network(copy, e) < 0)
+    bool is_up = ((const struct ifinfomsg *)NLMSG_DATA(before))->ifi_flags & IFF_UP;
+    if (is_replacement && is_up && forget_network(copy, e) < 0)
         return err_wrap(e, "take the old network off " INTERFACE);
     struct err ignored; /* the kernel may have no IPv6 */
     file_write_text(AT_FDCWD, "/proc/sys/net/ipv6/conf/" INTERFACE "/accept_dad", "0", &ignored);

@@ -8,6 +8,9 @@
 #include "proto/cri.pb-c.h"
 #include "proto/zones.pb-c.h"
 
+/* It holds the whole pod, with its environments, so it is not stored. */
+#define PLAN_LAST_APPLIED "kubectl.kubernetes.io/last-applied-configuration"
+
 #define ZONE_OWNER "kubelet"
 #define SUB_PATHS "volume-subpaths/" /* in a pod's directory, where kubelet binds them */
 

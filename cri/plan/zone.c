@@ -56,8 +56,9 @@ static Hedge__V1__Network *network_for(struct pool *pool, const char *id,
     pool_append(pool, network, cni_args, pair(pool, "K8S_POD_INFRA_CONTAINER_ID", id));
     pool_append(pool, network, cni_args, pair(pool, "K8S_POD_UID", pod->metadata->uid));
     for (size_t i = 0; i < pod->n_annotations; i++)
-        pool_append(pool, network, annotations,
-                    pair(pool, pod->annotations[i]->key, pod->annotations[i]->value));
+        if (!text_equal(pod->annotations[i]->key, PLAN_LAST_APPLIED))
+            pool_append(pool, network, annotations,
+                        pair(pool, pod->annotations[i]->key, pod->annotations[i]->value));
     if (pod->dns_config) {
         network->dns = hedge_new(pool, dns);
         share(network->dns, pod->dns_config, servers);

@@ -138,6 +138,8 @@ static void api_events(struct rpc_call *call, const void *request, void *service
 WAKING(run, Input, request->kind_case == INPUT(RUN) ? request->run->zone : "")
 WAKING(exec, Input, request->kind_case == INPUT(EXEC) ? request->exec->target : "")
 WAKING(dial, Input, request->kind_case == INPUT(DIAL) ? request->dial->zone : "")
+WAKING(attach, Input,
+       request->kind_case == INPUT(ATTACH) && request->attach->only_new_output ? request->attach->target : "")
 WAKING(stop, StopRequest, request->target)
 WAKING(kill, KillRequest, request->target)
 WAKING(update, UpdateRequest, request->target)
@@ -152,7 +154,7 @@ void api_serve(struct zoned *zoned, struct rpc_server *server)
 {
     static const struct rpc_method methods[] = {
         {"Run", waking_run},
-        {"Attach", api_attach},
+        {"Attach", waking_attach},
         {"Exec", waking_exec},
         {"List", api_list},
         {"Get", api_get},

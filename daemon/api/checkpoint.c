@@ -78,8 +78,7 @@ static void let_go(struct saving *saving)
     struct zone *zone = saving->zone;
     saving->stage = ENDING;
     saving->setbacks = zone->sleep.setbacks;
-    if (!--zone->sleep.readers && zone->sleep.is_wanted_briefly)
-        sleep_withdraw(zone);
+    zone->sleep.readers--;
     if (!saving->failure.code && zone_is_live(zone))
         events_emit_zone(zone, "zone.checkpoint", "");
     if (!saving->failure.code && saving->stops) {
@@ -114,6 +113,8 @@ static void on_cancelled(void *owner)
 static void on_receipt(void *owner, const void *message)
 {
     const Hedge__V1__CheckpointRequest *request = message;
+    if (((struct saving *)owner)->stage != AWAITING_RECEIPT)
+        return;
     timer_cancel(&((struct saving *)owner)->deadline);
     if (request && request->is_stored)
         let_go(owner);
@@ -262,5 +263,5 @@ void api_checkpoint(struct rpc_call *call, const void *message, void *service)
     zone->sleep.readers++;
     zone_watch(zone, &saving->watch, advance, saving);
     rpc_observe(call, &client, saving);
-    sleep_request(zone, true);
+    zone_changed(zone);
 }

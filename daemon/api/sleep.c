@@ -15,6 +15,7 @@ struct sleeper {
 
 static void sleeper_free(struct sleeper *sleeper)
 {
+    sleeper->zone->sleep.wishes -= !sleeper->then;
     zone_unwatch(sleeper->zone, &sleeper->watch);
     message_free(sleeper->request);
     free(sleeper);
@@ -23,8 +24,6 @@ static void sleeper_free(struct sleeper *sleeper)
 static void on_cancelled(void *owner)
 {
     struct sleeper *sleeper = owner;
-    if (!sleeper->then && !sleeper->zone->sleep.readers)
-        sleep_withdraw(sleeper->zone);
     rpc_finish(sleeper->call, NULL);
     sleeper_free(sleeper);
 }
@@ -34,14 +33,18 @@ static void on_changed(void *owner)
     static const struct rpc_observer nobody = {0};
     struct sleeper *sleeper = owner;
     struct zone *zone = sleeper->zone;
-    if (sleeper->then && (!zone->info->sleep || !zone_is_live(zone))) {
+    bool has_failed =
+        zone->sleep.setbacks != sleeper->setbacks &&
+        (!sleeper->then || (zone->info->sleep && zone->info->sleep->phase == SLEEP_PHASE(ASLEEP)));
+    /* What ignores its stop is destroyed, and so is what cannot hear of it. */
+    bool goes_on_anyway = sleeper->then == api_stop || sleeper->then == api_kill;
+    if (sleeper->then && (!zone->info->sleep || !zone_is_live(zone) || (has_failed && goes_on_anyway))) {
         rpc_observe(sleeper->call, &nobody, NULL);
         sleeper->then(sleeper->call, sleeper->request, zone->zoned);
     } else if (!zone_is_live(zone)) {
         rpc_refuse(sleeper->call, ESRCH, "zone %s has stopped%s%s", zone->info->name,
                    *zone->info->reason ? ": " : "", zone->info->reason);
-    } else if (zone->sleep.setbacks != sleeper->setbacks &&
-               (!sleeper->then || zone->info->sleep->phase == SLEEP_PHASE(ASLEEP))) {
+    } else if (has_failed) {
         rpc_refuse(sleeper->call, zone->sleep.failure.code, "%s zone %s: %s", sleeper->then ? "wake" : "save",
                    zone->info->name, zone->sleep.failure.text);
     } else if (!sleeper->then && (zone->sleep.falls != sleeper->falls || sleep_is_deep(zone))) {
@@ -72,7 +75,7 @@ void api_sleep(struct rpc_call *call, const void *request, void *service)
         return;
     }
     wait_for(call, zone);
-    sleep_request(zone, false);
+    sleep_request(zone);
 }
 
 bool api_wakes_first(struct rpc_call *call, const void *request, void *service, const char *target,

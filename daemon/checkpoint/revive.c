@@ -132,7 +132,7 @@ struct zone *manifest_revive(struct zoned *zoned, const Hedge__Checkpoint__Manif
         return NULL;
     }
     volumes_adopt(zone);
-    events_emit_zone(zone, "zone.create", "from a checkpoint");
+    events_emit_zone(zone, "zone.create", "");
     zone_changed(zone);
     return zone;
 }

@@ -10,8 +10,8 @@
 #include "lib/text.h"
 #include "lib/units.h"
 
-/* A disk takes three to connect. Each further connection has a new thread, which is free until we find it. */
-enum { CHANGES_MAX = 4 * XEN_DISKS_MAX, NEAR_PERCENT = 80 };
+/* A disk takes six to connect. Each change lets a little through, so a zone gets only so many. */
+enum { CHANGES_MAX = 8 * XEN_DISKS_MAX, NEAR_PERCENT = 80, PAUSE_MS = 20, PAUSES_MAX = 500 };
 
 static bool is_limited(const struct settings *settings)
 {
@@ -33,10 +33,12 @@ static char *limit_text(uint64_t limit)
 /* Linux limits no partition by itself. The caller frees the "MAJOR:MINOR". */
 static char *whole_disk_of(dev_t device)
 {
-    scoped_free char *path = xasprintf("/sys/dev/block/%u:%u/../dev", major(device), minor(device));
-    scoped_free char *parent = file_read(AT_FDCWD, path, KIB, NULL, &(struct err){0});
-    return parent ? xstrndup(parent, strcspn(parent, "\n"))
-                  : xasprintf("%u:%u", major(device), minor(device));
+    scoped_free char *own = xasprintf("%u:%u", major(device), minor(device));
+    scoped_free char *mark = xasprintf("/sys/dev/block/%s/partition", own),
+                     *path = xasprintf("/sys/dev/block/%s/../dev", own);
+    scoped_free char *parent =
+        access(mark, F_OK) == 0 ? file_read(AT_FDCWD, path, KIB, NULL, &(struct err){0}) : NULL;
+    return parent ? xstrndup(parent, strcspn(parent, "\n")) : pointer_take(own);
 }
 
 static int set_limits(const struct zone *zone, int group, uint64_t bytes, uint64_t operations, struct err *e)
@@ -54,9 +56,37 @@ static int set_limits(const struct zone *zone, int group, uint64_t bytes, uint64
     return 0;
 }
 
-static int enlist(void *group, const char *thread, struct err *e)
+struct enlisting {
+    int group;
+    size_t count;
+};
+
+/* A thread that has not run yet cannot be moved. */
+static int enlist(void *context, const char *thread, struct err *e)
 {
-    return file_write_text(*(int *)group, "cgroup.procs", thread, e) == 0 || e->code == ESRCH ? 0 : -1;
+    struct enlisting *enlisting = context;
+    if (file_write_text(enlisting->group, "cgroup.procs", thread, e) == 0)
+        enlisting->count++;
+    else if (e->code != ESRCH && e->code != EINVAL)
+        return -1;
+    return 0;
+}
+
+/* blkback starts a disk's threads one by one, after it has said that the disk is connected. */
+static int enlist_all(const struct zone *zone, int group, size_t disks, struct err *e)
+{
+    uint32_t domain = zone->info->domain;
+    for (size_t pauses = 0, before = SIZE_MAX; pauses < PAUSES_MAX; pauses++) {
+        struct enlisting enlisting = {group, 0};
+        size_t connected = xen_count_connected_disks(zone->zoned->xen, domain, disks);
+        if (connected && xen_visit_disk_threads(domain, enlist, &enlisting, e) < 0)
+            return -1;
+        if (enlisting.count >= connected && enlisting.count == before)
+            return 0;
+        before = enlisting.count;
+        usleep(PAUSE_MS * 1000);
+    }
+    return err_set(e, ETIMEDOUT, "blkback has no thread for one of them");
 }
 
 static int apply(const struct zone *zone, struct job *job, struct err *e)
@@ -64,18 +94,20 @@ static int apply(const struct zone *zone, struct job *job, struct err *e)
     (void)job;
     const struct settings *settings = zone->zoned->settings;
     scoped_free char *path = group_of(zone);
-    if (!is_limited(settings)) {
-        disk_rate_lift(zone);
+    /* A disk that is being closed waits for its queue, in the one thread that sets up all zones' devices. */
+    disk_rate_lift(zone);
+    if (!is_limited(settings))
         return 0;
-    }
     if (dir_make(path, 0755, e) < 0)
         return -1;
     scoped_fd int group = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (group < 0)
         return err_sys(e, "open %s", path);
-    if (set_limits(zone, group, settings->zones.disk_rate, settings->zones.disk_operations, e) < 0)
-        return -1;
-    return xen_visit_disk_threads(zone->info->domain, enlist, &group, e);
+    size_t disks = xen_list_disks(zone->zoned->xen, zone->info->domain, (dev_t[XEN_DISKS_MAX]){0});
+    xen_watch_front_ends(zone->zoned->disk_watch, zone->info->domain, (uint32_t)disks);
+    return enlist_all(zone, group, disks, e) < 0
+               ? -1
+               : set_limits(zone, group, settings->zones.disk_rate, settings->zones.disk_operations, e);
 }
 
 static void on_applied(struct job *job, const struct err *failure)
@@ -101,8 +133,10 @@ void disk_rate_lift(const struct zone *zone)
         set_limits(zone, group, 0, 0, &(struct err){0});
 }
 
-int disk_rate_end(const struct zone *zone, struct err *e)
+int disk_rate_end(const struct zone *zone, uint32_t domain, struct err *e)
 {
+    if (zone->zoned->disk_watch && domain)
+        xen_watch_front_ends(zone->zoned->disk_watch, domain, 0);
     scoped_free char *group = xasprintf(GROUP, zone->info->id);
     return residents_end(group, e);
 }
@@ -151,32 +185,45 @@ void disk_rate_renew(struct zone *zone)
     zone_changed(zone);
 }
 
-/* Of all its disks. */
-static uint64_t sum_of(const char *statistics, const char *key)
+static uint64_t figure_after(const char *line, const char *key)
 {
-    uint64_t sum = 0;
-    for (const char *at = statistics; (at = strstr(at, key)); at++)
-        sum += strtoull(at + strlen(key), NULL, 10);
-    return sum;
+    const char *found = strstr(line, key);
+    return found ? strtoull(found + strlen(key), NULL, 10) : 0;
+}
+
+static bool disk_was_near(const struct settings *settings, const char *line, uint64_t done[DISK_FIGURES],
+                          uint64_t elapsed_ms)
+{
+    static const char *const keys[DISK_FIGURES] = {"rbytes=", "wbytes=", "rios=", "wios="};
+    bool was_near = false;
+    for (size_t i = 0; i < DISK_FIGURES; i++) {
+        uint64_t limit = i < 2 ? settings->zones.disk_rate : settings->zones.disk_operations;
+        uint64_t now = figure_after(line, keys[i]);
+        was_near |= limit && now > done[i] &&
+                    (double)(now - done[i]) >= (double)limit * elapsed_ms / 1000 * NEAR_PERCENT / 100;
+        done[i] = now;
+    }
+    return was_near;
 }
 
 bool disk_rate_was_reached(struct zone *zone)
 {
-    static const char *const keys[] = {"rbytes=", "wbytes=", "rios=", "wios="};
     const struct settings *settings = zone->zoned->settings;
-    struct disk_rate *rate = &zone->disk_rate;
+    if (!is_limited(settings))
+        return false;
     scoped_free char *group = group_of(zone), *path = xasprintf("%s/io.stat", group);
-    scoped_free char *statistics =
-        is_limited(settings) ? file_read(AT_FDCWD, path, 64 * KIB, NULL, &(struct err){0}) : NULL;
-    uint64_t now = monotonic_ns(), elapsed_ms = (now - rate->looked_at) / NS_PER_MS;
+    scoped_free char *statistics = file_read(AT_FDCWD, path, 64 * KIB, NULL, &(struct err){0});
+    scoped_free char *lines = xasprintf("\n%s", statistics ?: "");
+    dev_t devices[XEN_DISKS_MAX];
+    size_t count = xen_list_disks(zone->zoned->xen, zone->info->domain, devices);
+    struct disk_rate *rate = &zone->disk_rate;
+    uint64_t now = monotonic_ns();
     bool was_reached = false;
-    for (size_t i = 0; statistics && i < COUNT_OF(keys); i++) {
-        uint64_t limit = i < 2 ? settings->zones.disk_rate : settings->zones.disk_operations;
-        uint64_t done = sum_of(statistics, keys[i]);
+    for (size_t i = 0; i < count; i++) {
+        scoped_free char *disk = whole_disk_of(devices[i]), *start = xasprintf("\n%s rbytes=", disk);
+        const char *line = strstr(lines, start);
         was_reached |=
-            limit && done > rate->done[i] &&
-            (double)(done - rate->done[i]) >= (double)limit * elapsed_ms / 1000 * NEAR_PERCENT / 100;
-        rate->done[i] = done;
+            line && disk_was_near(settings, line, rate->done[i], (now - rate->looked_at) / NS_PER_MS);
     }
     rate->looked_at = now;
     return was_reached;

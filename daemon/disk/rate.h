@@ -14,7 +14,7 @@ void disk_rate_advance(struct zone *zone);
 void disk_rate_lift(const struct zone *zone);
 
 /* Blocks. Once the disks are gone. */
-int disk_rate_end(const struct zone *zone, struct err *e);
+int disk_rate_end(const struct zone *zone, uint32_t domain, struct err *e);
 
 /* Whether it has come near a limit since the last time that this was asked. */
 bool disk_rate_was_reached(struct zone *zone);

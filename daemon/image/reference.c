@@ -157,9 +157,11 @@ struct reference_text reference_short_repository(const struct reference *referen
     if (!text_equal(reference->host, DOCKER_HUB) || repository + strcspn(repository, ".") < slash ||
         text_after(repository, "localhost/"))
         return full_repository(reference);
+    /* "sha256:DIGITS" would be an image's id. */
     const char *official = text_after(repository, "library/");
+    bool is_clear = official && !strchr(official, '/') && !text_equal(official, "sha256");
     struct reference_text out;
-    snprintf(out.text, sizeof out.text, "%s", official && !strchr(official, '/') ? official : repository);
+    snprintf(out.text, sizeof out.text, "%s", is_clear ? official : repository);
     return out;
 }
 

@@ -12,6 +12,7 @@
 #include "lib/text.h"
 
 enum {
+    REJOIN_RETRY_MS = 5000,
     RELEASE_TRIES = 150,       /* CALL_RETRY_MS apart, while zone-net is down */
     RELEASE_WAIT_MS = 1800000, /* zone-net gives each plugin a shorter deadline */
 };
@@ -69,7 +70,11 @@ static void on_answer(void *owner, const void *message)
         struct err e;
         err_record(&e, failure ? failure->code : EPROTO, "set up the network: %s",
                    failure ? failure->text : "zone-net's answer makes no sense");
-        zone_fail(zone, &e);
+        /* A zone that wakes has too much to lose. zone-net has logged it. */
+        if (zone->info->n_addresses)
+            timer_set(&network->retry, zone->zoned->loop, REJOIN_RETRY_MS, zone_on_timer, zone);
+        else
+            zone_fail(zone, &e);
     }
 }
 

@@ -5,6 +5,7 @@
 #include "daemon/sleep/sleep.h"
 
 void sleep_note_setback(struct zone *zone, const struct err *failure);
+void sleep_retry_later(struct zone *zone);
 void sleep_enter_phase(struct zone *zone, Hedge__V1__Sleep__Phase phase);
 
 /* waking.c */

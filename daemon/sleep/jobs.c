@@ -30,7 +30,7 @@ int job_save_domain(const struct zone *zone, struct job *job, struct err *e)
     scoped_fd int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (file < 0)
         return err_sys(e, "create %s", path);
-    if (suspend(zone, &job->memory, e) == 0 && xen_save_domain(zone->info->domain, file, e) == 0)
+    if (suspend(zone, &job->memory, e) == 0 && xen_save_domain(zone->info->domain, job->memory, file, e) == 0)
         return 0;
     unlink(path);
     return -1;
@@ -43,7 +43,7 @@ int job_put_domain_away(const struct zone *zone, struct job *job, struct err *e)
     struct xen *xen = zone->zoned->xen;
     /* A write that is still under way must not land after the next domain's. */
     return xen_destroy_domain(xen, &zone->uuid, &domain, e) < 0 || disks_wait_unused(zone->info->id, e) < 0 ||
-                   disk_rate_end(zone, e) < 0 || tree_remove(zone->socket_path, e) < 0
+                   disk_rate_end(zone, domain, e) < 0 || tree_remove(zone->socket_path, e) < 0
                ? -1
                : xen_forget_domain(xen, &zone->uuid, domain, e);
 }

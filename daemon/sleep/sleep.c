@@ -38,23 +38,15 @@ int sleep_check(const struct zone *zone, struct err *e)
     return 0;
 }
 
-void sleep_request(struct zone *zone, bool is_brief)
+void sleep_request(struct zone *zone)
 {
     Hedge__V1__Sleep *sleep = zone->info->sleep;
-    struct zone_sleep *state = &zone->sleep;
-    if (!sleep || sleep->phase == SLEEP_PHASE(WAKING) || state->is_to_wake) {
-        state->is_wanted_briefly = is_brief && (!state->is_wanted || state->is_wanted_briefly);
-        state->is_wanted = true;
-    } else if (!is_brief && sleep->is_brief) {
+    zone->sleep.wishes++;
+    if (sleep && sleep->is_brief) {
         sleep->is_brief = false;
         records_note_zone(zone);
     }
     zone_changed(zone);
-}
-
-void sleep_withdraw(struct zone *zone)
-{
-    zone->sleep.is_wanted = false;
 }
 
 void sleep_wake(struct zone *zone)
@@ -98,30 +90,50 @@ static bool is_at_rest(const struct zone *zone)
     return !zone->working && zone->warden.link == LINK_STATE(UP) && !zone->info->filter_is_pending;
 }
 
+/* The domain may go only once the next zoned would know of the file. */
+static int record_as_asleep(struct zone *zone, uint64_t memory, struct err *e)
+{
+    Hedge__V1__Zone *info = zone->info;
+    uint32_t domain = info->domain;
+    info->sleep->memory_bytes = MAX(roundup(memory, MIB), info->elastic ? 0 : info->memory_bytes);
+    info->sleep->phase = SLEEP_PHASE(ASLEEP);
+    info->domain = 0;
+    if (records_save_zone(zone, e) == 0)
+        return 0;
+    info->domain = domain;
+    return -1;
+}
+
 static void on_saved(struct job *job, const struct err *failure)
 {
     struct zone *zone = job->zone;
+    struct err e;
     if (!zone_is_live(zone))
         return;
-    if (failure) {
-        log_warning("zone %s goes on, since it could not be saved: %s", zone->info->name, failure->text);
-        sleep_note_setback(zone, failure);
-        waking_begin(zone);
+    if (!failure && record_as_asleep(zone, job->memory, &e) == 0) {
+        zone->has_card = false;
+        zone->sleep.has_remains = true;
         return;
     }
-    Hedge__V1__Zone *info = zone->info;
-    info->sleep->memory_bytes = MAX(roundup(job->memory, MIB), info->elastic ? 0 : info->memory_bytes);
-    info->domain = 0;
-    zone->has_card = false;
-    zone->sleep.has_remains = true;
-    sleep_enter_phase(zone, SLEEP_PHASE(ASLEEP));
+    failure = failure ?: &e;
+    log_warning("zone %s goes on, since it could not be saved: %s", zone->info->name, failure->text);
+    sleep_note_setback(zone, failure);
+    waking_begin(zone);
+}
+
+/* Its CPUs are free for others meanwhile. */
+static void release_cpus(struct zone *zone)
+{
+    const Hedge__V1__Pin *pin = zone->info->pin;
+    Hedge__V1__Pin *kept = pin && pin->reason == HEDGE__V1__PIN__REASON__MANUAL ? message_copy(pin) : NULL;
+    resources_stop(zone);
+    zone->info->pin = kept;
 }
 
 static void fall(struct zone *zone)
 {
     struct xen_cpu cpu;
     struct err e;
-    zone->sleep.is_wanted = false;
     if (sleep_check(zone, &e) < 0 || xen_describe_cpu(zone->zoned->xen, &cpu, &e) < 0) {
         sleep_note_setback(zone, &e);
         return;
@@ -130,7 +142,7 @@ static void fall(struct zone *zone)
     sleep.since = realtime_ns();
     sleep.boot_id = (char *)boot_id();
     sleep.counter_khz = cpu.counter_khz;
-    sleep.is_brief = zone->sleep.is_wanted_briefly;
+    sleep.is_brief = !zone->sleep.wishes;
     zone->info->sleep = message_copy(&sleep);
     /* Or the next zoned would take the suspended domain for one that has ended. */
     if (records_save_zone(zone, &e) < 0) {
@@ -138,14 +150,14 @@ static void fall(struct zone *zone)
         sleep_note_setback(zone, &e);
         return;
     }
-    resources_stop(zone);
+    release_cpus(zone);
     network_abandon(zone);
     warden_disconnect(zone);
     zone->configured = false;
     job_start(zone, NULL, job_save_domain, on_saved);
 }
 
-static void retry_later(struct zone *zone)
+void sleep_retry_later(struct zone *zone)
 {
     timer_set(&zone->sleep.retry, zone->zoned->loop, RETRY_MS, zone_on_timer, zone);
 }
@@ -156,7 +168,7 @@ static void on_put_away(struct job *job, const struct err *failure)
     if (failure) {
         log_error("zone %s sleeps, but its domain is still there: %s", zone->info->name, failure->text);
         sleep_note_setback(zone, failure);
-        retry_later(zone);
+        sleep_retry_later(zone);
         return;
     }
     zone->sleep.has_remains = false;
@@ -169,7 +181,7 @@ static void on_watch_lost(void *owner)
 {
     struct zone *zone = owner;
     connection_close(&zone->sleep.packet_watch);
-    retry_later(zone);
+    timer_set(&zone->sleep.watch_retry, zone->zoned->loop, RETRY_MS, zone_on_timer, zone);
 }
 
 static void on_packet(void *owner, const void *message)
@@ -192,7 +204,7 @@ static void watch_for_packets(struct zone *zone)
         network_ask(zone->zoned, net_request(STAND_IN, .stand_in = &empty, .zone = zone->info->id), &observer,
                     zone, &(struct err){0});
     if (!zone->sleep.packet_watch)
-        retry_later(zone);
+        on_watch_lost(zone);
 }
 
 /* Whatever stops a container needs the zone's help. */
@@ -200,36 +212,69 @@ static bool is_needed(const struct zone *zone)
 {
     const struct container *container = NULL;
     TAILQ_FOREACH (container, &zone->containers, siblings)
-        if (container->removing || (container->step == STEP_STARTED && container->kill_at))
+        if (container->step == STEP_STARTED && container->kill_at)
             return true;
     return zone->sleep.is_to_wake || zone->info->sleep->is_brief || zone->closed;
+}
+
+/* One that has exited goes now. One that runs is killed, which wakes the zone or in the end stops it. */
+static void remove_containers(struct zone *zone)
+{
+    for (struct container *container = TAILQ_FIRST(&zone->containers), *next; container; container = next) {
+        next = TAILQ_NEXT(container, siblings);
+        if (container->removing)
+            container_advance(container);
+    }
+}
+
+static void begin_waking(struct zone *zone)
+{
+    struct err e;
+    zone->sleep.is_to_wake = false;
+    if (resources_find_memory(zone->zoned, zone->info->sleep->memory_bytes, &e) == 0) {
+        connection_close(&zone->sleep.packet_watch);
+        waking_begin(zone);
+    } else if (zone->closed) {
+        zone_stop(zone, "it could not be woken to be stopped: %s", e.text);
+    } else {
+        sleep_note_setback(zone, &e);
+        sleep_retry_later(zone);
+    }
 }
 
 static void advance_asleep(struct zone *zone)
 {
     struct zone_sleep *state = &zone->sleep;
-    if (zone->working || state->retry)
+    if (zone->working)
         return;
-    if (zone->info->n_addresses && !state->packet_watch && !state->is_to_wake)
+    if (zone->info->n_addresses && !state->packet_watch && !state->is_to_wake && !state->watch_retry)
         watch_for_packets(zone);
-    if (state->has_remains) {
+    if (!state->readers)
+        remove_containers(zone);
+    if (state->retry)
+        return;
+    if (state->has_remains)
         job_start(zone, NULL, job_put_domain_away, on_put_away);
-    } else if (is_needed(zone) && !state->readers) {
-        struct err e;
-        state->is_to_wake = false;
-        if (resources_find_memory(zone->zoned, zone->info->sleep->memory_bytes, &e) == 0) {
-            connection_close(&state->packet_watch);
-            waking_begin(zone);
-        } else {
-            sleep_note_setback(zone, &e);
-            retry_later(zone);
-        }
-    }
+    else if (is_needed(zone) && !state->readers)
+        begin_waking(zone);
+}
+
+static void on_restless(void *zone)
+{
+    sleep_note_setback(
+        zone, &(struct err){EBUSY, "its containers, volumes or rules kept changing for zones.start_timeout"});
 }
 
 bool sleep_advance(struct zone *zone)
 {
-    if (!zone->info->sleep && zone->sleep.is_wanted && is_at_rest(zone))
+    struct zone_sleep *state = &zone->sleep;
+    bool is_wanted = !zone->info->sleep && (state->wishes || state->readers);
+    if (!is_wanted || is_at_rest(zone))
+        timer_cancel(&state->patience);
+    else if (!state->patience)
+        timer_set(&state->patience, zone->zoned->loop, zone->zoned->settings->zones.start_timeout,
+                  on_restless, zone);
+    if (is_wanted && !state->patience)
         fall(zone);
     if (zone->info->sleep && zone->info->sleep->phase == SLEEP_PHASE(ASLEEP))
         advance_asleep(zone);
@@ -242,7 +287,9 @@ void sleep_abandon(struct zone *zone)
 {
     connection_close(&zone->sleep.packet_watch);
     timer_cancel(&zone->sleep.retry);
-    zone->sleep.is_wanted = zone->sleep.is_to_wake = zone->sleep.has_remains = false;
+    timer_cancel(&zone->sleep.watch_retry);
+    timer_cancel(&zone->sleep.patience);
+    zone->sleep.is_to_wake = zone->sleep.has_remains = false;
     if (zone->info->sleep && !zone->working)
         message_free(pointer_take(zone->info->sleep));
 }

@@ -7,12 +7,11 @@
 /* Says what it has that cannot be saved. */
 int sleep_check(const struct zone *zone, struct err *e);
 
-/* Watches hear when `falls` or `setbacks` has grown. After a brief sleep it wakes by itself, once nobody
- * reads it. The second undoes a request that has not been acted on. */
-void sleep_request(struct zone *zone, bool is_brief);
-void sleep_withdraw(struct zone *zone);
+/* Adds one to `wishes`, for the caller to take away when `falls` or `setbacks` has grown. A zone that sleeps
+ * only for its `readers` wakes after them. */
+void sleep_request(struct zone *zone);
 
-/* Likewise, until `info->sleep` is NULL. */
+/* Watches hear when `info->sleep` is NULL, or `setbacks` has grown. */
 void sleep_wake(struct zone *zone);
 
 /* Its files are whole, and nothing writes to them. */

@@ -5,13 +5,14 @@
 #include "lib/timer.h"
 
 struct zone_sleep {
-    bool is_wanted, is_wanted_briefly, is_to_wake;
-    unsigned readers;         /* of its files; it sleeps on for them */
+    bool is_to_wake;
+    unsigned wishes;          /* calls that wait for it to sleep */
+    unsigned readers;         /* likewise, and it sleeps until they have read its files */
     unsigned falls, setbacks; /* each counts up, for those who wait */
     struct err failure;       /* the last setback */
 
     bool has_remains; /* its old domain may still be there */
     bool is_roused;   /* its domain has been told to go on */
     struct connection *packet_watch;
-    struct timer *retry;
+    struct timer *retry, *watch_retry, *patience;
 };

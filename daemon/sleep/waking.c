@@ -68,6 +68,7 @@ static void sleep_on(struct zone *zone, const struct err *failure)
     zone->sleep.has_remains = true;
     sleep_enter_phase(zone, SLEEP_PHASE(ASLEEP));
     sleep_note_setback(zone, failure);
+    sleep_retry_later(zone);
 }
 
 static void on_restored(struct job *job, const struct err *failure)
@@ -136,10 +137,14 @@ void waking_advance(struct zone *zone)
     } else if (!zone->sleep.is_roused) {
         zone->sleep.is_roused = true;
         job_start(zone, NULL, job_rouse_domain, on_roused);
-    } else if (zone->configured) {
+    } else if (zone->configured && has_network) {
         finish(zone);
-    } else if (!warden_advance(zone) && has_network && zone_has_booted(zone) && !zone->configure_call &&
-               !zone->pause) {
+    } else if (zone->configured) {
+        /* It runs, and only waits for zone-net, which is no reason to end it. */
+        timer_cancel(&zone->deadline);
+        warden_advance(zone);
+    } else if (!warden_advance(zone) && (has_network || zone->info->n_addresses) && zone_has_booted(zone) &&
+               !zone->configure_call && !zone->pause) {
         zone_configure(zone, counter_has_changed(zone));
     }
 }

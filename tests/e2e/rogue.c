@@ -210,6 +210,14 @@ static void reconnecting_a_disk(void)
     }
 }
 
+static void half_closed_devices(void)
+{
+    ask_store(XS_WRITE, "device/vbd/51728/state", "5");
+    ask_store(XS_WRITE, "device/vif/0/state", "5");
+    ask_store(XS_WRITE, "device/vif/0/state", "1");
+    say_and_rest("busy");
+}
+
 static void never_reading(void)
 {
     beat_now_and_then();
@@ -306,6 +314,7 @@ static const struct misdeed {
     MISDEED(flood_of_disk_writes, false, true),
     MISDEED(flood_of_xenstore_writes, false, true),
     MISDEED(reconnecting_a_disk, false, true),
+    MISDEED(half_closed_devices, false, false),
     MISDEED(never_reading, true, true),
     MISDEED(never_stopping, true, true),
     MISDEED(hoarding, false, false),

@@ -8,6 +8,7 @@ from support import oci
 from support.cluster import container, is_ready, pod, zones_of
 from support.holdings import holdings
 from support.node import BUILD, wait_for
+from support.pod_zone import SOURCES
 from support.quotas import quotas_hit
 
 soak = pytest.mark.soak
@@ -42,9 +43,9 @@ class Rogue:
             grep RssAnon /proc/$pid/status; done"""
         return [int(word) for word in self.node.sh(script).stdout.split()[1::3]]
 
-    def start(self, *words):
+    def start(self, *words, network="none"):
         self.node.zonectl("run", "-d", "--name", "rogue", "--privileged", "--cpus", "0.5", "--memory", "512M",
-                          "rogue", "rogue", *map(str, words))
+                          "--network", network, "rogue", "rogue", *map(str, words))
         self.info = self.node.inspect("rogue")
 
     def await_word(self, start):
@@ -117,19 +118,38 @@ def test_a_zone_that_stalls_a_handshake_is_stopped(node, rogue, withheld):
     pytest.param("flood_of_xenstore_writes", False, marks=soak),
     pytest.param("never_reading", True, marks=soak),
     ("never_stopping", True)])
-def test_a_zone_that_goes_on_and_on_can_still_be_stopped(node, rogue, misdeed, uses_the_link):
+def test_a_zone_that_goes_on_and_on_can_still_be_stopped(node, rogue, repeat, misdeed, uses_the_link):
     rogue.start(misdeed)
     if uses_the_link:
         rogue.hand_over_the_link()
     rogue.await_word("busy")
-    rogue.assert_no_harm()
-    assert node.inspect("rogue")["state"] == "running" and rogue.wardens_memory() < WARDEN_MAX_KIB
+    for _ in range(repeat(quick=1, soak=5)):
+        rogue.assert_no_harm()
+        assert node.inspect("rogue")["state"] == "running" and rogue.wardens_memory() < WARDEN_MAX_KIB
     if quota := RATES.get(misdeed):
         wait_for(lambda: quota in quotas_hit(node, "rogue"), f"{quota} to be counted")
     node.zonectl("stop", "-t", "1", "rogue")
     info = rogue.await_state("stopped")
     assert info["containers"][0]["exit"]["code"] == 137
     assert ("after SIGKILL" in info["reason"]) == uses_the_link
+
+
+@soak
+def test_a_zone_that_stalls_its_devices_handshakes_can_be_removed(rogue):
+    rogue.start("half_closed_devices", network="default")
+    rogue.await_word("busy")
+    rogue.assert_no_harm()
+
+
+@soak
+def test_a_zone_that_gives_its_file_server_no_pages_is_stopped(node, rogue, sources):
+    rogue.start("never_reading")
+    rogue.hand_over_the_link()
+    rogue.await_word("busy")
+    with node.configured("zones: {start_timeout: 10s}"):
+        node.zonectl("run", "--zone", "rogue", "--volume", f"{SOURCES}:/v", "busybox", "true", check=False)
+        assert "did not start container" in rogue.await_state("stopped")["reason"]
+    rogue.assert_no_harm()
 
 
 @soak

@@ -41,6 +41,9 @@ def test_disks_are_held_to_their_rate_and_size(node, zone):
         for name in older, newer:
             await_limit(node, name, "wbps=2097152")
         assert seconds_for(node, newer, f"{WRITE} bs=1M count=8") > 3
+        node.sh("systemctl restart zoned")
+        await_limit(node, newer, "rbps=2097152")
+        assert seconds_for(node, newer, "dd if=/written of=/dev/null iflag=direct bs=1M") > 3
         node.zonectl("exec", newer, "sh", "-c", f"{WRITE} bs=1M count=50 >/dev/null 2>&1 &")
         wait_for(lambda: quotas_hit(node, newer) == {"disk_rate"}, "a scrape to find it at the rate")
 

@@ -50,6 +50,28 @@ def test_a_zone_that_cannot_be_saved_goes_on(node, counter):
     node.zonectl("rm", "-f", counter)
 
 
+def test_a_zone_wakes_without_zone_net_keeps_its_pin_and_is_stopped_if_it_cannot_wake(node, counter):
+    node.zonectl("update", "--pin", "1", counter)
+    pin = node.inspect(counter)["pin"]
+    node.zonectl("sleep", counter)
+    lines = node.zonectl("logs", counter).stdout.count(b"\n")
+    node.sh("systemctl stop zone-net")
+    try:
+        with node.spawn("wake", counter) as waking:
+            wait_for(lambda: node.zonectl("logs", counter).stdout.count(b"\n") > lines + 3, "the zone to go on")
+            node.sh("systemctl start zone-net")
+    finally:
+        node.sh("systemctl start zone-net")
+    assert waking.returncode == 0 and node.inspect(counter)["pin"] == pin
+    assert fetch(node, node.inspect(counter)["addresses"][0]).startswith(b"1\n")
+
+    node.zonectl("sleep", counter)
+    node.sh(f"truncate --size=1M /var/lib/hedge/zones/{node.inspect(counter)['id']}/memory")
+    assert b"copy its memory" in node.zonectl("wake", counter, check=False).stderr
+    node.zonectl("stop", counter)
+    assert node.zonectl("wait", counter).stdout == b"137\n"
+
+
 def test_a_shared_directory_is_refused_by_name(node, zone, sources, tmp_path):
     name = zone("--volume", f"{SOURCES}:/v")
     for words in ("sleep", name), ("checkpoint", name, tmp_path / "file"):

@@ -46,6 +46,7 @@ $(eval $(call fuzz_target,kernel,$(call in_helper,kernel-format) tools/xen/kerne
 $(eval $(call fuzz_target,reference,daemon/image/reference.c,$(call in_helper,auth http manifest blob),$(HELPER_LIBS)))
 $(eval $(call fuzz_target,annotations,cri/plan/annotations.c,$(PLAN_SOURCES),-ljansson -lprotobuf-c -lseccomp -lyaml))
 $(eval $(call fuzz_target,seccomp,cri/seccomp/profile.c cri/seccomp/filter.c,,$(SECCOMP_LIBS)))
+$(eval $(call fuzz_target,checkpoint,$(CHECKPOINT_READERS),$(CHECKPOINT_HELPERS),-lprotobuf-c -lsystemd -lzstd))
 $(eval $(call fuzz_target,policy,lib/rule.c lib/endpoint.c,,))
 $(eval $(call fuzz_target,configuration,$(addprefix lib/,config.c config-yaml.c settings.c units.c),,-lyaml))
 

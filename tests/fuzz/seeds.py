@@ -195,6 +195,7 @@ def kernel():
 
 def reference():
     yield SOUND, b"busybox"
+    yield SOUND, b"library/" + oci.digest(b"").encode()
     yield SOUND, b"[::1]:5000/a/b__c:1.0@" + oci.digest(b"").encode()
     yield SOUND, b'Bearer realm="https://auth.example/\\"",scope=a:pull'
     yield BAD, b"registry.example/../b"
@@ -216,6 +217,21 @@ def seccomp():
     yield BAD, b'{"defaultAction": 1}'
 
 
+def checkpoint():
+    def inside(slot):
+        zone = b"\xd0\x01\x01" + b"\x8a\x02\x02" + field(3, 1)  # possible_cpus, and sleep with memory_bytes
+        mounts = field(15, field(1, field(1, 2) + field(2, b"/a")) + field(3, b"/b"))
+        running = field(1, field(1, b"main") + field(2, 1) + field(5, b"") + mounts)
+        manifest = (field(1, zone) + field(2, running + field(2, 1) + field(3, slot) + field(4, b"") + field(5, b"")) +
+                    field(3, field(1, field(1, 3)) + field(2, 1) + field(4, b"")) + field(4, field(1, 3)) +
+                    field(5, b"") + field(6, 1) + field(7, 1))
+        return b"\1" + struct.pack("<QQ", 0, len(manifest)) + manifest + struct.pack("<QQcQQ", 3, 1, b"x", 9, 0)
+
+    yield SOUND, inside(2)
+    yield BAD, inside(1)
+    yield BAD, b"\0HEDGECKP\1\0\0\0\x28\xb5\x2f\xfd\x24\0\1\0\0\x99\xe9\xd8\x51"
+
+
 def policy():
     yield SOUND, b"allow 10.0.0.0/8:80-90/tcp, deny [2001:db8::/32]:53/udp\r\n*.Example.:443,*/icmp"
     yield SOUND, b"db:5432=unix:/run/db.sock"
@@ -233,7 +249,7 @@ def configuration():
 
 
 for target in (ring, messages, xenstore, file_server, logs, spdy, websocket, stream_options, dns, name_filter,
-               manifest, layers, kernel, reference, annotations, seccomp, policy, configuration):
+               manifest, layers, kernel, reference, annotations, seccomp, checkpoint, policy, configuration):
     directory = Path(sys.argv[1], target.__name__.replace("_", "-"))
     directory.mkdir(parents=True)
     for number, (kind, content) in enumerate(target()):

@@ -3,7 +3,7 @@
 from support.node import wait_for
 
 # The count is in its memory, on its disk and in its log; and it serves the file.
-COUNTER = ("sh", "-c", "mkdir /www; httpd -h /www; n=0; trap 'exit 3' TERM; "
+COUNTER = ("sh", "-c", "mkdir -p /www; httpd -h /www; n=0; trap 'exit 3' TERM; "
                        "while :; do n=$((n + 1)); echo $n >>/www/count; echo $n; sleep 0.2; done")
 
 

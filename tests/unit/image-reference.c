@@ -11,6 +11,7 @@ static void names_are_completed_and_shortened(void **state)
         {"index.docker.io/busybox:1.36", "docker.io/library/busybox:1.36", "busybox:1.36"},
         {"hedge/kernel:default", "docker.io/hedge/kernel:default", "hedge/kernel:default"},
         {"library/a/b", "docker.io/library/a/b:latest", "library/a/b:latest"},
+        {"library/sha256:" HEX, "docker.io/library/sha256:" HEX, "library/sha256:" HEX},
         {"localhost:5000", "docker.io/library/localhost:5000", "localhost:5000"},
         {"localhost/a__b--c.d", "localhost/a__b--c.d:latest", "localhost/a__b--c.d:latest"},
         {"Example.TEST:443/a:V_1", "example.test:443/a:V_1", "example.test:443/a:V_1"},

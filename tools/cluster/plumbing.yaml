@@ -19,3 +19,19 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:kubelet-api-admin"}
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: User, name: kube-apiserver}
+---
+# That role leaves out kubelet's checkpoints.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: checkpoints
+rules:
+  - {apiGroups: [""], resources: [nodes/checkpoint], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: api-server-to-checkpoints
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: checkpoints}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: kube-apiserver}

@@ -62,10 +62,12 @@ int xen_list_domains(struct xen *xen, struct xen_domains *domains, struct err *e
 
 const struct xen_domain *xen_domains_find(const struct xen_domains *domains, const struct uuid *uuid)
 {
-    for (size_t i = 0; i < domains->count; i++)
+    /* A zone's last domain may still be dying when its next is made. */
+    const struct xen_domain *found = NULL;
+    for (size_t i = 0; i < domains->count && (!found || found->state == DOMAIN_DYING); i++)
         if (memcmp(&domains->items[i].uuid, uuid, sizeof *uuid) == 0)
-            return &domains->items[i];
-    return NULL;
+            found = &domains->items[i];
+    return found;
 }
 
 int xen_pause_domain(struct xen *xen, uint32_t domain, struct err *e)

@@ -67,12 +67,6 @@ int xen_throttle_interface(struct xen *xen, uint32_t domain, uint64_t bytes_per_
     return is_done ? 0 : err_sys(e, "xenstore: set %s", path);
 }
 
-static bool is_connected(struct xen *xen, struct store_device device)
-{
-    scoped_free char *state = store_read_back(xen->store, &device, "state");
-    return state && *state == '0' + XenbusStateConnected;
-}
-
 struct disks {
     struct xen *xen;
     uint32_t domain, count;
@@ -81,18 +75,13 @@ struct disks {
 static bool are_connected(const void *context)
 {
     const struct disks *disks = context;
-    for (uint32_t index = 0; index < disks->count; index++)
-        if (!is_connected(
-                disks->xen,
-                (struct store_device){.kind = "vbd", .domain = disks->domain, .number = disk_number(index)}))
-            return false;
-    return true;
+    return xen_count_connected_disks(disks->xen, disks->domain, disks->count) == disks->count;
 }
 
 bool xen_are_devices_connected(struct xen *xen, uint32_t domain, uint32_t disks)
 {
     return are_connected(&(struct disks){xen, domain, disks}) &&
-           is_connected(xen, (struct store_device){.kind = "vif", .domain = domain});
+           store_is_connected(xen->store, &(struct store_device){.kind = "vif", .domain = domain});
 }
 
 int xen_await_disks(struct xen *xen, uint32_t domain, uint32_t disks, uint64_t timeout_ms, struct err *e)

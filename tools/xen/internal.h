@@ -52,6 +52,7 @@ void store_enter_back(struct store_writer *writer, const struct store_device *de
 
 /* The caller frees it. NULL if there is none. */
 char *store_read_back(struct xs_handle *store, const struct store_device *device, const char *key);
+bool store_is_connected(struct xs_handle *store, const struct store_device *device);
 
 /* Applies all that `fill` writes at once. */
 int store_transact(struct xs_handle *store, void (*fill)(struct store_writer *writer, const void *context),

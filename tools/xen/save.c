@@ -1,5 +1,7 @@
 /* Suspending a PV domain, saving it, and letting it go on. build.c restores one. */
 #include <cpuid.h>
+#include <signal.h>
+#include <sys/resource.h>
 
 #include "lib/apart.h"
 #include "lib/text.h"
@@ -83,20 +85,32 @@ int stream_error(xc_interface *control, struct err *e)
                : err_set(e, code, "copy its memory: %s", last->message);
 }
 
-static int save(void *domain, int fd, struct err *e)
+struct saving {
+    uint32_t domain;
+    uint64_t memory;
+};
+
+/* Its kernel says how many pages it has, and could name each of them again and again. */
+static int save(void *context, int fd, struct err *e)
 {
+    const struct saving *saving = context;
+    uint64_t most = saving->memory + saving->memory / 8 + 64 * MIB;
+    if (signal(SIGXFSZ, SIG_IGN) == SIG_ERR || setrlimit(RLIMIT_FSIZE, &(struct rlimit){most, most}) < 0)
+        return err_sys(e, "limit the size of its file");
     struct save_callbacks callbacks = {.suspend = is_suspended_already};
     xc_interface *control = control_open(e);
     if (!control)
         return -1;
-    return xc_domain_save(control, fd, *(uint32_t *)domain, 0, &callbacks, XC_STREAM_PLAIN, -1) == 0
+    return xc_domain_save(control, fd, saving->domain, 0, &callbacks, XC_STREAM_PLAIN, -1) == 0
                ? 0
                : stream_error(control, e);
 }
 
-int xen_save_domain(uint32_t domain, int file, struct err *e)
+int xen_save_domain(uint32_t domain, uint64_t memory, int file, struct err *e)
 {
-    return run_apart(&(struct apart){"the saving of its memory", save, &domain, 0, file, STREAM_LIMIT_S}, e);
+    return run_apart(&(struct apart){"the saving of its memory", save, &(struct saving){domain, memory}, 0,
+                                     file, STREAM_LIMIT_S},
+                     e);
 }
 
 int xen_describe_cpu(struct xen *xen, struct xen_cpu *cpu, struct err *e)

@@ -72,6 +72,12 @@ char *store_read_back(struct xs_handle *store, const struct store_device *device
     return xs_read(store, XBT_NULL, path, &(unsigned){0});
 }
 
+bool store_is_connected(struct xs_handle *store, const struct store_device *device)
+{
+    scoped_free char *state = store_read_back(store, device, "state");
+    return state && *state == '0' + XenbusStateConnected;
+}
+
 int store_transact(struct xs_handle *store, void (*fill)(struct store_writer *writer, const void *context),
                    const void *context, struct err *e)
 {

@@ -116,7 +116,7 @@ int xen_suspend_domain(struct xen *xen, uint32_t id, uint64_t timeout_ms, uint64
 
 /* Slow. The first writes a suspended domain to a file. The second is as xen_build_domain, with that for a
  * kernel. */
-int xen_save_domain(uint32_t domain, int file, struct err *e);
+int xen_save_domain(uint32_t domain, uint64_t memory, int file, struct err *e);
 int xen_restore_domain(struct xen *xen, const struct xen_domain_spec *spec, int file,
                        struct xen_built_domain *built, struct err *e);
 
@@ -187,6 +187,7 @@ int xen_add_disk(struct xen *xen, uint32_t domain, struct xen_disk disk, dev_t *
 
 /* The devices that this domain serves to that one. */
 size_t xen_list_disks(struct xen *xen, uint32_t domain, dev_t devices[XEN_DISKS_MAX]);
+size_t xen_count_connected_disks(struct xen *xen, uint32_t domain, size_t among);
 
 /* Slow. Gives the id of each kernel thread that serves one. */
 typedef int xen_thread_visitor(void *context, const char *thread, struct err *e);
@@ -196,6 +197,9 @@ int xen_visit_disk_threads(uint32_t domain, xen_thread_visitor *visit, void *con
  * the domain of each such change in turn, and at last 0. */
 struct xen_disk_watch *xen_watch_disks(int *fd, struct err *e);
 uint32_t xen_next_disk_change(struct xen_disk_watch *watch);
+
+/* Adds the domain's own ends of its first `count` disks, or with 0 takes them all away. */
+void xen_watch_front_ends(struct xen_disk_watch *watch, uint32_t domain, uint32_t count);
 
 /* Adds what this domain's back ends have read and written for that one. */
 void xen_count_disk_traffic(uint32_t domain, uint64_t *read_bytes, uint64_t *written_bytes);

@@ -12,10 +12,17 @@ struct exec {
     struct rpc_request *request;
     Runtime__V1__ExecSyncResponse response;
     int64_t timeout;
+    struct cri *cri;
+    char *container;
+    uint64_t fingerprint;
 };
 
 static void exec_end(struct exec *exec, const struct err *failure)
 {
+    struct container *container = container_find(exec->cri, exec->container);
+    if (container)
+        probe_note_result(&container->probes, exec->fingerprint, failure ? -1 : exec->response.exit_code);
+    free(exec->container);
     if (failure)
         rpc_finish(exec->call, failure);
     else
@@ -86,13 +93,19 @@ void exec_sync(struct rpc_call *call, const void *message, struct container *con
     first->exec = hedge_new(&pool, exec_request);
     first->exec->target = target.text;
     first->exec->timeout_ms = (uint32_t)MIN(MAX(request->timeout, 0), UINT32_MAX / 1000) * 1000;
+    uint64_t fingerprint = probe_fingerprint(request);
+    first->exec->is_probe = probe_has_passed(&container->probes, fingerprint);
     first->exec->process = hedge_new(&pool, process);
     for (size_t i = 0; i < request->n_cmd; i++)
         pool_append(&pool, first->exec->process, args, message_bytes(request->cmd[i]));
 
     struct exec *exec = xcalloc(1, sizeof *exec);
-    *exec = (struct exec){
-        .call = call, .response = RUNTIME__V1__EXEC_SYNC_RESPONSE__INIT, .timeout = request->timeout};
+    *exec = (struct exec){.call = call,
+                          .response = RUNTIME__V1__EXEC_SYNC_RESPONSE__INIT,
+                          .timeout = request->timeout,
+                          .cri = container->pod->cri,
+                          .container = xstrdup(container->record->id),
+                          .fingerprint = fingerprint};
     rpc_observe(call, &observer, exec);
     rpc_open(&exec->request, on_zones(container->pod->cri, "Exec"), first, false, &listener, exec);
 }

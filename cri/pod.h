@@ -3,6 +3,7 @@
 
 #include "cri/cri.h"
 #include "cri/plan/plan.h"
+#include "cri/probe-memory.h"
 #include "proto/cri-store.pb-c.h"
 
 #define POD_STAGE(name) HEDGE__CRI__POD__STAGE__##name
@@ -24,6 +25,7 @@ struct container {
     struct rpc_request *following;
     Hedge__V1__Exit *exit; /* while its termination messages are fetched */
     size_t next_message_mount;
+    struct probe_memory probes;
     struct cpu_rate rate;
 };
 

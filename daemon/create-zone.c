@@ -97,6 +97,7 @@ static int draft_fill(struct draft *draft, struct zoned *zoned, const Hedge__V1_
     info->sysctls = request->sysctls, info->n_sysctls = request->n_sysctls;
     info->user_namespace = request->user_namespace;
     info->terms = request->terms;
+    info->sleep_after_ms = request->sleep_after_ms;
     info->created_at = realtime_ns();
     if (find_kernel(zoned, info->kernel, &draft->kernel, missing_image, e) < 0)
         return -1;
@@ -142,6 +143,9 @@ static int check_request(struct zoned *zoned, const Hedge__V1__CreateRequest *re
     if ((*request->name && name_check(request->name, e) < 0) || request_check_identity(request, e) < 0 ||
         network_check(request->network, e) < 0 || network_check_dialling(request->dialling, e) < 0)
         return -1;
+    if (request->sleep_after_ms &&
+        (request->sleep_after_ms < SLEEP_AFTER_LEAST_MS || request->sleep_after_ms > SLEEP_AFTER_MOST_MS))
+        return err_set(e, EINVAL, "a zone can be put to sleep after 5 s to a week without use");
     if (request->dialling && (request->network || request->user_namespace))
         return err_set(e, EINVAL, "a zone with a %s cannot dial",
                        request->network ? "network" : "user namespace");
@@ -184,6 +188,7 @@ int create_zone_again(struct zone *zone, struct err *e)
     request.kernel = was->kernel;
     request.network = was->network;
     request.dialling = was->dialling;
+    request.sleep_after_ms = was->sleep_after_ms;
     scoped(draft_free) struct draft draft = {0};
     if (draft_fill(&draft, zone->zoned, &request, &(const char *){NULL}, e) < 0 ||
         resources_find_boot_memory(zone->zoned, &draft.info, e) < 0)
@@ -216,7 +221,7 @@ static Hedge__V1__Zone *describe_restored(const Hedge__V1__Zone *saved, char *id
     info.network = saved->network, info.dialling = saved->dialling;
     info.sysctls = saved->sysctls, info.n_sysctls = saved->n_sysctls;
     info.user_namespace = saved->user_namespace;
-    info.sleep = &sleep;
+    info.sleep = &sleep, info.sleep_after_ms = saved->sleep_after_ms;
     sleep.phase = SLEEP_PHASE(WAKING), sleep.is_restored = true, sleep.boot_id = (char *)boot_id();
     sleep.memory_bytes = saved->sleep->memory_bytes, sleep.counter_khz = saved->sleep->counter_khz;
     if (info.network) {
@@ -237,6 +242,7 @@ struct zone *create_restored(struct zoned *zoned, const Hedge__V1__Zone *saved, 
     request.hostname = info->hostname;
     request.network = info->network;
     request.dialling = info->dialling;
+    request.sleep_after_ms = info->sleep_after_ms;
     request.sysctls = info->sysctls, request.n_sysctls = info->n_sysctls;
     request.user_namespace = info->user_namespace;
     uint32_t uid = 0;

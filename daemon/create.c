@@ -48,6 +48,8 @@ static int check_joining(struct zone *zone, const Hedge__V1__RunRequest *request
         return err_set(e, EINVAL, "a container cannot choose the kernel of a zone that already runs");
     if (request->network || request->dialling)
         return err_set(e, EINVAL, "a container cannot choose the network of a zone that already runs");
+    if (request->sleep_after_ms)
+        return err_set(e, EINVAL, "a container cannot choose when a zone that already runs is to sleep");
     if (lookup_in_zone(zone, request->name))
         return err_set(e, EEXIST, "the name %s is already in use in zone %s", request->name, info->name);
     return create_check_limits(zone, request->memory_bytes, request->cpu_millis, e);
@@ -63,6 +65,7 @@ static struct zone *own_zone(struct zoned *zoned, const Hedge__V1__RunRequest *r
     request.kernel = run->kernel;
     request.network = run->network;
     request.dialling = run->dialling;
+    request.sleep_after_ms = run->sleep_after_ms;
     struct zone *zone = create_zone(zoned, &request, missing_image, e);
     if (!zone)
         return NULL;
@@ -164,11 +167,21 @@ static int find_process_target(struct zone *zone, const Hedge__V1__Confinement *
     return container_check_running(target, e) < 0 ? err_wrap(e, "share processes") : 0;
 }
 
+static int check_sleeper(const struct zone *zone, const Hedge__V1__Container *info, struct err *e)
+{
+    for (size_t i = 0; zone->info->sleep_after_ms && i < info->n_mounts; i++)
+        if (info->mounts[i]->volume->kind == VOLUME_KIND(SHARED))
+            return err_set(e, ENOTSUP, "a zone that is to sleep cannot share %.300s with the node",
+                           info->mounts[i]->volume->source);
+    return 0;
+}
+
 static struct container *add_container(struct zone *zone, Hedge__V1__Container info,
                                        const struct image *image, struct err *e)
 {
     uint32_t slot = 0, process_target = 0;
-    if (choose_slot(zone, &slot, e) < 0 || resources_check_request(zone, info.memory_request_bytes, e) < 0 ||
+    if (check_sleeper(zone, &info, e) < 0 || choose_slot(zone, &slot, e) < 0 ||
+        resources_check_request(zone, info.memory_request_bytes, e) < 0 ||
         find_process_target(zone, info.confinement, &process_target, e) < 0)
         return NULL;
     char made_up_name[16];

@@ -198,6 +198,8 @@ static const struct config_key kubernetes_keys[] = {
      .check = check_containerd},
     {"kubelet_directory", CONFIG_TEXT, AT(kubernetes.kubelet_directory), .initial = "/var/lib/kubelet",
      .check = check_path},
+    {"kubelet_cgroup", CONFIG_TEXT, AT(kubernetes.kubelet_cgroup), .initial = "/system.slice/kubelet.service",
+     .check = check_path},
     {"force_namespaces", CONFIG_TEXT_LIST, AT(kubernetes.force_namespaces)},
     {"exempt_namespaces", CONFIG_TEXT_LIST, AT(kubernetes.exempt_namespaces)},
     {"kernels", CONFIG_TEXT_LIST, AT(kubernetes.kernels)},

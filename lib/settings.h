@@ -78,6 +78,7 @@ struct settings {
     struct {
         char *containerd;        /* its socket, or NO_CONTAINERD */
         char *kubelet_directory; /* /var/lib/kubelet */
+        char *kubelet_cgroup;    /* /system.slice/kubelet.service */
         char **force_namespaces; /* these three hold shell patterns */
         char **exempt_namespaces;
         char **kernels;

@@ -14,3 +14,5 @@ enum {
 
 /* A kernel keeps the page structures and tables of all memory that it has ever had. */
 enum { MEMORY_KEPT_ONE_IN = 48 };
+
+enum { SLEEP_AFTER_LEAST_MS = 5000, SLEEP_AFTER_MOST_MS = 7 * 24 * 3600 * 1000 };

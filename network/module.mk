@@ -13,7 +13,7 @@ $(BUILD)/obj/network/filter/object.o $(BUILD)/sanitized/network/filter/object.o:
 
 # The last is no C file, but is linked as one would be.
 NETWORK_SOURCES := $(filter-out network/main.c,$(wildcard network/*.c network/filter/*.c network/flows/*.c)) \
-	network/names/launch.c network/filter/object.c
+	network/names/launch.c network/names/frame.c network/filter/object.c
 NETWORK_LIBS := -lbpf -lprotobuf-c -ljansson -lyaml -lsystemd
 $(eval $(call program,zone-net,network/main.c $(NETWORK_SOURCES),$(NETWORK_LIBS)))
 DAEMON_UNITS += network/zone-net.service
@@ -27,3 +27,4 @@ $(eval $(call unit_test,net-input,$(patsubst %,network/%.c,capabilities configur
 	daemon/network/check.c daemon/network/names.c tools/zonectl/ports.c,-lprotobuf-c -ljansson))
 $(eval $(call unit_test,net-dial,network/filter/policy.c daemon/network/check.c,-lprotobuf-c))
 $(eval $(call unit_test,net-names,$(GATE_SOURCES),-lprotobuf-c))
+$(eval $(call unit_test,net-probes,network/probes.c network/names/frame.c,))

@@ -106,9 +106,11 @@ static int perform(const struct settings *settings, const Hedge__Net__Request *r
         return flows_list(request->flows->zone, client, e);
     if (request->kind_case == NET_REQUEST(CAPTURE))
         return capture_serve(settings, request->zone, client, e);
+    if (request->kind_case == NET_REQUEST(SILENCE_MS))
+        return stand_in_await_silence(settings, request->zone, request->silence_ms, client->fd, e);
     int result = change_zone(settings, request, client->fd, added, e);
     if (request->kind_case == NET_REQUEST(STAND_IN) && result == 0)
-        return stand_in_await_packet(request->zone, client->fd, e);
+        return stand_in_await_packet(settings, request->zone, client->fd, e);
     if (result < 0 && e->code != ECANCELED)
         log_warning("zone %.36s: %s", request->zone, e->text);
     return result;

@@ -1,6 +1,5 @@
 #include "network/stand-in.h"
 
-#include <linux/filter.h>
 #include <net/ethernet.h>
 #include <net/if.h>
 #include <netinet/icmp6.h>
@@ -8,22 +7,44 @@
 #include <netpacket/packet.h>
 #include <poll.h>
 
+#include "lib/confine.h"
+#include "lib/units.h"
 #include "network/namespace.h"
 #include "network/nftables.h"
+#include "network/probes.h"
+#include "network/socket-owner.h"
 
 #define LOAD_FACT(fact) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + (fact))
 #define LOAD_BYTE(offset) BPF_STMT(BPF_LD | BPF_B | BPF_ABS, offset)
 #define JUMP(how, value, if_so, if_not) BPF_JUMP(BPF_JMP | BPF_##how | BPF_K, value, if_so, if_not)
 
-/* IP for its own MAC address, but for the link's own business. */
-static struct sock_filter is_for_the_zone[] = {
-    LOAD_FACT(SKF_AD_PKTTYPE),         JUMP(JEQ, PACKET_HOST, 0, 8),
-    LOAD_FACT(SKF_AD_PROTOCOL),        JUMP(JEQ, ETHERTYPE_IP, 5, 0),
-    JUMP(JEQ, ETHERTYPE_IPV6, 0, 5),   LOAD_BYTE(offsetof(struct ip6_hdr, ip6_nxt)),
-    JUMP(JEQ, IPPROTO_ICMPV6, 0, 2),   LOAD_BYTE(sizeof(struct ip6_hdr)),
-    JUMP(JGT, ICMP6_ECHO_REPLY, 1, 0), BPF_STMT(BPF_RET | BPF_K, 1),
+/* A zone that is in use is not watched for this share of the silence that is awaited. */
+enum { KEPT_BYTES = 2048, REST_ONE_IN = 8 };
+
+/* IP from or to the zone alone, but for the link's own business. */
+static struct sock_filter is_the_zones[] = {
+    LOAD_BYTE(0),
+    JUMP(JSET, 1, 10, 0),
+    LOAD_FACT(SKF_AD_PKTTYPE),
+    JUMP(JEQ, PACKET_OTHERHOST, 8, 0),
+    LOAD_FACT(SKF_AD_PROTOCOL),
+    JUMP(JEQ, ETHERTYPE_IP, 5, 0),
+    JUMP(JEQ, ETHERTYPE_IPV6, 0, 5),
+    LOAD_BYTE(ETH_HLEN + offsetof(struct ip6_hdr, ip6_nxt)),
+    JUMP(JEQ, IPPROTO_ICMPV6, 0, 2),
+    LOAD_BYTE(ETH_HLEN + sizeof(struct ip6_hdr)),
+    JUMP(JGT, ICMP6_ECHO_REPLY, 1, 0),
+    BPF_STMT(BPF_RET | BPF_K, KEPT_BYTES),
     BPF_STMT(BPF_RET | BPF_K, 0),
 };
+
+static struct {
+    int packets, sockets, client;
+    const char *kubelet_cgroup;
+    struct sockaddr_ll interface;
+    struct probes probes;
+    struct frame frame;
+} watch;
 
 int stand_in_begin(const char *zone, struct err *e)
 {
@@ -31,21 +52,103 @@ int stand_in_begin(const char *zone, struct err *e)
     return previous < 0 ? -1 : nftables_admit_only_neighbours(CNI_INTERFACE, e);
 }
 
-int stand_in_await_packet(const char *zone, int client, struct err *e)
+static bool is_kubelets(const struct frame *frame, void *unused)
 {
+    (void)unused;
+    return socket_owner_is(watch.sockets, frame, watch.kubelet_cgroup);
+}
+
+/* For a protocol that nobody speaks, it costs the zone's packets nothing. */
+static int listen_for(uint16_t protocol, struct err *e)
+{
+    watch.interface.sll_protocol = htons(protocol);
+    return bind(watch.packets, (struct sockaddr *)&watch.interface, sizeof watch.interface) < 0
+               ? err_sys(e, "listen on " CNI_INTERFACE)
+               : 0;
+}
+
+static int open_packets(const char *zone, struct err *e)
+{
+    struct sock_fprog program = {COUNT_OF(is_the_zones), is_the_zones};
     scoped(namespace_leave) int previous = namespace_enter(zone, e);
     if (previous < 0)
         return -1;
-    struct sock_fprog program = {COUNT_OF(is_for_the_zone), is_for_the_zone};
-    struct sockaddr_ll address = {.sll_family = AF_PACKET,
-                                  .sll_protocol = htons(ETH_P_ALL),
-                                  .sll_ifindex = (int)if_nametoindex(CNI_INTERFACE)};
-    scoped_fd int packets = socket(AF_PACKET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (packets < 0 || setsockopt(packets, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) < 0 ||
-        bind(packets, (struct sockaddr *)&address, sizeof address) < 0)
-        return err_sys(e, "listen on " CNI_INTERFACE);
-    struct pollfd both[] = {{packets, POLLIN, 0}, {client, POLLIN, 0}};
-    if (TEMP_FAILURE_RETRY(poll(both, COUNT_OF(both), -1)) < 0)
-        return err_sys(e, "wait for a packet");
-    return both[0].revents & POLLIN ? 0 : err_set(e, ECANCELED, "no packet came");
+    watch.interface = (struct sockaddr_ll){AF_PACKET, .sll_ifindex = (int)if_nametoindex(CNI_INTERFACE)};
+    if ((watch.packets = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0)) < 0 ||
+        setsockopt(watch.packets, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) < 0)
+        return err_sys(e, "open a packet socket");
+    return listen_for(ETH_P_ALL, e);
+}
+
+static int begin_watching(const struct settings *settings, const char *zone, int client, struct err *e)
+{
+    watch.client = client;
+    watch.kubelet_cgroup = settings->kubernetes.kubelet_cgroup;
+    watch.probes.is_kubelets = is_kubelets;
+    return (watch.sockets = socket_owner_open(e)) < 0 || open_packets(zone, e) < 0
+               ? -1
+               : confine_capabilities(0, e);
+}
+
+/* Returns 1 with a frame, or 0 after that long. With `is_resting` it takes none. */
+static int receive(int timeout_ms, bool is_resting, bool *is_from_zone, struct err *e)
+{
+    struct pollfd both[] = {{watch.client, POLLIN, 0}, {watch.packets, POLLIN, 0}};
+    int ready = TEMP_FAILURE_RETRY(poll(both, is_resting ? 1 : 2, timeout_ms));
+    if (ready == 0)
+        return 0;
+    if (ready < 0 || both[0].revents)
+        return err_set(e, ECANCELED, "nobody waits for the zone's packets");
+    struct sockaddr_ll from = {0};
+    ssize_t size = recvfrom(watch.packets, watch.frame.wire.bytes, KEPT_BYTES, 0, (struct sockaddr *)&from,
+                            &(socklen_t){sizeof from});
+    if (size < 0)
+        return err_sys(e, "receive on " CNI_INTERFACE);
+    watch.frame.size = (size_t)size;
+    *is_from_zone = from.sll_pkttype == PACKET_OUTGOING;
+    return 1;
+}
+
+int stand_in_await_packet(const struct settings *settings, const char *zone, int client, struct err *e)
+{
+    if (begin_watching(settings, zone, client, e) < 0)
+        return -1;
+    for (bool is_from_zone = false; receive(-1, false, &is_from_zone, e) > 0;) {
+        unsigned verdict = is_from_zone ? 0 : probes_answer(&watch.probes, &watch.frame);
+        if (verdict & PROBE_ANSWER)
+            send(watch.packets, watch.frame.wire.bytes, watch.frame.size, MSG_DONTWAIT);
+        if (verdict & PROBE_WAKE)
+            return 0;
+    }
+    return -1;
+}
+
+static int rest(int duration_ms, struct err *e)
+{
+    if (listen_for(ETH_P_LOOP, e) < 0 || receive(duration_ms, true, NULL, e) < 0)
+        return -1;
+    while (recv(watch.packets, watch.frame.wire.bytes, KEPT_BYTES, MSG_DONTWAIT) >= 0)
+        continue;
+    return listen_for(ETH_P_ALL, e);
+}
+
+int stand_in_await_silence(const struct settings *settings, const char *zone, uint32_t duration_ms,
+                           int client, struct err *e)
+{
+    if (begin_watching(settings, zone, client, e) < 0)
+        return -1;
+    for (uint64_t now, since = monotonic_ns() / NS_PER_MS;
+         (now = monotonic_ns() / NS_PER_MS) < since + duration_ms;) {
+        bool is_from_zone = false;
+        int received = receive((int)MIN(since + duration_ms - now, INT32_MAX), false, &is_from_zone, e);
+        if (received <= 0 || probes_overlook(&watch.probes, &watch.frame, is_from_zone)) {
+            if (received < 0)
+                return -1;
+            continue;
+        }
+        if (rest((int)(duration_ms / REST_ONE_IN), e) < 0)
+            return -1;
+        since = monotonic_ns() / NS_PER_MS;
+    }
+    return 0;
 }

@@ -1,10 +1,11 @@
-/* The annotations with which a pod chooses its zone's kernel, memory and network policy. */
+/* The annotations with which a pod chooses its zone's kernel, memory, network policy and sleep. */
 #include "cri/image/kernels.h"
 #include "cri/plan/internal.h"
 #include "lib/rule.h"
 #include "lib/spelling.h"
 #include "lib/text.h"
 #include "lib/units.h"
+#include "lib/zone-limits.h"
 
 #define SPACE " \t\r\n"
 #define MEMORY_MIB_MAX (16 * MIB)
@@ -74,16 +75,28 @@ static int choose_packet_rate(const char *value, Hedge__V1__Policy *policy, stru
     return 0;
 }
 
+static int choose_sleep(const char *value, struct choices *choices, struct err *e)
+{
+    uint64_t milliseconds = 0;
+    if (duration_parse(value, &milliseconds, e) < 0)
+        return -1;
+    if (milliseconds < SLEEP_AFTER_LEAST_MS || milliseconds > SLEEP_AFTER_MOST_MS)
+        return err_set(e, EINVAL, "it can be from 5s to 168h");
+    choices->sleep_after_ms = (uint32_t)milliseconds;
+    return 0;
+}
+
 static int refuse_unknown(const char *name, struct err *e)
 {
-    static const char *const known[] = {"kernel", "memory", "egress", "ingress", "packet-rate"};
+    static const char *const known[] = {"kernel",  "memory",      "egress",
+                                        "ingress", "packet-rate", "sleep-after"};
     struct spelling spelling = {.typed = name};
     for (size_t i = 0; i < COUNT_OF(known); i++)
         spelling_consider(&spelling, known[i]);
     return spelling.nearest ? err_set(e, EINVAL, "it is unknown; did you mean \"%s\"?", spelling.nearest)
                             : err_set(e, EINVAL,
                                       "it is unknown; a pod can choose \"kernel\", \"memory\", \"egress\", "
-                                      "\"ingress\" and \"packet-rate\"");
+                                      "\"ingress\", \"packet-rate\" and \"sleep-after\"");
 }
 
 static int choose(struct pool *pool, const struct settings *settings, const char *key, const char *given,
@@ -104,6 +117,8 @@ static int choose(struct pool *pool, const struct settings *settings, const char
         return choose_memory(value, limit, choices, e);
     if (strcasecmp(name, "egress") == 0 || strcasecmp(name, "ingress") == 0)
         return choose_rules(pool, value, strcasecmp(name, "ingress") == 0, choices->policy, e);
+    if (strcasecmp(name, "sleep-after") == 0)
+        return choose_sleep(value, choices, e);
     return strcasecmp(name, "packet-rate") == 0 ? choose_packet_rate(value, choices->policy, e)
                                                 : refuse_unknown(name, e);
 }

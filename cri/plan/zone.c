@@ -100,6 +100,7 @@ static int fill_zone(struct pool *pool, const struct settings *settings, struct 
     zone->memory_bytes = size->memory_bytes;
     zone->cpu_millis = size->cpu_millis;
     zone->terms = size->terms;
+    zone->sleep_after_ms = choices.sleep_after_ms;
     for (size_t i = 0; i < linux->n_sysctls; i++) {
         Hedge__V1__Sysctl *sysctl = hedge_new(pool, sysctl);
         sysctl->name = linux->sysctls[i]->key;

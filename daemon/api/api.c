@@ -136,7 +136,8 @@ static void api_events(struct rpc_call *call, const void *request, void *service
     }
 
 WAKING(run, Input, request->kind_case == INPUT(RUN) ? request->run->zone : "")
-WAKING(exec, Input, request->kind_case == INPUT(EXEC) ? request->exec->target : "")
+WAKING(exec, Input,
+       request->kind_case == INPUT(EXEC) && !request->exec->is_probe ? request->exec->target : "")
 WAKING(dial, Input, request->kind_case == INPUT(DIAL) ? request->dial->zone : "")
 WAKING(attach, Input,
        request->kind_case == INPUT(ATTACH) && request->attach->only_new_output ? request->attach->target : "")

@@ -79,15 +79,23 @@ void api_exec(struct rpc_call *call, const void *message, void *service)
         rpc_finish(call, &e);
         return;
     }
+    if (container->zone->info->sleep) {
+        Hedge__V1__Exit exit = exit_make(0, "Asleep", "");
+        rpc_reply(call, output_of(EXIT, .exit = &exit));
+        return;
+    }
     Hedge__Idm__TerminalSize size;
     Hedge__Idm__Process process = process_for_zone(input->exec->process, &size);
     Hedge__Idm__Exec request = HEDGE__IDM__EXEC__INIT;
     request.container = container->number;
     request.process = &process;
     request.timeout_ms = input->exec->timeout_ms;
-    struct relay *exec = relay_start(
-        (struct relay){.kind = &kind, .call = call, .zone = container->zone, .container = container},
-        to_zone(EXEC, .exec = &request));
+    struct relay *exec = relay_start((struct relay){.kind = &kind,
+                                                    .call = call,
+                                                    .zone = container->zone,
+                                                    .container = container,
+                                                    .is_probe = input->exec->is_probe},
+                                     to_zone(EXEC, .exec = &request));
     if (exec && request.timeout_ms)
         timer_set(&exec->deadline, exec->zone->zoned->loop, (uint64_t)request.timeout_ms + TIMEOUT_SLACK_MS,
                   on_deadline, exec);

@@ -1,5 +1,6 @@
 #include "daemon/api/relay.h"
 
+#include "daemon/sleep/sleep.h"
 #include "daemon/warden-link.h"
 
 static unsigned *count_of(const struct relay *relay)
@@ -14,6 +15,8 @@ void relay_end(struct relay *relay, const struct err *failure)
     timer_cancel(&relay->deadline);
     if (--*count_of(relay) == 0 && relay->zone->winding_down)
         zone_changed(relay->zone);
+    if (!relay->is_probe)
+        sleep_note_use(relay->zone);
     if (relay->container)
         container_unref(relay->container);
     zone_unwatch(relay->zone, &relay->watch);

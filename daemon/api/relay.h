@@ -19,14 +19,15 @@ struct relay {
     struct rpc_call *call;
     struct zone *zone;
     struct container *container; /* or NULL */
-    struct connection *to_zone;  /* NULL once lost */
+    bool is_probe;
+    struct connection *to_zone; /* NULL once lost */
     struct watch watch;
     struct timer *deadline;
     bool input_ended, client_done;
     bool held_back; /* by the client, since this was last cleared */
 };
 
-/* Takes `kind`, `call`, `zone` and `container` from `start`. Returns NULL if the relay has ended already. */
+/* Takes the members before `to_zone` from `start`. Returns NULL if the relay has ended already. */
 struct relay *relay_start(struct relay start, const Hedge__Idm__ToZone *request);
 
 void relay_end(struct relay *relay, const struct err *failure);

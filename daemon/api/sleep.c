@@ -82,8 +82,10 @@ bool api_wakes_first(struct rpc_call *call, const void *request, void *service, 
                      api_handler *then)
 {
     struct target found;
-    if (lookup_target(service, target, &found, &(struct err){0}) < 0 || !found.zone->info->sleep ||
-        !zone_is_live(found.zone))
+    if (lookup_target(service, target, &found, &(struct err){0}) < 0 || !zone_is_live(found.zone))
+        return false;
+    sleep_note_use(found.zone);
+    if (!found.zone->info->sleep)
         return false;
     struct sleeper *sleeper = wait_for(call, found.zone);
     sleeper->request = message_copy(request);

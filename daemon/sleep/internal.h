@@ -8,6 +8,9 @@ void sleep_note_setback(struct zone *zone, const struct err *failure);
 void sleep_retry_later(struct zone *zone);
 void sleep_enter_phase(struct zone *zone, Hedge__V1__Sleep__Phase phase);
 
+/* idle.c */
+void idle_advance(struct zone *zone);
+
 /* waking.c */
 void waking_begin(struct zone *zone);
 void waking_advance(struct zone *zone);

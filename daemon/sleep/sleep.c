@@ -65,6 +65,7 @@ void sleep_note_setback(struct zone *zone, const struct err *failure)
 {
     zone->sleep.failure = *failure;
     zone->sleep.setbacks++;
+    sleep_note_use(zone);
     zone_changed(zone);
 }
 
@@ -142,7 +143,8 @@ static void fall(struct zone *zone)
     sleep.since = realtime_ns();
     sleep.boot_id = (char *)boot_id();
     sleep.counter_khz = cpu.counter_khz;
-    sleep.is_brief = !zone->sleep.wishes;
+    sleep.is_brief = !zone->sleep.wishes && !zone->sleep.idle.is_reached;
+    sleep_note_use(zone);
     zone->info->sleep = message_copy(&sleep);
     /* Or the next zoned would take the suspended domain for one that has ended. */
     if (records_save_zone(zone, &e) < 0) {
@@ -232,7 +234,6 @@ static void begin_waking(struct zone *zone)
     struct err e;
     zone->sleep.is_to_wake = false;
     if (resources_find_memory(zone->zoned, zone->info->sleep->memory_bytes, &e) == 0) {
-        connection_close(&zone->sleep.packet_watch);
         waking_begin(zone);
     } else if (zone->closed) {
         zone_stop(zone, "it could not be woken to be stopped: %s", e.text);
@@ -245,10 +246,10 @@ static void begin_waking(struct zone *zone)
 static void advance_asleep(struct zone *zone)
 {
     struct zone_sleep *state = &zone->sleep;
-    if (zone->working)
-        return;
     if (zone->info->n_addresses && !state->packet_watch && !state->is_to_wake && !state->watch_retry)
         watch_for_packets(zone);
+    if (zone->working)
+        return;
     if (!state->readers)
         remove_containers(zone);
     if (state->retry)
@@ -268,7 +269,9 @@ static void on_restless(void *zone)
 bool sleep_advance(struct zone *zone)
 {
     struct zone_sleep *state = &zone->sleep;
-    bool is_wanted = !zone->info->sleep && (state->wishes || state->readers);
+    if (!zone->info->sleep)
+        idle_advance(zone);
+    bool is_wanted = !zone->info->sleep && (state->wishes || state->readers || state->idle.is_reached);
     if (!is_wanted || is_at_rest(zone))
         timer_cancel(&state->patience);
     else if (!state->patience)
@@ -276,7 +279,7 @@ bool sleep_advance(struct zone *zone)
                   on_restless, zone);
     if (is_wanted && !state->patience)
         fall(zone);
-    if (zone->info->sleep && zone->info->sleep->phase == SLEEP_PHASE(ASLEEP))
+    if (zone->info->sleep && zone->info->sleep->phase != SLEEP_PHASE(WAKING))
         advance_asleep(zone);
     if (zone->info->sleep && zone->info->sleep->phase == SLEEP_PHASE(WAKING))
         waking_advance(zone);
@@ -285,6 +288,9 @@ bool sleep_advance(struct zone *zone)
 
 void sleep_abandon(struct zone *zone)
 {
+    connection_close(&zone->sleep.idle.watch);
+    timer_cancel(&zone->sleep.idle.timer);
+    zone->sleep.idle = (struct idleness){0};
     connection_close(&zone->sleep.packet_watch);
     timer_cancel(&zone->sleep.retry);
     timer_cancel(&zone->sleep.watch_retry);

@@ -14,6 +14,9 @@ void sleep_request(struct zone *zone);
 /* Watches hear when `info->sleep` is NULL, or `setbacks` has grown. */
 void sleep_wake(struct zone *zone);
 
+/* Its idle time starts anew. */
+void sleep_note_use(struct zone *zone);
+
 /* Its files are whole, and nothing writes to them. */
 bool sleep_is_deep(const struct zone *zone);
 

@@ -4,7 +4,15 @@
 #include "lib/connection.h"
 #include "lib/timer.h"
 
+struct idleness {
+    struct connection *watch; /* on its packets */
+    struct timer *timer;
+    uint64_t since, cpu_ns;
+    bool has_waited, is_reached;
+};
+
 struct zone_sleep {
+    struct idleness idle;
     bool is_to_wake;
     unsigned wishes;          /* calls that wait for it to sleep */
     unsigned readers;         /* likewise, and it sleeps until they have read its files */

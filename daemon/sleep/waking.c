@@ -44,6 +44,7 @@ static void take_up_domain(struct zone *zone)
 
 void waking_begin(struct zone *zone)
 {
+    connection_close(&zone->sleep.packet_watch);
     sleep_enter_phase(zone, SLEEP_PHASE(WAKING));
     if (zone->info->n_addresses)
         network_resume(zone);

@@ -96,25 +96,34 @@ static void write_sum(uint8_t *field, const uint8_t *bytes, size_t size, size_t 
     write_be16(field, sum == UINT16_MAX ? sum : ~sum); /* to UDP, 0 means none */
 }
 
-void frame_cut(struct frame *frame, size_t payload_size, bool turned)
+static uint8_t *addresses_of(struct frame *frame, size_t *size)
 {
+    *size = is_ipv6(frame) ? sizeof(struct in6_addr) : sizeof(struct in_addr);
+    return frame->wire.bytes + (is_ipv6(frame) ? V6_SOURCE : V4_SOURCE);
+}
+
+static void turn(struct frame *frame)
+{
+    size_t address_size;
+    uint8_t *addresses = addresses_of(frame, &address_size),
+            *transport = frame->wire.bytes + frame->transport;
+    swap_halves(frame->wire.bytes, ETH_ALEN);
+    swap_halves(addresses, address_size);
+    swap_halves(transport, sizeof(uint16_t));
+    if (frame->protocol == IPPROTO_TCP)
+        swap_halves(transport + TCP_SEQUENCE, sizeof(uint32_t));
+}
+
+static void set_lengths_and_sums(struct frame *frame, size_t payload_size)
+{
+    size_t address_size;
     uint8_t *bytes = frame->wire.bytes, *transport = bytes + frame->transport;
-    uint8_t *addresses = bytes + (is_ipv6(frame) ? V6_SOURCE : V4_SOURCE);
-    size_t address_size = is_ipv6(frame) ? sizeof(struct in6_addr) : sizeof(struct in_addr);
+    const uint8_t *addresses = addresses_of(frame, &address_size);
     frame->size = frame->payload + payload_size;
     frame->wire.offloads = (struct virtio_net_hdr){0};
     size_t transport_size = frame->size - frame->transport;
     bool is_tcp = frame->protocol == IPPROTO_TCP;
-    if (turned) {
-        swap_halves(bytes, ETH_ALEN);
-        swap_halves(addresses, address_size);
-        swap_halves(transport, sizeof(uint16_t));
-    }
-    if (turned && is_tcp)
-        swap_halves(transport + TCP_SEQUENCE, sizeof(uint32_t));
-    if (is_tcp)
-        transport[TCP_FLAGS] = TH_RST;
-    else
+    if (!is_tcp)
         write_be16(transport + UDP_LENGTH, transport_size);
     write_sum(transport + (is_tcp ? TCP_SUM : UDP_SUM), transport, transport_size,
               sum_of(addresses, 2 * address_size) + frame->protocol + transport_size);
@@ -127,4 +136,29 @@ void frame_cut(struct frame *frame, size_t payload_size, bool turned)
         write_be16(bytes + V4_FRAGMENT, 0);
         write_sum(bytes + V4_SUM, bytes + IP, frame->transport - IP, 0);
     }
+}
+
+void frame_cut(struct frame *frame, size_t payload_size, bool turned)
+{
+    if (turned)
+        turn(frame);
+    if (frame->protocol == IPPROTO_TCP)
+        frame->wire.bytes[frame->transport + TCP_FLAGS] = TH_RST;
+    set_lengths_and_sums(frame, payload_size);
+}
+
+void frame_answer(struct frame *frame, uint8_t flags, const char *text)
+{
+    uint8_t *transport = frame->wire.bytes + frame->transport;
+    uint32_t next =
+        frame->sequence + (uint32_t)frame->payload_size + !!(frame->tcp_flags & (TH_SYN | TH_FIN));
+    turn(frame);
+    write_be16(transport + TCP_ACKNOWLEDGED, next >> 16);
+    write_be16(transport + TCP_ACKNOWLEDGED + 2, next);
+    transport[TCP_OFFSET] = TCP_SIZE / 4 << 4;
+    transport[TCP_FLAGS] = flags;
+    frame->payload = frame->transport + TCP_SIZE;
+    size_t size = strnlen(text, KIB);
+    memcpy(frame->wire.bytes + frame->payload, text, size);
+    set_lengths_and_sums(frame, size);
 }

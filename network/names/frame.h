@@ -29,3 +29,6 @@ bool frame_parse(struct frame *frame);
 /* Makes the frame end after this much payload, with all sums right. TCP's flags become a reset. With `turned`
  * it goes back to its sender. */
 void frame_cut(struct frame *frame, size_t payload_size, bool turned);
+
+/* Makes a TCP frame the answer to itself, with these flags and up to 1 KiB of text. */
+void frame_answer(struct frame *frame, uint8_t flags, const char *text);

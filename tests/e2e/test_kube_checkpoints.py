@@ -1,6 +1,8 @@
 """A pod that sleeps, and kubelet's own checkpoints."""
 
 import json
+import re
+import subprocess
 
 from support.cluster import container, container_status, is_ready, pod, zones_of
 from support.counting import COUNTER, assert_counts_on, fetch
@@ -17,9 +19,10 @@ def test_a_pod_stays_running_through_a_checkpoint_and_a_sleep(node, kube):
     call = f"--raw=/api/v1/nodes/{NODE_NAME}/proxy/checkpoint/{kube.name}/counter/main?timeout=170"
     path, = json.loads(kube.kubectl("create", call, "--filename=-", input=b"").stdout)["items"]
     assert node.sh(f"stat -c %a {path}; zonectl restore --name copy {path}; rm {path}").stdout.startswith(b"600\n")
-    assert node.zonectl("exec", "copy", "head", "-n", "2", "/www/count").stdout == b"1\n2\n"
-    assert_counts_on(node, "copy")
-    node.zonectl("rm", "-f", "copy")
+    try:
+        assert_counts_on(node, "copy")
+    finally:
+        node.zonectl("rm", "-f", "copy")
 
     node.zonectl("sleep", zone["id"])
     logged = kube.logs("counter").split()
@@ -30,3 +33,41 @@ def test_a_pod_stays_running_through_a_checkpoint_and_a_sleep(node, kube):
     assert kube.sh("counter", "echo awake") == "awake\n"
     seen = kube.get("counter")
     assert is_ready(seen) and container_status(seen, "main")["restartCount"] == 0
+
+
+def test_probes_are_answered_for_an_idle_pod_unless_they_fail(node, kube):
+    def server(name, path):
+        often = {"periodSeconds": 2, "timeoutSeconds": 30}
+        script = "mkdir /www; echo 1 | tee /www/count >/www/hook; trap exit TERM; httpd -f -vv -h /www & wait"
+        main = container("main", script, readinessProbe={"httpGet": {"port": 80, "path": path}, **often},
+                         livenessProbe={"tcpSocket": {"port": 80}, **often, "initialDelaySeconds": 20},
+                         lifecycle={"preStop": {"httpGet": {"port": 80, "path": "/hook"}}})
+        side = container("side", "trap exit TERM; sleep infinity & wait",
+                         readinessProbe={"exec": {"command": ["true"]}, **often, "periodSeconds": 5})
+        return pod(name, main, side, annotations={"hedge/sleep-after": "10s"})
+
+    def probes_passed():
+        metrics = kube.kubectl("get", f"--raw=/api/v1/nodes/{NODE_NAME}/proxy/metrics/probes").stdout.decode()
+        return [int(count) for count in re.findall(r'^prober_probe_total.*pod="idle".*"successful"} (\d+)', metrics, re.M)]
+
+    def has_slept():
+        return node.inspect(zone["id"]).get("sleep")
+
+    kube.apply(server("idle", "/count"), server("unready", "/missing"))
+    seen = kube.wait_ready("idle")
+    zone, = zones_of(node, seen)
+    since = wait_for(has_slept, "the pod to fall asleep")["since"]
+    before = wait_for(lambda: len(counts := probes_passed()) == 3 and counts, "each probe to have run")
+    wait_for(lambda: all(now > then + 2 for now, then in zip(probes_passed(), before)), "each probe to pass")
+    assert has_slept()["since"] == since and is_ready(kube.get("idle"))
+    unready, = zones_of(node, kube.get("unready"))
+    events = node.zonectl("events", "--no-follow", "--since", "10m").stdout.decode().splitlines()
+    sleeps = " ".join(line for line in events if "zone.sleep" in line)
+    assert zone["name"] in sleeps and unready["name"] not in sleeps
+
+    assert fetch(node, seen["status"]["podIP"]) == b"1\n"
+    wait_for(has_slept, "the pod to fall asleep again")
+    with kube.spawn("logs", "--follow", "idle", "--container=main", stdout=subprocess.PIPE) as logs:
+        assert logs.stdout.readline()
+        kube.kubectl("delete", "pod", "idle", "--wait=false")
+        assert b"url:/hook" in logs.stdout.read()

@@ -148,12 +148,13 @@ def test_a_zone_that_gives_its_file_server_no_pages_is_stopped(node, rogue, sour
     rogue.await_word("busy")
     with node.configured("zones: {start_timeout: 10s}"):
         node.zonectl("run", "--zone", "rogue", "--volume", f"{SOURCES}:/v", "busybox", "true", check=False)
-        assert "did not start container" in rogue.await_state("stopped")["reason"]
+        assert "within 10 s" in rogue.await_state("stopped")["reason"]
     rogue.assert_no_harm()
 
 
 @soak
-def test_a_zone_that_keeps_reconnecting_a_limited_disk_is_stopped(node, rogue):
+def test_a_zone_that_keeps_reconnecting_a_limited_disk_is_stopped(node, neighbour, rogue):
+    rogue.held["/sys/fs/cgroup/hedge/*/", zones_of(node, neighbour)[0]["id"] + "-disks"] = 1
     with node.configured("zones: {disk_rate: 8MiB}"):
         rogue.start("reconnecting_a_disk")
         assert "keeps reconnecting its disks" in rogue.await_state("stopped")["reason"]

@@ -72,6 +72,16 @@ def test_a_zone_wakes_without_zone_net_keeps_its_pin_and_is_stopped_if_it_cannot
     assert node.zonectl("wait", counter).stdout == b"137\n"
 
 
+def test_only_an_idle_zone_falls_asleep_by_itself(node, zone, sources):
+    idle, busy = zone("--sleep-after", "5s"), zone("--sleep-after", "5s", command=("sh", "-c", "while :; do :; done"))
+    for _ in range(2):
+        wait_for(lambda: is_asleep(node, idle), "the idle zone to sleep")
+        node.zonectl("exec", idle, "sleep", "6")
+    assert node.zonectl("events", "--no-follow", "--since", node.inspect(busy)["created_at"]).stdout.count(b"zone.sleep") == 2
+    said = node.zonectl("run", "--sleep-after", "1m", "--volume", f"{SOURCES}:/v", "busybox", check=False).stderr
+    assert f"is to sleep cannot share {SOURCES}" in said.decode()
+
+
 def test_a_shared_directory_is_refused_by_name(node, zone, sources, tmp_path):
     name = zone("--volume", f"{SOURCES}:/v")
     for words in ("sleep", name), ("checkpoint", name, tmp_path / "file"):

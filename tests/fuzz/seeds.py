@@ -155,6 +155,15 @@ def name_filter():
     yield BAD, ipv4(True, 17, udp(QUERY.replace(b"good", b"evil"))) + ipv4(False, 17, udp(ANSWER))
 
 
+def probes():
+    def segment(flags, payload=b""):
+        tcp = struct.pack(">HHIIBBHHH", 4000, 80, 1, 0, 0x50, flags, 9000, 0, 0) + payload
+        return b"\0" + part(bytes(12) + b"\x08\0" + struct.pack(">BBHIBBHII", 0x45, 0, 20 + len(tcp), 0, 64, 6, 0, 1, 2) + tcp)
+
+    yield SOUND, segment(2) + segment(16, b"GET / HTTP/1.1\r\nUser-Agent: kube-probe/1\r\n\r\n") + segment(17)
+    yield BAD, segment(2) + segment(16, b"GET /hook HTTP/1.1\r\n\r\n")
+
+
 def manifest():
     image = oci.Image(oci.tar(), run_config={
         "Env": ["A=1"], "Cmd": ["sh"], "Entrypoint": ["env"], "User": "1", "WorkingDir": "/",
@@ -249,7 +258,7 @@ def configuration():
 
 
 for target in (ring, messages, xenstore, file_server, logs, spdy, websocket, stream_options, dns, name_filter,
-               manifest, layers, kernel, reference, annotations, seccomp, checkpoint, policy, configuration):
+               probes, manifest, layers, kernel, reference, annotations, seccomp, checkpoint, policy, configuration):
     directory = Path(sys.argv[1], target.__name__.replace("_", "-"))
     directory.mkdir(parents=True)
     for number, (kind, content) in enumerate(target()):

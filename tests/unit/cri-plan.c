@@ -149,6 +149,8 @@ static void annotations_choose_within_bounds(void **state)
         {"hedge/egress", "*:443, deny all", "the rule \"deny all\": \"all\" is not *"},
         {"hedge/ingress", "example.org", "a caller has no name"},
         {"hedge/egres", "*", "did you mean \"egress\"?"},
+        {"hedge/sleep-after", "1s", "from 5s to 168h"},
+        {"hedge/sleep-after", "soon", "annotation hedge/sleep-after"},
         {"hedge/packet-rate", "fast", "annotation hedge/packet-rate"},
         {"kubernetes.io/egress-bandwidth", "10", "\"10\" is not a quantity"},
         {"hedge/memory", "lots", "\"lots\" is neither"},

@@ -69,6 +69,8 @@ static const struct option_spec options[] = {
     FLAG_OPTION(0, "rm", &given.auto_remove, "remove it once it has stopped"),
     {0, "restart", "POLICY", option_restart, &restart,
      "no (the default), always, unless-stopped or on-failure[:COUNT]"},
+    {0, "sleep-after", "DURATION", option_duration, &request.sleep_after_ms,
+     "put it to sleep after this long without use"},
     PROCESS_OPTIONS(given.process),
     {0, "entrypoint", "PROGRAM", option_text, &given.entrypoint,
      "replace the image's entry point and command"},

@@ -1,0 +1,70 @@
+/* A zone with `sleep_after_ms` is idle after that long without packets, calls or work of its own. */
+#include "daemon/network/dialling.h"
+#include "daemon/network/network.h"
+#include "daemon/sleep/internal.h"
+#include "lib/units.h"
+
+enum { BUSY_ONE_IN = 10, LOOK_AGAIN_MS = 2000 };
+
+void sleep_note_use(struct zone *zone)
+{
+    struct idleness *idle = &zone->sleep.idle;
+    if (!zone->info->sleep_after_ms)
+        return;
+    connection_close(&idle->watch);
+    timer_cancel(&idle->timer);
+    *idle = (struct idleness){0};
+    zone_changed(zone);
+}
+
+static uint64_t cpu_time(const struct zone *zone)
+{
+    struct xen_domain domain = {0};
+    xen_find_domain(zone->zoned->xen, zone->info->domain, &domain, &(struct err){0});
+    return domain.cpu_ns;
+}
+
+static void on_silence(void *owner)
+{
+    struct zone *zone = owner;
+    struct idleness *idle = &zone->sleep.idle;
+    connection_close(&idle->watch);
+    zone_changed(zone);
+    if (cpu_time(zone) - idle->cpu_ns > (monotonic_ns() - idle->since) / BUSY_ONE_IN ||
+        dialling_is_busy(zone))
+        sleep_note_use(zone);
+    else if (zone->exec_count || zone->dial_count)
+        idle->has_waited = true; /* for a probe; the end of any other is a use */
+    else
+        idle->is_reached = true;
+}
+
+static void on_watch_lost(void *owner)
+{
+    struct zone *zone = owner;
+    sleep_note_use(zone);
+    timer_set(&zone->sleep.idle.timer, zone->zoned->loop, LOOK_AGAIN_MS, zone_on_timer, zone);
+}
+
+static void on_answer(void *owner, const void *message)
+{
+    (((const Hedge__Net__Answer *)message)->kind_case == NET_ANSWER(DONE) ? on_silence
+                                                                          : on_watch_lost)(owner);
+}
+
+void idle_advance(struct zone *zone)
+{
+    static const struct connection_observer observer = {.received = on_answer, .lost = on_watch_lost};
+    struct idleness *idle = &zone->sleep.idle;
+    if (!zone->info->sleep_after_ms || !zone_is_live(zone) || idle->is_reached || idle->watch || idle->timer)
+        return;
+    uint32_t duration_ms = idle->has_waited ? LOOK_AGAIN_MS : zone->info->sleep_after_ms;
+    if (!idle->has_waited)
+        *idle = (struct idleness){.since = monotonic_ns(), .cpu_ns = cpu_time(zone)};
+    if (!zone->info->n_addresses)
+        timer_set(&idle->timer, zone->zoned->loop, duration_ms, on_silence, zone);
+    else if (!(idle->watch = network_ask(
+                   zone->zoned, net_request(SILENCE_MS, .silence_ms = duration_ms, .zone = zone->info->id),
+                   &observer, zone, &(struct err){0})))
+        on_watch_lost(zone);
+}

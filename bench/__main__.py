@@ -13,7 +13,8 @@ from support.node import BUILD, temporary_node
 QEMU = "qemu-system-x86_64"
 BENCHMARKS = {"start": start.measure, "runtime": runtime.measure, "idm": idm.measure, "cri": cri.measure,
               "network": network.measure, "storage": storage.measure, "resources": resources.measure,
-              "operate": operate.measure, "pool": pool.measure, "move": move.measure, "change": change.measure}
+              "operate": operate.measure, "pool": pool.measure, "move": move.measure,
+              "change": change.measure}
 
 
 def describe_machine(status: Any) -> str:

@@ -51,7 +51,8 @@ def take_turn(pods: Peer) -> dict[str, float]:
 
 
 def measure(node: Node) -> list[Row]:
-    commit = subprocess.check_output(["git", "rev-parse", "--short", os.environ.get("BASE") or "HEAD"], text=True).strip()
+    named = os.environ.get("BASE") or "HEAD"
+    commit = subprocess.check_output(["git", "rev-parse", "--short", named], text=True).strip()
     progress(f"Building {commit}")
     builds = [BUILD, build(commit)]
     peers.install(node)

@@ -33,7 +33,8 @@ def take_turn(peers: Peers) -> dict[str, float]:
 def measure_sleepers(peers: Peers) -> Row:
     """Of the root zone's memory, all that is not cache."""
     def held() -> float:
-        return peers.call("kernel_memory")[0] + int(peers.node.sh("grep AnonPages /proc/meminfo").stdout.split()[1])
+        of_processes = int(peers.node.sh("grep AnonPages /proc/meminfo").stdout.split()[1])
+        return peers.call("kernel_memory")[0] + of_processes
 
     def add_sleepers(count: int) -> None:
         for _ in range(count):
@@ -57,7 +58,9 @@ def measure(node: Node) -> list[Row]:
         for name, figure in take_turn(peers).items():
             times[name] += [figure] if turn else []
     node.sh("xl destroy guest")
-    pairs = (("sleep", "sleep", "xl save", "xl save"), ("checkpoint --stop", "checkpoint", "xl save", "xl save"),
+    pairs = (("sleep", "sleep", "xl save", "xl save"),
+             ("checkpoint --stop", "checkpoint", "xl save", "xl save"),
              ("restore", "restore", "xl restore", "xl restore"), ("wake", "wake", "a cold start", "start"))
-    return [*(compare_turns(name, peer, "ms", times[ours], times[theirs], 1.0) for name, ours, peer, theirs in pairs),
-            measure_sleepers(peers)]
+    rows = [compare_turns(name, peer, "ms", times[ours], times[theirs], 1.0)
+            for name, ours, peer, theirs in pairs]
+    return [*rows, measure_sleepers(peers)]

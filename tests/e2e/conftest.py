@@ -23,7 +23,7 @@ SOAKING = bool(os.environ.get("HEDGE_SOAK"))
 FIXED_ADDRESSES = "cd /etc/sysctl.d; echo kernel.randomize_va_space=0 >tests.conf; sysctl -p tests.conf"
 
 # A daemon is restarted so soon that a test may not notice.
-FAULTS = "Sanitizer|: runtime error: |was ended by SIG(ILL|SEGV|SYS)|(traps: )?zone[-a-z]*.[0-9]+.:? (trap|segfault)"
+FAULTS = "Sanitizer|: runtime error: |was ended by SIG(ILL|SEGV|SYS)|zone[-a-z]*.[0-9]+.:? (trap|segfault)"
 
 
 def pytest_configure():
@@ -61,7 +61,8 @@ def node():
         with temporary_node() as made:
             made.sh(FIXED_ADDRESSES)
             yield made
-            assert made.sh(f"journalctl --output=cat | grep -E -A 25 '{FAULTS}' || true").stdout.decode() == ""
+            faults = made.sh(f"journalctl --output=cat | grep -E -A 25 '{FAULTS}' || true").stdout
+            assert not faults, faults.decode()
 
 
 @pytest.fixture(scope="session")

@@ -37,7 +37,7 @@ def test_a_zone_goes_on_and_so_do_its_copies(node, zone, tmp_path):
 
 
 def test_copies_find_the_clock_right_and_draw_different_numbers(node, zone, tmp_path):
-    script = "while :; do read -r drawn </proc/sys/kernel/random/uuid; echo $drawn $(date +%s); sleep 0.05; done"
+    script = "while :; do read -r id </proc/sys/kernel/random/uuid; echo $id $(date +%s); sleep 0.05; done"
     name = zone(command=("sh", "-c", script))
     node.zonectl("checkpoint", "--stop", name, tmp_path / "file")
     assert node.inspect(name)["reason"] == "it was checkpointed"

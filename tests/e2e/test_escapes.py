@@ -67,8 +67,9 @@ def test_what_is_read_only_stays_so_whatever_a_zone_writes(node, zone, marks):
     assert said.startswith("hsqs\n") and "\nrw\n" in said and said.count("Read-only") >= 2, said
     # Its own kernel has refused the write to the image disk. Another would meet these two.
     info = node.inspect(rogue)
-    assert node.sh(f"""xenstore-read /local/domain/0/backend/vbd/{info['domain']}/51712/mode
-        dmsetup info -c --noheadings -o readonly hedge-{info['id']}-images""").stdout.split() == [b"r", b"Read-only"]
+    modes = node.sh(f"""xenstore-read /local/domain/0/backend/vbd/{info['domain']}/51712/mode
+        dmsetup info -c --noheadings -o readonly hedge-{info['id']}-images""").stdout
+    assert modes.split() == [b"r", b"Read-only"]
     assert node.sh(disks).stdout == before and marks() == b"secret:original\n"
     assert node.zonectl("run", "--rm", "busybox", "md5sum", "/bin/busybox").stdout == program
 

@@ -12,13 +12,15 @@ from tools.cluster.common import NODE_NAME
 
 def test_a_pod_stays_running_through_a_checkpoint_and_a_sleep(node, kube):
     volume = {"volumeMounts": [{"name": "www", "mountPath": "/www"}]}
-    kube.apply(pod("counter", container("main", COUNTER[2], **volume), volumes=[{"name": "www", "emptyDir": {}}]))
+    kube.apply(pod("counter", container("main", COUNTER[2], **volume),
+                   volumes=[{"name": "www", "emptyDir": {}}]))
     seen = kube.wait_ready("counter")
     zone, = zones_of(node, seen)
 
     call = f"--raw=/api/v1/nodes/{NODE_NAME}/proxy/checkpoint/{kube.name}/counter/main?timeout=170"
     path, = json.loads(kube.kubectl("create", call, "--filename=-", input=b"").stdout)["items"]
-    assert node.sh(f"stat -c %a {path}; zonectl restore --name copy {path}; rm {path}").stdout.startswith(b"600\n")
+    said = node.sh(f"stat -c %a {path}; zonectl restore --name copy {path}; rm {path}").stdout
+    assert said.startswith(b"600\n")
     try:
         assert_counts_on(node, "copy")
     finally:
@@ -27,7 +29,8 @@ def test_a_pod_stays_running_through_a_checkpoint_and_a_sleep(node, kube):
     node.zonectl("sleep", zone["id"])
     logged = kube.logs("counter").split()
     assert node.inspect(zone["id"])["sleep"] and fetch(node, seen["status"]["podIP"]).startswith(b"1\n")
-    numbers = wait_for(lambda: len(now := kube.logs("counter").split()) > len(logged) + 5 and now, "more of its log")
+    numbers = wait_for(lambda: len(now := kube.logs("counter").split()) > len(logged) + 5 and now,
+                       "more of its log")
     assert numbers == [str(number + 1) for number in range(len(numbers))]
     node.zonectl("sleep", zone["id"])
     assert kube.sh("counter", "echo awake") == "awake\n"
@@ -48,7 +51,8 @@ def test_probes_are_answered_for_an_idle_pod_unless_they_fail(node, kube):
 
     def probes_passed():
         metrics = kube.kubectl("get", f"--raw=/api/v1/nodes/{NODE_NAME}/proxy/metrics/probes").stdout.decode()
-        return [int(count) for count in re.findall(r'^prober_probe_total.*pod="idle".*"successful"} (\d+)', metrics, re.M)]
+        counts = re.findall(r'^prober_probe_total.*pod="idle".*"successful"} (\d+)', metrics, re.M)
+        return [int(count) for count in counts]
 
     def has_slept():
         return node.inspect(zone["id"]).get("sleep")

@@ -128,7 +128,8 @@ def test_no_login_is_in_a_log_or_a_database(node, kube):
     logins = [base64.b64encode(f"{USER}:{password}".encode()) for password in (PASSWORD, "hunter2")]
     written = node.sh(places).stdout
     assert kube.name.encode() in written
-    assert not [word for word in (PASSWORD.encode(), b"hunter2", b'"imagePullSecrets":', *logins) if word in written]
+    secrets = (PASSWORD.encode(), b"hunter2", b'"imagePullSecrets":', *logins)
+    assert not [word for word in secrets if word in written]
 
 
 def test_garbage_collection_empties_both_stores_of_what_no_pod_uses(cluster, node, kube):

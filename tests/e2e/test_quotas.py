@@ -1,4 +1,4 @@
-"""A zone that meets a quota is held back alone, and counted. test_kube_rogues.py has Xen's and xenstored's."""
+"""A zone that meets a quota is held back alone, and counted. For Xen's, see test_kube_rogues.py."""
 
 import time
 

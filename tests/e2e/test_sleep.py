@@ -58,7 +58,7 @@ def test_a_zone_wakes_without_zone_net_keeps_its_pin_and_is_stopped_if_it_cannot
     node.sh("systemctl stop zone-net")
     try:
         with node.spawn("wake", counter) as waking:
-            wait_for(lambda: node.zonectl("logs", counter).stdout.count(b"\n") > lines + 3, "the zone to go on")
+            wait_for(lambda: node.zonectl("logs", counter).stdout.count(b"\n") > lines + 3, "it to go on")
             node.sh("systemctl start zone-net")
     finally:
         node.sh("systemctl start zone-net")
@@ -73,13 +73,15 @@ def test_a_zone_wakes_without_zone_net_keeps_its_pin_and_is_stopped_if_it_cannot
 
 
 def test_only_an_idle_zone_falls_asleep_by_itself(node, zone, sources):
-    idle, busy = zone("--sleep-after", "5s"), zone("--sleep-after", "5s", command=("sh", "-c", "while :; do :; done"))
+    idle = zone("--sleep-after", "5s")
+    busy = zone("--sleep-after", "5s", command=("sh", "-c", "while :; do :; done"))
     for _ in range(2):
         wait_for(lambda: is_asleep(node, idle), "the idle zone to sleep")
         node.zonectl("exec", idle, "sleep", "6")
-    assert node.zonectl("events", "--no-follow", "--since", node.inspect(busy)["created_at"]).stdout.count(b"zone.sleep") == 2
-    said = node.zonectl("run", "--sleep-after", "1m", "--volume", f"{SOURCES}:/v", "busybox", check=False).stderr
-    assert f"is to sleep cannot share {SOURCES}" in said.decode()
+    events = node.zonectl("events", "--no-follow", "--since", node.inspect(busy)["created_at"]).stdout
+    assert events.count(b"zone.sleep") == 2
+    said = node.zonectl("run", "--sleep-after", "1m", "--volume", f"{SOURCES}:/v", "busybox", check=False)
+    assert f"is to sleep cannot share {SOURCES}" in said.stderr.decode()
 
 
 def test_a_shared_directory_is_refused_by_name(node, zone, sources, tmp_path):

@@ -158,7 +158,8 @@ def name_filter():
 def probes():
     def segment(flags, payload=b""):
         tcp = struct.pack(">HHIIBBHHH", 4000, 80, 1, 0, 0x50, flags, 9000, 0, 0) + payload
-        return b"\0" + part(bytes(12) + b"\x08\0" + struct.pack(">BBHIBBHII", 0x45, 0, 20 + len(tcp), 0, 64, 6, 0, 1, 2) + tcp)
+        ip = struct.pack(">BBHIBBHII", 0x45, 0, 20 + len(tcp), 0, 64, 6, 0, 1, 2)
+        return b"\0" + part(bytes(12) + b"\x08\0" + ip + tcp)
 
     yield SOUND, segment(2) + segment(16, b"GET / HTTP/1.1\r\nUser-Agent: kube-probe/1\r\n\r\n") + segment(17)
     yield BAD, segment(2) + segment(16, b"GET /hook HTTP/1.1\r\n\r\n")
@@ -231,10 +232,12 @@ def checkpoint():
         zone = b"\xd0\x01\x01" + b"\x8a\x02\x02" + field(3, 1)  # possible_cpus, and sleep with memory_bytes
         mounts = field(15, field(1, field(1, 2) + field(2, b"/a")) + field(3, b"/b"))
         running = field(1, field(1, b"main") + field(2, 1) + field(5, b"") + mounts)
-        manifest = (field(1, zone) + field(2, running + field(2, 1) + field(3, slot) + field(4, b"") + field(5, b"")) +
+        manifest = (field(1, zone) +
+                    field(2, running + field(2, 1) + field(3, slot) + field(4, b"") + field(5, b"")) +
                     field(3, field(1, field(1, 3)) + field(2, 1) + field(4, b"")) + field(4, field(1, 3)) +
                     field(5, b"") + field(6, 1) + field(7, 1))
-        return b"\1" + struct.pack("<QQ", 0, len(manifest)) + manifest + struct.pack("<QQcQQ", 3, 1, b"x", 9, 0)
+        rest = struct.pack("<QQcQQ", 3, 1, b"x", 9, 0)
+        return b"\1" + struct.pack("<QQ", 0, len(manifest)) + manifest + rest
 
     yield SOUND, inside(2)
     yield BAD, inside(1)
@@ -258,7 +261,8 @@ def configuration():
 
 
 for target in (ring, messages, xenstore, file_server, logs, spdy, websocket, stream_options, dns, name_filter,
-               probes, manifest, layers, kernel, reference, annotations, seccomp, checkpoint, policy, configuration):
+               probes, manifest, layers, kernel, reference, annotations, seccomp, checkpoint, policy,
+               configuration):
     directory = Path(sys.argv[1], target.__name__.replace("_", "-"))
     directory.mkdir(parents=True)
     for number, (kind, content) in enumerate(target()):

@@ -20,7 +20,9 @@ struct exec {
 static void exec_end(struct exec *exec, const struct err *failure)
 {
     struct container *container = container_find(exec->cri, exec->container);
-    if (container)
+    bool has_ended = !failure || (failure->code != ECANCELED && failure->code != EHOSTDOWN);
+    /* A probe always has a timeout. Hooks have none, nor has crictl unless it is told. */
+    if (container && has_ended && exec->timeout > 0)
         probe_note_result(&container->probes, exec->fingerprint, failure ? -1 : exec->response.exit_code);
     free(exec->container);
     if (failure)

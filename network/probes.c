@@ -17,10 +17,12 @@ static struct probe *find(struct probes *probes, struct frame *frame, bool is_fr
     if (!frame_parse(frame) || frame->protocol != IPPROTO_TCP)
         return NULL;
     struct probe peer = {is_from_zone ? frame->destination : frame->source,
-                         is_from_zone ? frame->destination_port : frame->source_port, false};
+                         is_from_zone ? frame->destination_port : frame->source_port,
+                         is_from_zone ? frame->source_port : frame->destination_port, false};
     struct probe *found = NULL;
     for (struct probe *each = probes->known; each < probes->known + PROBES_KEPT; each++)
-        if (each->port && each->port == peer.port && IN6_ARE_ADDR_EQUAL(&each->address, &peer.address))
+        if (each->port && each->port == peer.port && each->zone_port == peer.zone_port &&
+            IN6_ARE_ADDR_EQUAL(&each->address, &peer.address))
             found = each;
     if (!is_opening(frame))
         return found;

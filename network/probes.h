@@ -11,7 +11,7 @@ struct probes {
     void *context;
     struct probe {
         struct in6_addr address;
-        uint16_t port;
+        uint16_t port, zone_port;
         bool awaits_answer;
     } known[PROBES_KEPT];
     size_t count;

@@ -95,6 +95,15 @@ static int change_zone(const struct settings *settings, const Hedge__Net__Reques
     }
 }
 
+static int await_silence(const struct settings *settings, const Hedge__Net__Request *request, int client,
+                         struct err *e)
+{
+    int result = stand_in_await_silence(settings, request->zone, request->silence_ms, client, e);
+    if (result < 0 && e->code != ECANCELED && e->code != EBUSY)
+        log_warning("zone %.36s cannot fall asleep: %s", request->zone, e->text);
+    return result;
+}
+
 static int perform(const struct settings *settings, const Hedge__Net__Request *request, struct framed *client,
                    Hedge__Net__Added **added, struct err *e)
 {
@@ -107,7 +116,7 @@ static int perform(const struct settings *settings, const Hedge__Net__Request *r
     if (request->kind_case == NET_REQUEST(CAPTURE))
         return capture_serve(settings, request->zone, client, e);
     if (request->kind_case == NET_REQUEST(SILENCE_MS))
-        return stand_in_await_silence(settings, request->zone, request->silence_ms, client->fd, e);
+        return await_silence(settings, request, client->fd, e);
     int result = change_zone(settings, request, client->fd, added, e);
     if (request->kind_case == NET_REQUEST(STAND_IN) && result == 0)
         return stand_in_await_packet(settings, request->zone, client->fd, e);

@@ -2,6 +2,7 @@
 
 #include <linux/inet_diag.h>
 #include <linux/sock_diag.h>
+#include <netinet/tcp.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -28,8 +29,7 @@ static struct inet_diag_req_v2 question_about(const struct frame *frame)
     return question;
 }
 
-/* Returns 0 if there is no such socket. */
-static uint64_t find_cgroup(int fd, const struct frame *frame)
+static bool may_be_in_cgroup(int fd, const struct frame *frame, uint64_t cgroup)
 {
     struct inet_diag_req_v2 question = question_about(frame);
     struct netlink_request request;
@@ -45,17 +45,19 @@ static uint64_t find_cgroup(int fd, const struct frame *frame)
     int left = (int)size - (int)offsetof(__typeof__(answer), attributes);
     /* Without a match, Linux answers with whatever listens on that port. */
     if (left < 0 || answer.header.nlmsg_type != SOCK_DIAG_BY_FAMILY || !answer.socket.id.idiag_dport)
-        return 0;
+        return false;
     uint64_t id = 0;
     for (const struct rtattr *each = answer.attributes; RTA_OK(each, left); each = RTA_NEXT(each, left))
         if (each->rta_type == INET_DIAG_CGROUP_ID)
             memcpy(&id, RTA_DATA(each), sizeof id);
-    return id;
+    /* A TCP probe can be over before its first frame is read, and what is left of it has no owner. */
+    return id ? id == cgroup
+              : answer.socket.idiag_state == TCP_TIME_WAIT || answer.socket.idiag_state == TCP_FIN_WAIT2;
 }
 
 bool socket_owner_is(int fd, const struct frame *frame, const char *cgroup)
 {
     struct stat status;
     scoped_free char *path = xasprintf("/sys/fs/cgroup%s", cgroup);
-    return stat(path, &status) == 0 && find_cgroup(fd, frame) == status.st_ino;
+    return stat(path, &status) == 0 && may_be_in_cgroup(fd, frame, status.st_ino);
 }

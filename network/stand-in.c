@@ -18,8 +18,7 @@
 #define LOAD_BYTE(offset) BPF_STMT(BPF_LD | BPF_B | BPF_ABS, offset)
 #define JUMP(how, value, if_so, if_not) BPF_JUMP(BPF_JMP | BPF_##how | BPF_K, value, if_so, if_not)
 
-/* A zone that is in use is not watched for this share of the silence that is awaited. */
-enum { KEPT_BYTES = 2048, REST_ONE_IN = 8 };
+enum { KEPT_BYTES = 2048 };
 
 /* IP from or to the zone alone, but for the link's own business. */
 static struct sock_filter is_the_zones[] = {
@@ -41,7 +40,6 @@ static struct sock_filter is_the_zones[] = {
 static struct {
     int packets, sockets, client;
     const char *kubelet_cgroup;
-    struct sockaddr_ll interface;
     struct probes probes;
     struct frame frame;
 } watch;
@@ -58,26 +56,20 @@ static bool is_kubelets(const struct frame *frame, void *unused)
     return socket_owner_is(watch.sockets, frame, watch.kubelet_cgroup);
 }
 
-/* For a protocol that nobody speaks, it costs the zone's packets nothing. */
-static int listen_for(uint16_t protocol, struct err *e)
-{
-    watch.interface.sll_protocol = htons(protocol);
-    return bind(watch.packets, (struct sockaddr *)&watch.interface, sizeof watch.interface) < 0
-               ? err_sys(e, "listen on " CNI_INTERFACE)
-               : 0;
-}
-
 static int open_packets(const char *zone, struct err *e)
 {
     struct sock_fprog program = {COUNT_OF(is_the_zones), is_the_zones};
     scoped(namespace_leave) int previous = namespace_enter(zone, e);
     if (previous < 0)
         return -1;
-    watch.interface = (struct sockaddr_ll){AF_PACKET, .sll_ifindex = (int)if_nametoindex(CNI_INTERFACE)};
+    struct sockaddr_ll interface = {AF_PACKET, htons(ETH_P_ALL),
+                                    .sll_ifindex = (int)if_nametoindex(CNI_INTERFACE)};
     if ((watch.packets = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0)) < 0 ||
         setsockopt(watch.packets, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) < 0)
         return err_sys(e, "open a packet socket");
-    return listen_for(ETH_P_ALL, e);
+    return bind(watch.packets, (struct sockaddr *)&interface, sizeof interface) < 0
+               ? err_sys(e, "listen on " CNI_INTERFACE)
+               : 0;
 }
 
 static int begin_watching(const struct settings *settings, const char *zone, int client, struct err *e)
@@ -90,11 +82,11 @@ static int begin_watching(const struct settings *settings, const char *zone, int
                : confine_capabilities(0, e);
 }
 
-/* Returns 1 with a frame, or 0 after that long. With `is_resting` it takes none. */
-static int receive(int timeout_ms, bool is_resting, bool *is_from_zone, struct err *e)
+/* Returns 1 with a frame, or 0 after that long. */
+static int receive(int timeout_ms, bool *is_from_zone, struct err *e)
 {
     struct pollfd both[] = {{watch.client, POLLIN, 0}, {watch.packets, POLLIN, 0}};
-    int ready = TEMP_FAILURE_RETRY(poll(both, is_resting ? 1 : 2, timeout_ms));
+    int ready = TEMP_FAILURE_RETRY(poll(both, COUNT_OF(both), timeout_ms));
     if (ready == 0)
         return 0;
     if (ready < 0 || both[0].revents)
@@ -113,7 +105,7 @@ int stand_in_await_packet(const struct settings *settings, const char *zone, int
 {
     if (begin_watching(settings, zone, client, e) < 0)
         return -1;
-    for (bool is_from_zone = false; receive(-1, false, &is_from_zone, e) > 0;) {
+    for (bool is_from_zone = false; receive(-1, &is_from_zone, e) > 0;) {
         unsigned verdict = is_from_zone ? 0 : probes_answer(&watch.probes, &watch.frame);
         if (verdict & PROBE_ANSWER)
             send(watch.packets, watch.frame.wire.bytes, watch.frame.size, MSG_DONTWAIT);
@@ -121,15 +113,6 @@ int stand_in_await_packet(const struct settings *settings, const char *zone, int
             return 0;
     }
     return -1;
-}
-
-static int rest(int duration_ms, struct err *e)
-{
-    if (listen_for(ETH_P_LOOP, e) < 0 || receive(duration_ms, true, NULL, e) < 0)
-        return -1;
-    while (recv(watch.packets, watch.frame.wire.bytes, KEPT_BYTES, MSG_DONTWAIT) >= 0)
-        continue;
-    return listen_for(ETH_P_ALL, e);
 }
 
 int stand_in_await_silence(const struct settings *settings, const char *zone, uint32_t duration_ms,
@@ -140,15 +123,11 @@ int stand_in_await_silence(const struct settings *settings, const char *zone, ui
     for (uint64_t now, since = monotonic_ns() / NS_PER_MS;
          (now = monotonic_ns() / NS_PER_MS) < since + duration_ms;) {
         bool is_from_zone = false;
-        int received = receive((int)MIN(since + duration_ms - now, INT32_MAX), false, &is_from_zone, e);
-        if (received <= 0 || probes_overlook(&watch.probes, &watch.frame, is_from_zone)) {
-            if (received < 0)
-                return -1;
-            continue;
-        }
-        if (rest((int)(duration_ms / REST_ONE_IN), e) < 0)
+        int received = receive((int)MIN(since + duration_ms - now, INT32_MAX), &is_from_zone, e);
+        if (received < 0)
             return -1;
-        since = monotonic_ns() / NS_PER_MS;
+        if (received && !probes_overlook(&watch.probes, &watch.frame, is_from_zone))
+            return err_set(e, EBUSY, "the zone is in use");
     }
     return 0;
 }

@@ -6,6 +6,7 @@
 #include "daemon/lookup.h"
 #include "daemon/process.h"
 #include "daemon/quarantine.h"
+#include "daemon/sleep/sleep.h"
 #include "daemon/warden-link.h"
 #include "lib/message.h"
 
@@ -110,6 +111,7 @@ static void on_client_message(void *owner, const void *message)
         open_input(attachment);
     }
     attachment->carried_input |= input->kind_case == INPUT(DATA);
+    sleep_note_use(attachment->container->zone);
     struct err e;
     if (quarantine_check(attachment->container->zone, &e) < 0 ||
         (attachment->input && api_relay_input(attachment->input, input, false, &e) < 0))

@@ -29,12 +29,8 @@ struct restoring {
     Hedge__Checkpoint__Manifest *manifest;
 };
 
-static void end(struct restoring *restoring, const struct err *failure)
+static void end(struct restoring *restoring)
 {
-    if (failure)
-        rpc_finish(restoring->call, failure);
-    else
-        rpc_reply(restoring->call, restoring->zone->info);
     if (restoring->zone)
         zone_unwatch(restoring->zone, &restoring->watch);
     message_free(restoring->manifest);
@@ -43,16 +39,23 @@ static void end(struct restoring *restoring, const struct err *failure)
     free(restoring);
 }
 
+static void fail(struct restoring *restoring)
+{
+    rpc_finish(restoring->call, &restoring->failure);
+    end(restoring);
+}
+
 /* A failure is told only once the zone has gone, so that the client can use its name again. */
 static void on_changed(void *owner)
 {
     struct restoring *restoring = owner;
     struct zone *zone = restoring->zone;
     if (zone->info->state < ZONE_STATE(STOPPING) ? !zone->info->sleep : !*zone->info->reason) {
-        end(restoring, NULL);
+        rpc_reply(restoring->call, zone->info);
+        end(restoring);
     } else if (zone->gone || zone->stuck.code) {
         err_record(&restoring->failure, EIO, "restore zone %s: %s", zone->info->name, zone->info->reason);
-        end(restoring, &restoring->failure);
+        fail(restoring);
     } else if (!zone_is_live(zone) && !zone->removing) {
         zone_remove(zone);
     }
@@ -88,7 +91,7 @@ static void on_files_removed(void *owner, const struct err *failure)
     struct restoring *restoring = owner;
     if (failure)
         log_error("%s", failure->text);
-    end(restoring, &restoring->failure);
+    fail(restoring);
 }
 
 static void on_unpacked(void *owner, const struct err *failure)

@@ -165,9 +165,12 @@ static int start_watching(struct zoned *zoned, struct err *e)
     int fd = -1;
     if (dir_make(RESIDENT_GROUPS, 0755, e) < 0 ||
         file_write_text(AT_FDCWD, RESIDENT_GROUPS "../cgroup.subtree_control", "+io", e) < 0 ||
-        file_write_text(AT_FDCWD, RESIDENT_GROUPS "cgroup.subtree_control", "+io", e) < 0 ||
-        !(zoned->disk_watch = xen_watch_disks(&fd, e)))
+        file_write_text(AT_FDCWD, RESIDENT_GROUPS "cgroup.subtree_control", "+io", e) < 0)
         return -1;
+    struct xen_disk_watch *watch = xen_watch_disks(&fd, e);
+    if (!watch)
+        return -1;
+    zoned->disk_watch = watch;
     int result = sd_event_add_io(zoned->loop, NULL, fd, EPOLLIN, on_disks_changed, zoned);
     return result < 0 ? err_code(e, -result, "watch the disks") : 0;
 }

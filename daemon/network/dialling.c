@@ -1,6 +1,7 @@
 #include "daemon/network/dialling.h"
 
 #include "daemon/network/network.h"
+#include "daemon/sleep/sleep.h"
 #include "daemon/warden-link.h"
 #include "lib/endpoint.h"
 #include "lib/units.h"
@@ -41,6 +42,8 @@ static void line_end(void *owner)
     struct line *line = owner;
     if (!line->outside)
         rest(line->zone, CALL_RETRY_MS);
+    else
+        sleep_note_use(line->zone);
     zone_changed(line->zone);
     line_free(line);
 }
@@ -102,6 +105,7 @@ static bool dial(struct line *line)
     char *endpoint = info->dialling->endpoints[line->endpoint];
     struct err ignored; /* the zone sees a reset */
     count_connection(line->zone);
+    sleep_note_use(line->zone);
     line->outside = network_ask(line->zone->zoned, net_request(DIAL, .dial = endpoint, .zone = info->id),
                                 &observer, line, &ignored);
     return line->outside != NULL;

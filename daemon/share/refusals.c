@@ -10,8 +10,7 @@ int refusals_open(struct err *e)
     return counter == REFUSALS_FD ? 0 : err_set(e, EBADF, "descriptor %d is not the next one", REFUSALS_FD);
 }
 
-int refuse_for_lack_of_room(void)
+void refusals_count(void)
 {
     eventfd_write(counter, 1);
-    return -ENFILE;
 }

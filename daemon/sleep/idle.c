@@ -4,7 +4,7 @@
 #include "daemon/sleep/internal.h"
 #include "lib/units.h"
 
-enum { BUSY_ONE_IN = 10, LOOK_AGAIN_MS = 2000 };
+enum { BUSY_ONE_IN = 10, LOOK_AGAIN_MS = 2000, REST_ONE_IN = 8 };
 
 void sleep_note_use(struct zone *zone)
 {
@@ -39,11 +39,13 @@ static void on_silence(void *owner)
         idle->is_reached = true;
 }
 
+/* A zone that is in use is not watched for a while, which spares its packets the copying. */
 static void on_watch_lost(void *owner)
 {
     struct zone *zone = owner;
     sleep_note_use(zone);
-    timer_set(&zone->sleep.idle.timer, zone->zoned->loop, LOOK_AGAIN_MS, zone_on_timer, zone);
+    timer_set(&zone->sleep.idle.timer, zone->zoned->loop,
+              MAX(LOOK_AGAIN_MS, zone->info->sleep_after_ms / REST_ONE_IN), zone_on_timer, zone);
 }
 
 static void on_answer(void *owner, const void *message)

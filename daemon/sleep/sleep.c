@@ -136,6 +136,7 @@ static void fall(struct zone *zone)
     struct xen_cpu cpu;
     struct err e;
     if (sleep_check(zone, &e) < 0 || xen_describe_cpu(zone->zoned->xen, &cpu, &e) < 0) {
+        log_warning("zone %s stays awake: %s", zone->info->name, e.text);
         sleep_note_setback(zone, &e);
         return;
     }

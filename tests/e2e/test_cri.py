@@ -200,3 +200,12 @@ def test_a_start_that_zone_cri_does_not_live_to_finish_is_taken_back(node, cri):
     cri.wait_ready()
     wait_for(lambda: set(zones(node)) == cri.pods(), "the zones to be those of the pods")
     assert failed or cri.pods() == {starting.result()}
+
+
+def test_a_command_without_a_timeout_is_never_taken_for_a_probe(node, cri):
+    counter = cri.start(cri.run_pod("sleeper"), "main")
+    zone, = zones(node)
+    for count in range(1, 4):
+        if count == 3:
+            node.zonectl("sleep", zone)
+        assert cri.sh(counter, "echo >>/runs; wc -l </runs") == (0, f"{count}\n")

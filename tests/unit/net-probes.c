@@ -91,6 +91,10 @@ static void a_probe_is_answered_and_all_else_wakes(void **state)
     assert_answer(TH_ACK, "\x16\3\1", PROBE_ANSWER | PROBE_WAKE, TH_RST | TH_ACK, "");
     make(TO_ZONE, OTHERS, TH_SYN, "");
     assert_int_equal(probes_answer(&probes, &frame), PROBE_WAKE);
+    /* A client of another port may have the same source as the probe. */
+    make(TO_ZONE, KUBELETS, TH_ACK, "GET / HTTP/1.1\r\n\r\n");
+    frame.wire.bytes[TCP + 3]++;
+    assert_int_equal(probes_answer(&probes, &frame), PROBE_WAKE);
 }
 
 int main(void)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 
 from support.cluster import container, container_status, is_ready, pod, zones_of
 from support.counting import COUNTER, assert_counts_on, fetch
@@ -71,7 +70,7 @@ def test_probes_are_answered_for_an_idle_pod_unless_they_fail(node, kube):
 
     assert fetch(node, seen["status"]["podIP"]) == b"1\n"
     wait_for(has_slept, "the pod to fall asleep again")
-    with kube.spawn("logs", "--follow", "idle", "--container=main", stdout=subprocess.PIPE) as logs:
-        assert logs.stdout.readline()
-        kube.kubectl("delete", "pod", "idle", "--wait=false")
-        assert b"url:/hook" in logs.stdout.read()
+    # kubelet removes the log with the pod.
+    node.sh(f"ln -f /var/log/pods/{kube.name}_idle_*/main/0.log /var/log/pods/kept")
+    kube.kubectl("delete", "pod", "idle")
+    assert b"url:/hook" in node.sh("cat /var/log/pods/kept; rm /var/log/pods/kept").stdout

@@ -62,6 +62,8 @@ def test_killing_zoned_and_wardens_loses_and_repeats_no_line(node, repeat, tmp_p
     node.sh("systemctl start zoned")
     wait_for_more_output(node, "counter")
 
+    # An environment may hold secrets, so it is not stored.
+    before["containers"][0]["process"]["env"] = []
     assert node.inspect("counter")["containers"] == before["containers"]
     node.zonectl("exec", "counter", "touch", "/enough", check=False)
     assert run.wait(120) == 7

@@ -162,7 +162,7 @@ static int load_saved(struct build *build, struct err *e)
     if (xc_domain_claim_pages(build->control, build->domain, build->spec->memory / XC_PAGE_SIZE) < 0)
         return memory_error(build, e);
     int result = run_apart(&(struct apart){"the restoring of its memory", read_saved, build, sizeof *build,
-                                           build->saved, STREAM_LIMIT_S},
+                                           build->saved, stream_limit_s(build->spec->memory)},
                            e);
     xc_domain_claim_pages(build->control, build->domain, 0);
     return result;

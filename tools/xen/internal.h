@@ -17,7 +17,7 @@ xc_interface *control_open(struct err *e);
 enum { EVENT_PORTS_MAX = 1023, GRANT_FRAMES_MAX = 64 };
 
 /* For saving and restoring: how long either may take, and why it has failed. */
-enum { STREAM_LIMIT_S = 3600 };
+unsigned stream_limit_s(uint64_t memory);
 int stream_error(xc_interface *control, struct err *e);
 
 /* Above its memory, a domain may hold this much for Xen's own pages. */

@@ -76,6 +76,11 @@ static int is_suspended_already(void *unused)
     return 1;
 }
 
+unsigned stream_limit_s(uint64_t memory)
+{
+    return 60 + (unsigned)(memory / (4 * MIB));
+}
+
 int stream_error(xc_interface *control, struct err *e)
 {
     int code = errno ?: EIO;
@@ -109,7 +114,7 @@ static int save(void *context, int fd, struct err *e)
 int xen_save_domain(uint32_t domain, uint64_t memory, int file, struct err *e)
 {
     return run_apart(&(struct apart){"the saving of its memory", save, &(struct saving){domain, memory}, 0,
-                                     file, STREAM_LIMIT_S},
+                                     file, stream_limit_s(memory)},
                      e);
 }
 

@@ -46,7 +46,8 @@ def test_probes_are_answered_for_an_idle_pod_unless_they_fail(node, kube):
                          lifecycle={"preStop": {"httpGet": {"port": 80, "path": "/hook"}}})
         side = container("side", "trap exit TERM; sleep infinity & wait",
                          readinessProbe={"exec": {"command": ["true"]}, **often, "periodSeconds": 5})
-        return pod(name, main, side, annotations={"hedge/sleep-after": "10s"})
+        return pod(name, main, side, annotations={"hedge/sleep-after": "10s"},
+                   terminationGracePeriodSeconds=60)
 
     def probes_passed():
         metrics = kube.kubectl("get", f"--raw=/api/v1/nodes/{NODE_NAME}/proxy/metrics/probes").stdout.decode()

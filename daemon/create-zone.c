@@ -16,6 +16,7 @@
 #include "lib/text.h"
 #include "lib/units.h"
 #include "lib/zone-limits.h"
+#include "lib/zone-mode.h"
 
 /* Each warden has a user of its own. The first of the range is the image helper's. */
 static int choose_uid(struct zoned *zoned, uint32_t *uid, struct err *e)
@@ -65,6 +66,22 @@ static int find_kernel(struct zoned *zoned, const char *reference, struct kernel
     return -1;
 }
 
+static int choose_mode(struct zoned *zoned, const char *wanted, const struct kernel *kernel,
+                       Hedge__V1__Zone *info, struct err *e)
+{
+    enum zone_mode mode;
+    if (zone_mode_parse(*wanted ? wanted : zoned->settings->zones.mode, &mode, e) < 0)
+        return err_wrap(e, "the mode");
+    if (mode == MODE_PV)
+        return 0;
+    int result = xen_check_pvh(zoned->xen, e);
+    if (result == 0 && kernel->lacks_pvh)
+        result = err_set(e, ENOTSUP, "%.200s has no Xen PVH support; build it with CONFIG_XEN_PVH=y",
+                         info->kernel);
+    info->mode = result == 0 ? ZONE_MODE(PVH) : ZONE_MODE(PV);
+    return mode == MODE_AUTO ? 0 : result;
+}
+
 /* A zone that is yet to be made. `info` points into the request, the settings and the rest of this. */
 struct draft {
     Hedge__V1__Zone info;
@@ -99,7 +116,8 @@ static int draft_fill(struct draft *draft, struct zoned *zoned, const Hedge__V1_
     info->terms = request->terms;
     info->sleep_after_ms = request->sleep_after_ms;
     info->created_at = realtime_ns();
-    if (find_kernel(zoned, info->kernel, &draft->kernel, missing_image, e) < 0)
+    if (find_kernel(zoned, info->kernel, &draft->kernel, missing_image, e) < 0 ||
+        choose_mode(zoned, request->mode, &draft->kernel, info, e) < 0)
         return -1;
     info->elastic = draft->kernel.is_elastic;
     info->kernel_id = draft->kernel.id;
@@ -189,6 +207,7 @@ int create_zone_again(struct zone *zone, struct err *e)
     request.network = was->network;
     request.dialling = was->dialling;
     request.sleep_after_ms = was->sleep_after_ms;
+    request.mode = was->mode == ZONE_MODE(PVH) ? "pvh" : "pv";
     scoped(draft_free) struct draft draft = {0};
     if (draft_fill(&draft, zone->zoned, &request, &(const char *){NULL}, e) < 0 ||
         resources_find_boot_memory(zone->zoned, &draft.info, e) < 0)
@@ -214,7 +233,7 @@ static Hedge__V1__Zone *describe_restored(const Hedge__V1__Zone *saved, char *id
     info.created_at = sleep.since = realtime_ns();
     info.memory_bytes = saved->memory_bytes, info.largest_memory_bytes = saved->largest_memory_bytes;
     info.cpu_millis = saved->cpu_millis, info.possible_cpus = saved->possible_cpus;
-    info.terms = saved->terms, info.elastic = saved->elastic;
+    info.terms = saved->terms, info.elastic = saved->elastic, info.mode = saved->mode;
     info.kernel = saved->kernel, info.kernel_id = saved->kernel_id,
     info.kernel_version = saved->kernel_version;
     info.auto_remove = saved->auto_remove, info.kept_open = saved->kept_open, info.restart = saved->restart;
@@ -224,6 +243,7 @@ static Hedge__V1__Zone *describe_restored(const Hedge__V1__Zone *saved, char *id
     info.sleep = &sleep, info.sleep_after_ms = saved->sleep_after_ms;
     sleep.phase = SLEEP_PHASE(WAKING), sleep.is_restored = true, sleep.boot_id = (char *)boot_id();
     sleep.memory_bytes = saved->sleep->memory_bytes, sleep.counter_khz = saved->sleep->counter_khz;
+    sleep.paging_bytes = saved->sleep->paging_bytes;
     if (info.network) {
         network = *info.network;
         network.n_cni_args = network.n_annotations = 0;

@@ -44,8 +44,9 @@ static int check_joining(struct zone *zone, const Hedge__V1__RunRequest *request
     if (info->state != ZONE_STATE(RUNNING) || zone->closed || zone->winding_down)
         return err_set(e, ESRCH, "zone %s is %s", info->name,
                        info->state == ZONE_STATE(UNRESPONSIVE) ? "unresponsive" : "not running");
-    if (*request->kernel)
-        return err_set(e, EINVAL, "a container cannot choose the kernel of a zone that already runs");
+    if (*request->kernel || *request->mode)
+        return err_set(e, EINVAL, "a container cannot choose the %s of a zone that already runs",
+                       *request->kernel ? "kernel" : "mode");
     if (request->network || request->dialling)
         return err_set(e, EINVAL, "a container cannot choose the network of a zone that already runs");
     if (request->sleep_after_ms)
@@ -63,6 +64,7 @@ static struct zone *own_zone(struct zoned *zoned, const Hedge__V1__RunRequest *r
     request.memory_bytes = run->memory_bytes;
     request.cpu_millis = run->cpu_millis;
     request.kernel = run->kernel;
+    request.mode = run->mode;
     request.network = run->network;
     request.dialling = run->dialling;
     request.sleep_after_ms = run->sleep_after_ms;

@@ -30,6 +30,9 @@ const char kernel_command_line[] =
     "initcall_blacklist=boot_wait_for_devices noreplace-smp memhp_default_state=online "
     "dhash_entries=32768 ihash_entries=16384 thash_entries=4096 clocksource=tsc";
 
+/* There are none, and without PCI the search for them ends in errors. */
+#define WITHOUT_ACPI_DEVICES "initcall_blacklist=acpi_init,pnpacpi_init "
+
 /* Linux keeps page structures by the section, so the rest of the first costs little. */
 #define FIRST_SECTION (128 * MIB)
 
@@ -104,13 +107,15 @@ int job_build_domain(const struct zone *zone, struct job *job, struct err *e)
     const Hedge__V1__Zone *info = zone->info;
     /* Another kernel would lose the CPUs past maxcpus for good. It starts all, and zone-init unplugs them. */
     scoped_free char *command_line =
-        info->elastic ? xasprintf("%s maxcpus=%u xen_elastic=%ju", kernel_command_line,
+        info->elastic ? xasprintf("%s %smaxcpus=%u xen_elastic=%ju", kernel_command_line,
+                                  info->mode == ZONE_MODE(PVH) ? WITHOUT_ACPI_DEVICES : "",
                                   resources_usual_cpus(zone), (uintmax_t)info->memory_bytes)
                       : xstrdup(kernel_command_line);
     struct xen_domain_spec spec = {
         .uuid = zone->uuid,
         .memory = resources_boot_memory(info),
         .address_space = FIRST_SECTION,
+        .is_pvh = info->mode == ZONE_MODE(PVH),
         .vcpus = info->possible_cpus,
         .node = info->n_numa_node ? info->numa_node[0] : XEN_ANY_NODE,
         .kernel_path = zone->kernel.elf_path,

@@ -12,6 +12,7 @@
 
 #define ZONE_STATE(name) HEDGE__V1__ZONE__STATE__##name
 #define CONTAINER_STATE(name) HEDGE__V1__CONTAINER__STATE__##name
+#define ZONE_MODE(name) HEDGE__V1__ZONE__MODE__##name
 #define SLEEP_PHASE(name) HEDGE__V1__SLEEP__PHASE__##name
 #define LINK_STATE(name) HEDGE__WARDEN__STATUS__LINK__##name
 #define PROGRESS(name) HEDGE__WARDEN__STATUS__PROGRESS__##name

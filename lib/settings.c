@@ -6,6 +6,7 @@
 #include "lib/listen-address.h"
 #include "lib/rule.h"
 #include "lib/text.h"
+#include "lib/zone-mode.h"
 
 #define SECOND_MS ((uint64_t)1000)
 #define HOUR_MS (3600 * SECOND_MS)
@@ -24,6 +25,11 @@ static int check_containerd(const void *value, struct err *e)
 static int check_listen(const void *value, struct err *e)
 {
     return text_equal(value, NO_LISTENING) ? 0 : listen_address_parse(value, &(union listen_address){0}, e);
+}
+
+static int check_mode(const void *value, struct err *e)
+{
+    return zone_mode_parse(value, &(enum zone_mode){0}, e);
 }
 
 static int check_url(const void *value, struct err *e)
@@ -102,6 +108,7 @@ static int check_network(const void *value, struct err *e)
 
 static const struct config_key zone_keys[] = {
     {"kernel", CONFIG_TEXT, AT(zones.kernel), .initial = BUILTIN_KERNEL},
+    {"mode", CONFIG_TEXT, AT(zones.mode), .initial = "pv", .check = check_mode},
     {"memory", CONFIG_SIZE, AT(zones.memory), .initial = "256MiB", RANGE(48 * MIB, 512 * GIB)},
     {"cpus", CONFIG_NUMBER, AT(zones.cpus), .initial = "1", RANGE(1, 32)},
     {"disk_size", CONFIG_SIZE, AT(zones.disk_size), .initial = "10GiB", RANGE(64 * MIB, 1024 * GIB)},

@@ -21,6 +21,7 @@ struct settings {
     char *runtime_directory; /* /run/hedge */
     struct {
         char *kernel;                        /* hedge/kernel:default */
+        char *mode;                          /* pv */
         uint64_t memory;                     /* 256 MiB */
         uint64_t cpus;                       /* 1 */
         uint64_t disk_size;                  /* 10 GiB of writes per container; from 64 MiB to 1 TiB */

@@ -1,4 +1,4 @@
-/* The annotations with which a pod chooses its zone's kernel, memory, network policy and sleep. */
+/* The annotations with which a pod chooses its zone's kernel, mode, memory, network policy and sleep. */
 #include "cri/image/kernels.h"
 #include "cri/plan/internal.h"
 #include "lib/rule.h"
@@ -6,6 +6,7 @@
 #include "lib/text.h"
 #include "lib/units.h"
 #include "lib/zone-limits.h"
+#include "lib/zone-mode.h"
 
 #define SPACE " \t\r\n"
 #define MEMORY_MIB_MAX (16 * MIB)
@@ -88,15 +89,16 @@ static int choose_sleep(const char *value, struct choices *choices, struct err *
 
 static int refuse_unknown(const char *name, struct err *e)
 {
-    static const char *const known[] = {"kernel",  "memory",      "egress",
-                                        "ingress", "packet-rate", "sleep-after"};
+    static const char *const known[] = {"kernel",      "memory",      "egress", "ingress",
+                                        "packet-rate", "sleep-after", "mode"};
     struct spelling spelling = {.typed = name};
     for (size_t i = 0; i < COUNT_OF(known); i++)
         spelling_consider(&spelling, known[i]);
-    return spelling.nearest ? err_set(e, EINVAL, "it is unknown; did you mean \"%s\"?", spelling.nearest)
-                            : err_set(e, EINVAL,
-                                      "it is unknown; a pod can choose \"kernel\", \"memory\", \"egress\", "
-                                      "\"ingress\", \"packet-rate\" and \"sleep-after\"");
+    return spelling.nearest
+               ? err_set(e, EINVAL, "it is unknown; did you mean \"%s\"?", spelling.nearest)
+               : err_set(e, EINVAL,
+                         "it is unknown; a pod can choose \"kernel\", \"mode\", \"memory\", \"egress\", "
+                         "\"ingress\", \"packet-rate\" and \"sleep-after\"");
 }
 
 static int choose(struct pool *pool, const struct settings *settings, const char *key, const char *given,
@@ -113,6 +115,8 @@ static int choose(struct pool *pool, const struct settings *settings, const char
     char *value = trimmed(pool, given);
     if (strcasecmp(name, "kernel") == 0)
         return choose_kernel(settings, value, choices, e);
+    if (strcasecmp(name, "mode") == 0)
+        return zone_mode_parse(choices->mode = value, &(enum zone_mode){0}, e);
     if (strcasecmp(name, "memory") == 0)
         return choose_memory(value, limit, choices, e);
     if (strcasecmp(name, "egress") == 0 || strcasecmp(name, "ingress") == 0)

@@ -23,7 +23,7 @@ int plan_check_users(const struct plan_site *site, const Runtime__V1__ContainerC
 int plan_check_not_windows(const ProtobufCMessage *config, uint32_t number, struct err *e);
 
 struct choices {
-    char *kernel;            /* or NULL */
+    char *kernel, *mode;     /* or NULL */
     uint64_t memory_bytes;   /* or 0 */
     uint32_t sleep_after_ms; /* or 0 */
     Hedge__V1__Policy *policy;

@@ -97,6 +97,7 @@ static int fill_zone(struct pool *pool, const struct settings *settings, struct 
     zone->owner = ZONE_OWNER;
     zone->hostname = pod->hostname;
     zone->kernel = choices.kernel ?: "";
+    zone->mode = choices.mode ?: "";
     zone->memory_bytes = size->memory_bytes;
     zone->cpu_millis = size->cpu_millis;
     zone->terms = size->terms;

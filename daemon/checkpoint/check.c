@@ -41,7 +41,8 @@ static bool zone_is_sound(const Hedge__Checkpoint__Manifest *manifest)
     const Hedge__V1__Zone *zone = manifest->zone;
     return zone && zone->sleep && manifest->cpu && !zone->n_containers && zone->possible_cpus &&
            zone->possible_cpus <= ZONE_CPUS_MAX && zone->sleep->memory_bytes &&
-           zone->sleep->memory_bytes <= 1024 * GIB && manifest->n_containers <= CONTAINERS_KEPT_MAX &&
+           zone->sleep->memory_bytes <= 1024 * GIB && zone->sleep->paging_bytes <= 8 * GIB &&
+           (uint32_t)zone->mode <= ZONE_MODE(PVH) && manifest->n_containers <= CONTAINERS_KEPT_MAX &&
            manifest->n_volumes <= VOLUMES_MAX && (manifest->n_containers || zone->kept_open);
 }
 

@@ -79,7 +79,7 @@ static int add_volume(const struct describing *to, const struct volume *volume, 
 int manifest_describe(const struct zone *zone, struct contents *contents, struct err *e)
 {
     struct xen_cpu here;
-    if (xen_describe_cpu(zone->zoned->xen, &here, e) < 0)
+    if (xen_describe_cpu(zone->zoned->xen, zone->info->mode == ZONE_MODE(PVH), &here, e) < 0)
         return -1;
     Hedge__Checkpoint__Cpu cpu = HEDGE__CHECKPOINT__CPU__INIT;
     cpu.vendor = here.vendor, cpu.features = here.features, cpu.n_features = here.word_count;

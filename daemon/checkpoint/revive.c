@@ -117,12 +117,21 @@ static int record(const struct zone *zone, struct err *e)
     return db_end(zone->zoned->db, result, e);
 }
 
+int manifest_check_here(struct zoned *zoned, const Hedge__Checkpoint__Manifest *manifest, struct err *e)
+{
+    struct xen_cpu cpu;
+    if (manifest_check(manifest, e) < 0)
+        return -1;
+    bool is_pvh = manifest->zone->mode == ZONE_MODE(PVH);
+    return (is_pvh && xen_check_pvh(zoned->xen, e) < 0) || xen_describe_cpu(zoned->xen, is_pvh, &cpu, e) < 0
+               ? -1
+               : manifest_check_cpu(manifest->cpu, &cpu, e);
+}
+
 struct zone *manifest_revive(struct zoned *zoned, const Hedge__Checkpoint__Manifest *manifest, char *id,
                              char *name, struct err *e)
 {
-    struct xen_cpu cpu;
-    if (manifest_check(manifest, e) < 0 || xen_describe_cpu(zoned->xen, &cpu, e) < 0 ||
-        manifest_check_cpu(manifest->cpu, &cpu, e) < 0)
+    if (manifest_check_here(zoned, manifest, e) < 0)
         return NULL;
     struct zone *zone = create_restored(zoned, manifest->zone, id, name, e);
     if (!zone)

@@ -97,6 +97,7 @@ int images_find_kernel(struct images *images, const char *reference, struct kern
         .modules_path = product_path(images, match.id, unpacked, PRODUCT_MODULES),
         .addons_path = product_path(images, match.id, unpacked, PRODUCT_ADDONS),
         .is_elastic = unpacked->is_elastic,
+        .lacks_pvh = unpacked->lacks_pvh,
     };
     return 0;
 }

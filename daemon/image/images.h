@@ -21,6 +21,7 @@ struct kernel {
     char *modules_path; /* a cpio archive of the modules that zone-init needs to reach its disks, or NULL */
     char *addons_path;  /* addons.squashfs, a whole number of 4 KiB blocks, or NULL */
     bool is_elastic;    /* it takes memory as it needs it */
+    bool lacks_pvh;
 };
 
 struct images_options {

@@ -16,9 +16,9 @@ uint64_t warm_zone_recipe(const struct zoned *zoned)
 {
     const struct settings *settings = zoned->settings;
     scoped_free char *text = xasprintf(
-        "%ju %ju %ju %ju %ju %s", (uintmax_t)settings->zones.cpus, (uintmax_t)settings->zones.first_uid,
+        "%ju %ju %ju %ju %ju %s %s", (uintmax_t)settings->zones.cpus, (uintmax_t)settings->zones.first_uid,
         (uintmax_t)settings->zones.log_size, (uintmax_t)settings->resources.pluggable_cpus,
-        (uintmax_t)settings->heartbeat.interval, kernel_command_line);
+        (uintmax_t)settings->heartbeat.interval, settings->zones.mode, kernel_command_line);
     uint64_t recipe = fingerprint_add(FINGERPRINT_START, text, strlen(text));
     return fingerprint_add(recipe, zoned->initrd, zoned->initrd_size) ?: 1;
 }
@@ -70,7 +70,7 @@ static bool would_do(const struct zone *zone, const Hedge__V1__Zone *wanted)
 {
     return is_in_stock(zone) && zone->has_card && zone_has_booted(zone) && !zone->working &&
            wanted->network && text_equal(zone->info->kernel_id, wanted->kernel_id) &&
-           zone->info->possible_cpus >= wanted->possible_cpus;
+           zone->info->mode == wanted->mode && zone->info->possible_cpus >= wanted->possible_cpus;
 }
 
 static bool is_on_the_node(const Hedge__V1__Zone *info, const Hedge__V1__Zone *wanted)

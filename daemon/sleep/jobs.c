@@ -58,9 +58,12 @@ int job_restore_domain(const struct zone *zone, struct job *job, struct err *e)
         return err_sys(e, "open %s", path);
     struct xen_domain_spec spec = {.uuid = zone->uuid,
                                    .memory = info->sleep->memory_bytes,
+                                   .paging_memory = info->sleep->paging_bytes,
+                                   .is_pvh = info->mode == ZONE_MODE(PVH),
                                    .vcpus = info->possible_cpus,
                                    .node = info->n_numa_node ? info->numa_node[0] : XEN_ANY_NODE};
-    if (xen_restore_domain(xen, &spec, file, &job->built, e) < 0 ||
+    if (xen_prepare_domain(xen, &spec, &job->built, e) < 0 ||
+        xen_fill_domain(xen, &job->built, spec.memory, file, xen_stream_limit_s(spec.memory), e) < 0 ||
         disks_offer(xen, info->id, job->built.id, e) < 0)
         return -1;
     return info->network ? xen_attach_interface(xen, job->built.id, info->mac, e) : 0;

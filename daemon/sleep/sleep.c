@@ -135,7 +135,7 @@ static void fall(struct zone *zone)
 {
     struct xen_cpu cpu;
     struct err e;
-    if (sleep_check(zone, &e) < 0 || xen_describe_cpu(zone->zoned->xen, &cpu, &e) < 0) {
+    if (sleep_check(zone, &e) < 0 || xen_describe_cpu(zone->zoned->xen, false, &cpu, &e) < 0) {
         log_warning("zone %s stays awake: %s", zone->info->name, e.text);
         sleep_note_setback(zone, &e);
         return;
@@ -144,6 +144,7 @@ static void fall(struct zone *zone)
     sleep.since = realtime_ns();
     sleep.boot_id = (char *)boot_id();
     sleep.counter_khz = cpu.counter_khz;
+    sleep.paging_bytes = xen_paging_memory(zone->zoned->xen, zone->info->domain);
     sleep.is_brief = !zone->sleep.wishes && !zone->sleep.idle.is_reached;
     sleep_note_use(zone);
     zone->info->sleep = message_copy(&sleep);

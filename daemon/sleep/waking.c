@@ -105,7 +105,7 @@ static bool counter_has_changed(const struct zone *zone)
 {
     struct xen_cpu cpu;
     uint32_t before = zone->info->sleep->counter_khz;
-    return xen_describe_cpu(zone->zoned->xen, &cpu, &(struct err){0}) < 0 ||
+    return xen_describe_cpu(zone->zoned->xen, false, &cpu, &(struct err){0}) < 0 ||
            MAX(before, cpu.counter_khz) - MIN(before, cpu.counter_khz) > before / COUNTER_TOLERANCE_ONE_IN;
 }
 

@@ -37,7 +37,7 @@ bool fuzz(struct input input)
         touch(payload.data, payload.size);
         return true;
     }
-    if (elf_check_pv(image, &e) < 0)
+    if (elf_check_pv(image, &(bool){false}, &e) < 0)
         return *version || *modules;
     name_a_stack(as_file(input, "kernel"));
     return load("kernel");

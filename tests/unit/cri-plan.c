@@ -149,6 +149,7 @@ static void annotations_choose_within_bounds(void **state)
         {"hedge/egress", "*:443, deny all", "the rule \"deny all\": \"all\" is not *"},
         {"hedge/ingress", "example.org", "a caller has no name"},
         {"hedge/egres", "*", "did you mean \"egress\"?"},
+        {"hedge/mode", "hvm", "is not pv, pvh or auto"},
         {"hedge/sleep-after", "1s", "from 5s to 168h"},
         {"hedge/sleep-after", "soon", "annotation hedge/sleep-after"},
         {"hedge/packet-rate", "fast", "annotation hedge/packet-rate"},

@@ -53,12 +53,14 @@ static void damaged_kernels_are_never_read_past_their_end(void **state)
         .name = "Xen",
     };
     struct err e;
-    assert_int_equal(elf_check_pv((struct span){(uint8_t *)&kernel, sizeof kernel}, &e), 0);
+    bool has_pvh = true;
+    assert_int_equal(elf_check_pv((struct span){(uint8_t *)&kernel, sizeof kernel}, &has_pvh, &e), 0);
+    assert_false(has_pvh);
     for (int round = 0; round < 20000; round++) {
         size_t size = sizeof kernel - (round % 2 ? seeded_below(sizeof kernel) : 0);
         scoped_free uint8_t *copy = xmemdup(&kernel, size);
         copy[seeded_below(size)] = seeded_below(256);
-        if (elf_check_pv((struct span){copy, size}, &e) < 0)
+        if (elf_check_pv((struct span){copy, size}, &has_pvh, &e) < 0)
             assert_true(e.code == EINVAL || e.code == ENOTSUP);
     }
 }

@@ -4,10 +4,8 @@
 
 #include "lib/apart.h"
 #include "lib/units.h"
-#include "tools/xen/internal.h"
 #include "tools/xen/kernel-file.h"
-
-#include <xenguest.h>
+#include "tools/xen/pvh.h"
 
 /* Xen's TSC_MODE_NEVER_EMULATE. By default it traps every read of a counter that it does not trust, though
  * Linux corrects for such a counter itself. */
@@ -16,7 +14,6 @@ enum { NATIVE_TIME_STAMPS = 2 };
 struct build {
     xc_interface *control;
     const struct xen_domain_spec *spec;
-    int saved; /* the file that it is restored from */
     uint32_t domain;
     uint32_t store_port, console_port;
     xen_pfn_t store_frame;
@@ -24,7 +21,10 @@ struct build {
 
 static int create(struct build *build, struct err *e)
 {
+    bool is_pvh = build->spec->is_pvh;
     struct xen_domctl_createdomain config = {
+        .flags = is_pvh ? XEN_DOMCTL_CDF_hvm | XEN_DOMCTL_CDF_hap : 0,
+        .arch.emulation_flags = is_pvh ? XEN_X86_EMU_LAPIC : 0,
         .max_vcpus = build->spec->vcpus,
         .max_evtchn_port = EVENT_PORTS_MAX,
         .max_grant_frames = GRANT_FRAMES_MAX,
@@ -46,8 +46,12 @@ static int equip(struct build *build, struct err *e)
         xc_cpuid_apply_policy(control, build->domain, false, NULL, 0, true, false, false, NULL, NULL) < 0)
         return err_sys(e, "give the domain %u CPUs", build->spec->vcpus);
     if (xc_domain_setmaxmem(control, build->domain, (memory + MEMORY_SLACK) / KIB) < 0 ||
-        xc_domain_set_memmap_limit(control, build->domain, MAX(memory, build->spec->address_space) / KIB) < 0)
+        (!build->spec->is_pvh &&
+         xc_domain_set_memmap_limit(control, build->domain, MAX(memory, build->spec->address_space) / KIB) <
+             0))
         return err_sys(e, "set the domain's memory limit");
+    if (build->spec->is_pvh && pvh_equip(control, build->domain, build->spec, e) < 0)
+        return -1;
     int store_port = xc_evtchn_alloc_unbound(control, build->domain, 0);
     int console_port = xc_evtchn_alloc_unbound(control, build->domain, 0);
     if (store_port < 0 || console_port < 0)
@@ -94,7 +98,10 @@ static int load(struct build *build, struct err *e)
         xc_dom_allocate(build->control, spec->command_line, "");
     if (!image)
         return err_sys(e, "start the domain builder");
+    struct pvh_layout layout;
     image->container_type = XC_DOM_PV_CONTAINER;
+    if (spec->is_pvh)
+        pvh_lay_out(image, spec, &layout);
     image->max_vcpus = spec->vcpus;
     image->xenstore_evtchn = build->store_port;
     image->console_evtchn = build->console_port;
@@ -129,6 +136,9 @@ static int publish(struct xen *xen, const struct build *build, struct err *e)
     store_enter(&writer, 0, build->domain, "/local/domain/%u", build->domain);
     store_put(&writer, "name", "hedge-%s", uuid.text);
     store_put(&writer, "memory/target", "%" PRIu64, build->spec->memory / KIB);
+    /* It counts a little less than it holds, and would plug more to make up for that. */
+    if (build->spec->is_pvh)
+        store_put(&writer, "memory/static-max", "%" PRIu64, build->spec->memory / KIB);
     store_put(&writer, "device", "%s", "");
     for (uint32_t cpu = 0; cpu < build->spec->vcpus; cpu++) {
         snprintf(key, sizeof key, "cpu/%u/availability", cpu);
@@ -136,61 +146,74 @@ static int publish(struct xen *xen, const struct build *build, struct err *e)
     }
     store_enter(&writer, build->domain, 0, "/local/domain/%u/control", build->domain);
     store_enter(&writer, build->domain, 0, "/local/domain/%u/data", build->domain);
-    if (writer.result == 0 &&
-        !xs_introduce_domain(xen->store, build->domain, build->store_frame, build->store_port))
-        return err_sys(e, "introduce the domain to xenstore");
     return writer.result;
 }
 
-static int read_saved(void *context, int file, struct err *e)
+static int introduce(struct xen *xen, const struct build *build, struct err *e)
 {
-    struct build *build = context;
-    unsigned long store_frame = 0, console_frame = 0;
-    xc_interface *control = control_open(e);
-    if (!control)
-        return -1;
-    if (xc_domain_restore(control, file, build->domain, build->store_port, &store_frame, 0,
-                          build->console_port, &console_frame, 0, XC_STREAM_PLAIN,
-                          &(struct restore_callbacks){0}, -1) != 0)
-        return stream_error(control, e);
-    build->store_frame = store_frame;
-    return 0;
+    return xs_introduce_domain(xen->store, build->domain, build->store_frame, build->store_port)
+               ? 0
+               : err_sys(e, "introduce the domain to xenstore");
 }
 
-static int load_saved(struct build *build, struct err *e)
-{
-    if (xc_domain_claim_pages(build->control, build->domain, build->spec->memory / XC_PAGE_SIZE) < 0)
-        return memory_error(build, e);
-    int result = run_apart(&(struct apart){"the restoring of its memory", read_saved, build, sizeof *build,
-                                           build->saved, stream_limit_s(build->spec->memory)},
-                           e);
-    xc_domain_claim_pages(build->control, build->domain, 0);
-    return result;
-}
-
-static int make_domain(struct xen *xen, struct build build, int (*fill)(struct build *build, struct err *e),
+static int make_domain(struct xen *xen, const struct xen_domain_spec *spec, bool boots,
                        struct xen_built_domain *built, struct err *e)
 {
-    const struct xen_domain_spec *spec = build.spec;
-    if (!(build.control = control_open(e)))
+    struct build build = {.control = control_open(e), .spec = spec};
+    if (!build.control)
         return -1;
     bool failed =
         create(&build, e) < 0 || equip(&build, e) < 0 ||
         (spec->node != XEN_ANY_NODE && node_prefer(xen, build.domain, spec->vcpus, spec->node, e) < 0) ||
-        fill(&build, e) < 0 || publish(xen, &build, e) < 0;
+        (boots && load(&build, e) < 0) || publish(xen, &build, e) < 0 ||
+        (boots && introduce(xen, &build, e) < 0);
     xc_interface_close(build.control);
-    *built = (struct xen_built_domain){.id = build.domain, .console_port = build.console_port};
+    *built = (struct xen_built_domain){build.domain, build.console_port, build.store_port};
     return failed ? -1 : 0;
 }
 
 int xen_build_domain(struct xen *xen, const struct xen_domain_spec *spec, struct xen_built_domain *built,
                      struct err *e)
 {
-    return make_domain(xen, (struct build){.spec = spec}, load, built, e);
+    return make_domain(xen, spec, true, built, e);
 }
 
-int xen_restore_domain(struct xen *xen, const struct xen_domain_spec *spec, int file,
-                       struct xen_built_domain *built, struct err *e)
+int xen_prepare_domain(struct xen *xen, const struct xen_domain_spec *spec, struct xen_built_domain *built,
+                       struct err *e)
 {
-    return make_domain(xen, (struct build){.spec = spec, .saved = file}, load_saved, built, e);
+    return make_domain(xen, spec, false, built, e);
+}
+
+static int read_saved(void *context, int file, struct err *e)
+{
+    struct build *build = context;
+    unsigned long store_frame = 0, console_frame = 0;
+    if (!(build->control = control_open(e)))
+        return -1;
+    if (xc_domain_claim_pages(build->control, build->domain, build->spec->memory / XC_PAGE_SIZE) < 0)
+        return memory_error(build, e);
+    if (xc_domain_restore(build->control, file, build->domain, build->store_port, &store_frame, 0,
+                          build->console_port, &console_frame, 0, XC_STREAM_PLAIN,
+                          &(struct restore_callbacks){0}, -1) != 0)
+        return stream_error(build->control, e);
+    build->store_frame = store_frame;
+    return 0;
+}
+
+int xen_fill_domain(struct xen *xen, const struct xen_built_domain *built, uint64_t memory, int saved,
+                    unsigned limit_s, struct err *e)
+{
+    struct build build = {.spec = &(struct xen_domain_spec){.memory = memory},
+                          .domain = built->id,
+                          .store_port = built->store_port,
+                          .console_port = built->console_port};
+    int result = run_apart(&(struct apart){.name = "the restoring of its memory",
+                                           .work = read_saved,
+                                           .context = &build,
+                                           .context_size = sizeof build,
+                                           .fd = saved,
+                                           .limit_s = limit_s},
+                           e);
+    xc_domain_claim_pages(xen->control, build.domain, 0);
+    return result < 0 ? -1 : introduce(xen, &build, e);
 }

@@ -22,6 +22,7 @@ static void describe(struct store_writer *writer, const void *context)
     struct store_device device = {"vbd", attachment->domain, disk->backend, disk_number(disk->index)};
     store_enter_front(writer, &device);
     store_put(writer, "virtual-device", "%u", device.number);
+    store_put(writer, "device-type", "disk");
 
     store_enter_back(writer, &device);
     store_put(writer, "dev", "xvd%c", 'a' + disk->index);

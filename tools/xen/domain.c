@@ -3,7 +3,7 @@
 
 #include "lib/text.h"
 #include "lib/units.h"
-#include "tools/xen/internal.h"
+#include "tools/xen/pvh.h"
 
 enum { LIST_BATCH = 32 };
 
@@ -82,6 +82,9 @@ int xen_unpause_domain(struct xen *xen, uint32_t domain, struct err *e)
 
 int xen_allow_memory(struct xen *xen, uint32_t domain, uint64_t allowed, uint64_t target, struct err *e)
 {
+    /* Without that, its balloon is refused memory and asks again. */
+    if (xen_paging_memory(xen, domain))
+        pvh_grow_paging(xen->control, domain, pvh_paging_for(allowed), &(struct err){0});
     if (xc_domain_setmaxmem(xen->control, domain, (allowed + MEMORY_SLACK) / KIB) < 0)
         return err_sys(e, "set the memory limit of domain %u", domain);
     struct store_writer writer = {.store = xen->store, .e = e};

@@ -16,9 +16,11 @@ xc_interface *control_open(struct err *e);
 
 enum { EVENT_PORTS_MAX = 1023, GRANT_FRAMES_MAX = 64 };
 
-/* For saving and restoring: how long either may take, and why it has failed. */
-unsigned stream_limit_s(uint64_t memory);
+/* Why saving or restoring has failed. */
 int stream_error(xc_interface *control, struct err *e);
+
+/* libxenguest insists on this callback for a PVH domain. */
+int stream_has_no_qemu(uint32_t domain, unsigned enable, void *unused);
 
 /* Above its memory, a domain may hold this much for Xen's own pages. */
 #define MEMORY_SLACK MIB

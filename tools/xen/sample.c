@@ -15,6 +15,7 @@ struct xen_sampler {
     uint32_t domain;
     /* libxenctrl would map one for each call, while the domain waits. */
     xc_hypercall_buffer_t registers;
+    bool is_pvh;
     bool was_in_kernel; /* at the last sample, so it probably is again */
     uint64_t reads;
     struct kept_page {
@@ -76,16 +77,22 @@ static const vcpu_guest_context_x86_64_t *read_registers(struct xen_sampler *sam
     return xc_domctl(sampler->control, &call) < 0 ? NULL : sampler->registers.hbuf;
 }
 
+/* A PV kernel runs in ring 3 too. */
+static bool is_in_kernel(const struct xen_sampler *sampler, const vcpu_guest_context_x86_64_t *context)
+{
+    return sampler->is_pvh ? !(context->user_regs.cs & 3) : context->flags & VGCF_in_kernel;
+}
+
 /* Only a stack needs a pause. A vCPU that leaves its kernel just before it shows no callers. */
 static struct stack read_stack(struct xen_sampler *sampler, uint32_t vcpu, bool *is_paused)
 {
     const vcpu_guest_context_x86_64_t *context = read_registers(sampler, vcpu);
-    if (!context || !(context->flags & VGCF_in_kernel))
+    if (!context || !is_in_kernel(sampler, context))
         return (struct stack){.kind = context ? STACK_USER : STACK_IDLE};
     struct stack leaf = {.kind = STACK_KERNEL, .depth = 1, .addresses = {context->user_regs.rip}};
     if (!*is_paused) {
         *is_paused = xc_domain_pause(sampler->control, sampler->domain) == 0;
-        if (!*is_paused || !read_registers(sampler, vcpu) || !(context->flags & VGCF_in_kernel))
+        if (!*is_paused || !read_registers(sampler, vcpu) || !is_in_kernel(sampler, context))
             return leaf;
     }
     struct guest_memory memory = {map_page, sampler, context->ctrlreg[3] >> GUEST_PAGE_SHIFT};
@@ -99,6 +106,7 @@ static int find_busy(struct xen_sampler *sampler, cpu_set_t *busy, uint32_t *onl
     if (xc_domain_getinfolist(sampler->control, sampler->domain, 1, &domain) != 1 ||
         domain.domain != sampler->domain || domain.flags & XEN_DOMINF_dying)
         return err_set(e, ESRCH, "domain %u has gone", sampler->domain);
+    sampler->is_pvh = domain.flags & XEN_DOMINF_hvm_guest;
     *online = domain.nr_online_vcpus;
     uint32_t unseen = domain.flags & XEN_DOMINF_blocked ? 0 : *online;
     for (uint32_t vcpu = 0; unseen && vcpu <= domain.max_vcpu_id; vcpu++) {

@@ -1,4 +1,4 @@
-/* Suspending a PV domain, saving it, and letting it go on. build.c restores one. */
+/* Suspending a domain, saving it, and letting it go on. build.c restores one. */
 #include <cpuid.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -76,9 +76,15 @@ static int is_suspended_already(void *unused)
     return 1;
 }
 
-unsigned stream_limit_s(uint64_t memory)
+unsigned xen_stream_limit_s(uint64_t memory)
 {
     return 60 + (unsigned)(memory / (4 * MIB));
+}
+
+int stream_has_no_qemu(uint32_t domain, unsigned enable, void *unused)
+{
+    (void)domain, (void)enable, (void)unused;
+    return 0;
 }
 
 int stream_error(xc_interface *control, struct err *e)
@@ -102,7 +108,8 @@ static int save(void *context, int fd, struct err *e)
     uint64_t most = saving->memory + saving->memory / 8 + 64 * MIB;
     if (signal(SIGXFSZ, SIG_IGN) == SIG_ERR || setrlimit(RLIMIT_FSIZE, &(struct rlimit){most, most}) < 0)
         return err_sys(e, "limit the size of its file");
-    struct save_callbacks callbacks = {.suspend = is_suspended_already};
+    struct save_callbacks callbacks = {.suspend = is_suspended_already,
+                                       .switch_qemu_logdirty = stream_has_no_qemu};
     xc_interface *control = control_open(e);
     if (!control)
         return -1;
@@ -114,17 +121,18 @@ static int save(void *context, int fd, struct err *e)
 int xen_save_domain(uint32_t domain, uint64_t memory, int file, struct err *e)
 {
     return run_apart(&(struct apart){"the saving of its memory", save, &(struct saving){domain, memory}, 0,
-                                     file, stream_limit_s(memory)},
+                                     file, xen_stream_limit_s(memory)},
                      e);
 }
 
-int xen_describe_cpu(struct xen *xen, struct xen_cpu *cpu, struct err *e)
+int xen_describe_cpu(struct xen *xen, bool is_pvh, struct xen_cpu *cpu, struct err *e)
 {
     xc_physinfo_t info = {0};
     *cpu = (struct xen_cpu){.word_count = COUNT_OF(cpu->features)};
     if (xc_physinfo(xen->control, &info) < 0 ||
-        xc_get_cpu_featureset(xen->control, XEN_SYSCTL_cpu_featureset_pv, &cpu->word_count, cpu->features) <
-            0)
+        xc_get_cpu_featureset(xen->control,
+                              is_pvh ? XEN_SYSCTL_cpu_featureset_hvm : XEN_SYSCTL_cpu_featureset_pv,
+                              &cpu->word_count, cpu->features) < 0)
         return err_sys(e, "ask Xen about the CPU");
     uint32_t highest = 0, name[3];
     __cpuid(0, highest, name[0], name[2], name[1]);

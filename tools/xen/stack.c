@@ -5,6 +5,7 @@
 
 enum {
     ENTRY_PRESENT = 1,
+    ENTRY_IS_LARGE = 1 << 7,
     TABLE_BITS = 9,
     TABLE_LEVELS = 4,
     /* An interrupt leaves the address of the saved registers as the frame pointer, with this bit set. */
@@ -13,7 +14,6 @@ enum {
     SAVED_INSTRUCTION = 16 * 8,
 };
 
-/* A PV guest has no large pages. */
 static bool read_word(const struct guest_memory *memory, uint64_t address, uint64_t *word)
 {
     if (address < KERNEL_START || address % sizeof *word)
@@ -21,9 +21,13 @@ static bool read_word(const struct guest_memory *memory, uint64_t address, uint6
     const uint64_t *page = memory->page(memory->context, memory->top_table);
     for (int level = TABLE_LEVELS - 1; page && level >= 0; level--) {
         uint64_t entry = page[address >> (GUEST_PAGE_SHIFT + level * TABLE_BITS) & ((1 << TABLE_BITS) - 1)];
-        page = entry & ENTRY_PRESENT
-                   ? memory->page(memory->context, entry >> GUEST_PAGE_SHIFT & ENTRY_FRAME_MASK)
-                   : NULL;
+        uint64_t frame = entry >> GUEST_PAGE_SHIFT & ENTRY_FRAME_MASK;
+        if (level > 0 && entry & ENTRY_IS_LARGE) {
+            uint64_t within = (UINT64_C(1) << level * TABLE_BITS) - 1;
+            frame = (frame & ~within) | (address >> GUEST_PAGE_SHIFT & within);
+            level = 0;
+        }
+        page = entry & ENTRY_PRESENT ? memory->page(memory->context, frame) : NULL;
     }
     if (page)
         *word = page[address % GUEST_PAGE_SIZE / sizeof *word];

@@ -19,6 +19,9 @@ struct xen_host {
 };
 int xen_host_info(struct xen *xen, struct xen_host *host, struct err *e);
 
+/* Fails with the reason if this machine cannot run PVH domains. */
+int xen_check_pvh(struct xen *xen, struct err *e);
+
 struct xen_version {
     char text[48];
 };
@@ -87,6 +90,8 @@ struct xen_domain_spec {
     uint64_t memory;
     uint64_t
         address_space; /* if larger: it can grow to this without plugging memory, and pays for that at boot */
+    uint64_t paging_memory; /* if larger than what follows from `memory` */
+    bool is_pvh;
     uint32_t vcpus;
     uint32_t node;           /* whose CPUs and memory it prefers, or XEN_ANY_NODE */
     const char *kernel_path; /* an uncompressed ELF */
@@ -97,10 +102,10 @@ struct xen_domain_spec {
 
 struct xen_built_domain {
     uint32_t id;
-    uint32_t console_port;
+    uint32_t console_port, store_port;
 };
 
-/* Slow. Builds a paused PV domain, which may write below `data` and `control` in its xenstore directory.
+/* Slow. Builds a paused domain, which may write below `data` and `control` in its xenstore directory.
  * After a failure, xen_destroy_domain removes what was made. */
 int xen_build_domain(struct xen *xen, const struct xen_domain_spec *spec, struct xen_built_domain *built,
                      struct err *e);
@@ -114,27 +119,35 @@ int xen_await_removal(struct xen *xen, uint32_t domain, const char *node, uint64
 /* Slow. Asks its kernel to suspend, waits for that, and says how much memory it then holds. */
 int xen_suspend_domain(struct xen *xen, uint32_t id, uint64_t timeout_ms, uint64_t *memory, struct err *e);
 
-/* Slow. The first writes a suspended domain to a file. The second is as xen_build_domain, with that for a
- * kernel. */
+/* What Xen keeps for the page tables of a PVH domain. 0 for another. */
+uint64_t xen_paging_memory(struct xen *xen, uint32_t domain);
+
+/* Slow. Writes a suspended domain to a file. */
 int xen_save_domain(uint32_t domain, uint64_t memory, int file, struct err *e);
-int xen_restore_domain(struct xen *xen, const struct xen_domain_spec *spec, int file,
-                       struct xen_built_domain *built, struct err *e);
+unsigned xen_stream_limit_s(uint64_t memory); /* how long that may take */
+
+/* Slow. Together these are as xen_build_domain, with a saved domain for a kernel. Devices can be offered
+ * after the first. */
+int xen_prepare_domain(struct xen *xen, const struct xen_domain_spec *spec, struct xen_built_domain *built,
+                       struct err *e);
+int xen_fill_domain(struct xen *xen, const struct xen_built_domain *built, uint64_t memory, int saved,
+                    unsigned limit_s, struct err *e);
 
 /* Lets it go on, whether it is paused, suspended or only asked to suspend. */
 int xen_rouse_domain(struct xen *xen, uint32_t id, struct err *e);
 
-/* As a PV domain sees it. */
+/* As a domain sees it. */
 struct xen_cpu {
     char vendor[13];
     uint32_t features[64], word_count, counter_khz;
 };
-int xen_describe_cpu(struct xen *xen, struct xen_cpu *cpu, struct err *e);
+int xen_describe_cpu(struct xen *xen, bool is_pvh, struct xen_cpu *cpu, struct err *e);
 
 /* Slow. Hands `write` a core dump of a paused domain, piece by piece, in the ELF format of `xl dump-core`. */
 typedef int xen_dump_writer(void *context, const void *data, size_t size, struct err *e);
 int xen_dump_domain(uint32_t domain, xen_dump_writer *write, void *context, struct err *e);
 
-/* Looks at what a PV domain's vCPUs are doing. It keeps some of its pages, so the domain does not go until it
+/* Looks at what a domain's vCPUs are doing. It keeps some of its pages, so the domain does not go until it
  * is closed. */
 struct xen_sampler;
 struct xen_sampler *xen_sampler_open(uint32_t domain, struct err *e);

@@ -1,6 +1,7 @@
 #include "lib/endpoint.h"
 #include "lib/text.h"
 #include "lib/units.h"
+#include "lib/zone-mode.h"
 #include "tools/zonectl/image-pull.h"
 #include "tools/zonectl/interrupts.h"
 #include "tools/zonectl/mounts.h"
@@ -55,6 +56,11 @@ static int option_restart(const char *text, void *target, struct err *e)
     return err_set(e, EINVAL, "\"%s\" is not no, always, unless-stopped or on-failure[:COUNT]", text);
 }
 
+static int option_mode(const char *text, void *target, struct err *e)
+{
+    return zone_mode_parse(text, &(enum zone_mode){0}, e) < 0 ? -1 : option_text(text, target, e);
+}
+
 static int option_dial(const char *text, void *target, struct err *e)
 {
     Hedge__V1__Dialling *list = target;
@@ -79,6 +85,8 @@ static const struct option_spec options[] = {
      "memory that it is sure to get, however short the node is"},
     {0, "cpus", "NUMBER", option_cpus, &request.cpu_millis, "the zone's CPU limit, such as 1.5"},
     {0, "kernel", "IMAGE", option_text, &request.kernel, "boot the zone with this kernel image"},
+    {0, "mode", "MODE", option_mode, &request.mode,
+     "pv, pvh with hardware virtualisation, or auto ($HEDGE_MODE)"},
     {0, "network", "KIND", option_text, &given.network,
      "default, or none for only loopback ($HEDGE_NETWORK)"},
     {0, "net", "KIND", option_text, &given.network, NULL},
@@ -185,6 +193,8 @@ static int run(char **operands, struct err *e)
         return -1;
     if (choose_network(e) < 0)
         return -1;
+    if (!*request.mode && !*request.zone)
+        request.mode = getenv("HEDGE_MODE") ?: "";
     request.image = operands[0];
     request.process = process_describe(&given.process, operands + 1);
     request.replace_entrypoint = given.entrypoint != NULL;

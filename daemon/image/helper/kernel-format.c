@@ -80,7 +80,7 @@ static uint32_t xen_notes(struct span notes)
     return types;
 }
 
-int elf_check_pv(struct span elf, struct err *e)
+int elf_check_pv(struct span elf, bool *has_pvh, struct err *e)
 {
     Elf64_Ehdr header;
     if (elf.size < sizeof header || memcmp(elf.data, ELFMAG, SELFMAG) != 0)
@@ -100,9 +100,9 @@ int elf_check_pv(struct span elf, struct err *e)
         if (segment.p_type == PT_NOTE)
             notes |= xen_notes((struct span){elf.data + segment.p_offset, segment.p_filesz});
     }
+    *has_pvh = notes & 1U << NOTE_PVH_ENTRY;
     if (notes & 1U << NOTE_PV_ENTRY)
         return 0;
     return err_set(e, ENOTSUP, "%s; build it with CONFIG_XEN_PV=y",
-                   notes & 1U << NOTE_PVH_ENTRY ? "it boots only as PVH"
-                                                : "its ELF notes give Xen no entry point");
+                   *has_pvh ? "it boots only as PVH" : "its ELF notes give Xen no entry point");
 }

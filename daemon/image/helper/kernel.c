@@ -87,7 +87,8 @@ static char *read_metadata(const struct source *source, Hedge__Image__Unpacked *
 }
 
 /* A plain ELF file passes through the stream unchanged, and a compressed one is expanded too. */
-static int write_elf(const struct source *source, const char *name, struct err *e)
+static int write_elf(const struct source *source, const char *name, Hedge__Image__Unpacked *unpacked,
+                     struct err *e)
 {
     scoped(unmap) struct span image = {0};
     if (extract(source, "/kernel/image", KERNEL_SIZE_MAX, SCRATCH, 1, e) < 0 || map(SCRATCH, &image, e) < 0)
@@ -100,7 +101,11 @@ static int write_elf(const struct source *source, const char *name, struct err *
         stream_copy(&stream, fd, KERNEL_SIZE_MAX, e) < 0)
         return err_wrap(e, "/kernel/image");
     scoped(unmap) struct span elf = {0};
-    return map(name, &elf, e) < 0 ? -1 : elf_check_pv(elf, e);
+    bool has_pvh = false;
+    if (map(name, &elf, e) < 0 || elf_check_pv(elf, &has_pvh, e) < 0)
+        return -1;
+    unpacked->lacks_pvh = !has_pvh;
+    return 0;
 }
 
 static int write_addons(const struct source *source, Hedge__Image__Unpacked *unpacked, struct err *e)
@@ -129,7 +134,7 @@ int kernel_prepare(struct tree *tree, struct disk *disk, const char *id, Hedge__
         }
     report_progress(id, "Preparing the kernel", 0, 0);
     scoped_free char *version = read_metadata(&source, unpacked, e);
-    if (version && write_elf(&source, product_name(id, PRODUCT_KERNEL).text, e) == 0 &&
+    if (version && write_elf(&source, product_name(id, PRODUCT_KERNEL).text, unpacked, e) == 0 &&
         write_addons(&source, unpacked, e) == 0)
         unpacked->kernel_version = pointer_take(version);
     else if (e->code == ENOSPC || e->code == EDQUOT || e->code == EIO || e->code == ENOMEM)

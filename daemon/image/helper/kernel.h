@@ -23,7 +23,7 @@ struct span {
 int bzimage_payload(struct span image, struct span *payload, struct err *e);
 
 /* ENOTSUP for a sound kernel that cannot be a PV guest. */
-int elf_check_pv(struct span elf, struct err *e);
+int elf_check_pv(struct span elf, bool *has_pvh, struct err *e);
 
 /* modules.c */
 

@@ -7,14 +7,16 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from bench import change, cri, idm, move, network, operate, pool, report, resources, runtime, start, storage
+from bench import (change, cri, idm, migrate, move, network, operate, pool, report, resources, runtime, start,
+                   storage)
 from support.node import BUILD, temporary_node
 
 QEMU = "qemu-system-x86_64"
 BENCHMARKS = {"start": start.measure, "runtime": runtime.measure, "idm": idm.measure, "cri": cri.measure,
               "network": network.measure, "storage": storage.measure, "resources": resources.measure,
               "operate": operate.measure, "pool": pool.measure, "move": move.measure,
-              "change": change.measure}
+              "migrate": migrate.measure, "change": change.measure}
+IN_BOTH_MODES = ("start", "runtime", "network", "storage", "move", "migrate")
 
 
 def describe_machine(status: Any) -> str:
@@ -25,20 +27,27 @@ def describe_machine(status: Any) -> str:
     return f"{how}, on {len(os.sched_getaffinity(0))} cores ({model})."
 
 
+def run(name: str, mode: str) -> tuple[list[report.Row], Any]:
+    with temporary_node() as node:
+        status = json.loads(node.zonectl("node", "status", "-o", "json").stdout)
+        node.set_mode(mode)
+        rows = BENCHMARKS[name](node)
+        # Cutting its power is quicker than any cleaning up.
+        node.zonectl("node", "rm", check=False)
+    report.save(rows, BUILD / "bench" / f"{name}{'' if mode == 'pv' else '-' + mode}.json")
+    return rows, status
+
+
 def main(names: list[str]) -> int:
     if unknown := sorted(set(names) - set(BENCHMARKS)):
         print(f"no benchmark is called {', '.join(unknown)}; there are: {', '.join(BENCHMARKS)}",
               file=sys.stderr)
         return 2
     for name in names or BENCHMARKS:
-        with temporary_node() as node:
-            status = json.loads(node.zonectl("node", "status", "-o", "json").stdout)
-            rows = BENCHMARKS[name](node)
-            # Cutting its power is quicker than any cleaning up.
-            node.zonectl("node", "rm", check=False)
-        text = f"{describe_machine(status)}\n\n{report.table(rows)}\n"
+        rows, status = run(name, "pv")
+        as_pvh = run(name, "pvh")[0] if name in IN_BOTH_MODES and not os.environ.get("ONLY_PV") else []
+        text = f"{describe_machine(status)}\n\n{report.table(rows, as_pvh)}\n"
         print(f"\n{name}: {text}")
-        report.save(rows, BUILD / "bench" / f"{name}.json")
         (BUILD / "bench" / f"{name}.md").write_text(text)
     return 0
 

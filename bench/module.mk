@@ -1,5 +1,5 @@
 BENCH_CLIENTS := $(BUILD)/bench/cri-client $(BUILD)/bench/start-client
-BENCH_INPUTS := $(BENCH_CLIENTS) $(addprefix $(BUILD)/bench/,marker-init.cpio channel-probe.cpio toolstack-client)
+BENCH_INPUTS := $(BENCH_CLIENTS) $(addprefix $(BUILD)/bench/,marker-init.cpio channel-probe.cpio ticker.cpio toolstack-client)
 BENCH_PACKAGES := gnuplot-nox
 
 $(BENCH_CLIENTS): $(BUILD)/bench/%: $(BUILD)/obj/bench/%.o $(BUILD)/obj/libhedge.a
@@ -11,7 +11,7 @@ $(BUILD)/bench/toolstack-client: $(patsubst %.c,$(BUILD)/obj/%.o,bench/toolstack
 	@mkdir -p $(@D)
 	@$(CC) -s $(LD_HARDENING) -o $@ $^ -lxenguest -lxenctrl -lxenforeignmemory -lxenstore -lsystemd
 
-$(BUILD)/bench/marker-init: $(BUILD)/obj/bench/marker-init.o
+$(BUILD)/bench/marker-init $(BUILD)/bench/ticker: $(BUILD)/bench/%: $(BUILD)/obj/bench/%.o
 	@mkdir -p $(@D)
 	@$(CC) -s -static-pie $(LD_HARDENING) -o $@ $<
 

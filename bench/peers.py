@@ -6,7 +6,7 @@ from pathlib import Path
 from support.node import BUILD, Node
 
 BUILT = ("kernel/vmlinux", "bench/marker-init.cpio", "bench/channel-probe", "bench/channel-probe.cpio",
-         "bench/toolstack-client")
+         "bench/toolstack-client", "bench/ticker", "bench/ticker.cpio")
 
 
 def call(node: Node, *words: object) -> str:

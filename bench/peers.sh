@@ -15,23 +15,23 @@ timed() {
 prepare() {
     xenstore-write /bench/init none
     xenstore-chmod /bench/init b0
-    chmod +x block.sh channel-probe toolstack-client
+    chmod +x block.sh card.sh channel-probe ticker toolstack-client
     mkdir -p /run/xen bundle/rootfs/bin
     systemd-run --quiet --unit=bench-console /usr/lib/xen-4.17/bin/xenconsoled --interactive
     install busybox bundle/rootfs/bin/true
     (cd bundle && runc spec && sed -i 's/"terminal": true/"terminal": false/; s/"sh"/"true"/' config.json)
 }
 
-# xl_describe NAME MIB COMMAND_LINE IMAGES_SECTORS WRITES_SECTORS: a guest with a zone's kernel and disks.
+# xl_describe NAME MIB COMMAND_LINE IMAGES_SECTORS WRITES_SECTORS [MODE]: a guest with a zone's kernel and disks.
 xl_describe() {
     dmsetup create --noudevsync --readonly "$1-images" --table "0 $4 zero"
     dmsetup create --noudevsync "$1-writes" --table "0 $5 zero"
     dmsetup mknodes "$1-images" "$1-writes"
     cat >"$1.cfg" <<EOF
 name = "$1"
-type = "pv"
+type = "${6:-pv}"
 memory = $2
-maxmem = 128
+maxmem = $([ "${6:-}" = pvh ] && echo "$2" || echo 128)
 tsc_mode = "native"
 kernel = "/root/bench/vmlinux"
 ramdisk = "/root/bench/marker-init.cpio"
@@ -70,7 +70,7 @@ channels() {
 }
 
 zone_start() { timed zonectl run --rm --network none busybox true; }
-toolstack_start() { ./toolstack-client "$2" /dev/mapper/"$1"-{images,writes}; }
+toolstack_start() { ./toolstack-client "$3" "$2" /dev/mapper/"$1"-{images,writes}; }
 runc_start() { timed runc run --bundle bundle bench; }
 
 # What the kernel holds that is neither cache nor any process's own, in KiB. Grant mappings and the back
@@ -92,4 +92,20 @@ wakeups() {
     local pid
     for pid in $(pgrep "$1"); do cat /proc/"$pid"/task/*/status; done |
         awk '/^voluntary_ctxt_switches/ { total += $2 } END { print total + 0 }'
+}
+
+# xl_ticker NAME WATCHER OWN_ADDRESS: turns a described guest into one that sends ticks.
+xl_ticker() {
+    sed -i "s/marker-init/ticker/; /^cmdline/s/\"\$/ -- send $2 $3\"/" "$1.cfg"
+    echo 'vif = ["script=/root/bench/card.sh"]' >>"$1.cfg"
+}
+
+xl_accept_migrations() {
+    systemd-run --quiet --unit=bench-receiver systemd-socket-activate --listen=9781 --inetd --accept \
+        "$(command -v xl)" migrate-receive -e
+}
+
+# xl_migrate NAME ADDRESS: over plain TCP, which spares it the cost of ssh.
+xl_migrate() {
+    xl migrate -e -s '' "$1" "exec bash -c 'exec 3<>/dev/tcp/$2/9781; cat <&3 & exec cat >&3'" >&2
 }

@@ -10,7 +10,7 @@ from support.node import BUILD
 PAGE = Path(__file__).resolve().parents[1] / "docs/performance.md"
 BLOCK = re.compile(r"<!-- (\w+): generated -->\n(.*?)<!-- end -->", re.DOTALL)
 PLOTTED = ("start", "runtime", "idm")
-TARGETED_ROW = re.compile(r"^\| (.+?) +\| (.+?) +\|.*\| ([\d.]+) ± ([\d.]+) +\| ([\d.]+): \w+ +\|$",
+TARGETED_ROW = re.compile(r"^\| (.+?) +\| (.+?) +\|.*\| ([\d.]+) ± ([\d.]+) +\| ([\d.]+): \w+ +\|",
                           re.MULTILINE)
 PLOT = """set terminal svg size 900, {height} font "sans,12" background "white" noenhanced
 set logscale x 2

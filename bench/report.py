@@ -78,11 +78,20 @@ def verdict(row: Row) -> str:
     return f"{row.target:g}: {'met' if row.ratio <= row.target else 'MISSED'}"
 
 
-def table(rows: Sequence[Row]) -> str:
+def pvh_cell(row: Optional[Row]) -> str:
+    if not row or row.failure:
+        return ""
+    return f"{row.ours:g} {row.unit}: {row.ratio:.2f} ± {row.stderr:.2f}{verdict(row).partition(':')[2]}"
+
+
+def table(rows: Sequence[Row], as_pvh: Sequence[Row] = ()) -> str:
     cells = [["Measure", "Peer", "Ours", "Theirs", "Ratio", "Target"]]
     cells += [[row.name, row.peer, "", row.failure, "", ""] if row.failure else
               [row.name, row.peer, f"{row.ours:g} {row.unit}", f"{row.theirs:g} {row.unit}",
                f"{row.ratio:.2f} ± {row.stderr:.2f}", verdict(row)] for row in rows]
+    if twins := {(row.name, row.peer): row for row in as_pvh}:
+        for line, cell in zip(cells, ["As PVH", *(pvh_cell(twins.get((row.name, row.peer))) for row in rows)]):
+            line.append(cell)
     widths = [max(map(len, column)) for column in zip(*cells)]
     cells.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in cells)

@@ -22,13 +22,13 @@ class Peers:
     def __init__(self, node: Node) -> None:
         self.node = node
         root_zone.install(node)
-        gvisor.install(node)
 
         # xl's guests are given what a real zone turns out to have.
         node.zonectl("run", "-d", "--name", "model", "busybox", "sleep", "infinity")
         self.command_line, *self.sectors = node.zonectl(
             "exec", "model", "cat", "/proc/cmdline", "/sys/block/xvda/size", "/sys/block/xvdb/size"
         ).stdout.decode().splitlines()
+        self.mode = node.inspect("model")["mode"]
         node.remove_zones()
 
     def call(self, *words: object) -> list[float]:
@@ -40,7 +40,7 @@ class Peers:
         return [microseconds / 1000 for microseconds in self.call(*words)]
 
     def describe_guest(self, name: str) -> None:
-        self.call("xl_describe", name, BOOT_MIB, self.command_line, *self.sectors)
+        self.call("xl_describe", name, BOOT_MIB, self.command_line, *self.sectors, self.mode)
 
 
 def our_phases(peers: Peers) -> dict[str, float]:
@@ -61,7 +61,7 @@ def measure_starts(peers: Peers) -> list[Row]:
         progress(f"Run {run} of {RUNS}" if run else "Warming the caches")
         taken = {}
         [taken["zone"]] = peers.milliseconds("zone_start")
-        [taken["toolstack"]] = peers.milliseconds("toolstack_start", "guest", peers.command_line)
+        [taken["toolstack"]] = peers.milliseconds("toolstack_start", "guest", peers.command_line, peers.mode)
         taken["xl"], taken["xl alone"] = peers.milliseconds("xl_start", "guest")
         peers.node.sh("xl destroy guest")
         [taken["runc"]] = peers.milliseconds("runc_start")
@@ -124,4 +124,5 @@ def measure_idle(peers: Peers) -> list[Row]:
 
 def measure(node: Node) -> list[Row]:
     peers = Peers(node)
+    gvisor.install(node)
     return measure_starts(peers) + measure_idle(peers) + pod_start.measure(node)

@@ -1,7 +1,8 @@
-/* toolstack-client COMMAND_LINE IMAGES_DEVICE WRITES_DEVICE: does with Hedge's toolstack what `xl create`
- * does for peers.sh's guest, and prints the microseconds that it took. Then it removes the domain. */
+/* toolstack-client MODE COMMAND_LINE IMAGES_DEVICE WRITES_DEVICE: does with Hedge's toolstack what `xl
+ * create` does for peers.sh's guest, and prints the microseconds that it took. Then it removes the domain. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "lib/file.h"
@@ -30,15 +31,16 @@ static int create(struct xen *xen, const struct xen_domain_spec *spec, char **de
 
 static int run(int argc, char **argv, struct err *e)
 {
-    if (argc != 2 + DISKS)
-        return err_set(e, EINVAL, "usage: toolstack-client COMMAND_LINE IMAGES_DEVICE WRITES_DEVICE");
+    if (argc != 3 + DISKS)
+        return err_set(e, EINVAL, "usage: toolstack-client MODE COMMAND_LINE IMAGES_DEVICE WRITES_DEVICE");
     struct xen_domain_spec spec = {.uuid = uuid_random(),
                                    .memory = 48 * MIB,
                                    .address_space = 128 * MIB,
+                                   .is_pvh = strcmp(argv[1], "pvh") == 0,
                                    .vcpus = 1,
                                    .node = XEN_ANY_NODE,
                                    .kernel_path = "vmlinux",
-                                   .command_line = argv[1]};
+                                   .command_line = argv[2]};
     scoped_free char *initrd = file_read(AT_FDCWD, "marker-init.cpio", 16 * MIB, &spec.initrd_size, e);
     struct xen *xen = initrd ? xen_open(e) : NULL;
     if (!xen)
@@ -46,7 +48,7 @@ static int run(int argc, char **argv, struct err *e)
     spec.initrd = initrd;
     uint32_t id = 0;
     uint64_t began = monotonic_ns();
-    if (create(xen, &spec, argv + 2, &id, e) < 0)
+    if (create(xen, &spec, argv + 3, &id, e) < 0)
         return -1;
     printf("%" PRIu64 "\n", (monotonic_ns() - began) / NS_PER_US);
     return xen_destroy_domain(xen, &spec.uuid, &id, e);

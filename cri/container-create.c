@@ -3,6 +3,7 @@
 #include "cri/events.h"
 #include "cri/forward.h"
 #include "cri/image/images.h"
+#include "cri/inherit.h"
 #include "cri/store.h"
 #include "lib/file.h"
 #include "lib/message.h"
@@ -120,6 +121,8 @@ static struct container *add_container(struct pod *pod, const Runtime__V1__Conta
         name_process_target(pod, run->confinement, e) < 0)
         return NULL;
     run->image = (char *)image->id;
+    if (inherit_container(pod, config->metadata, run, e) < 0)
+        return NULL;
 
     Runtime__V1__ContainerConfig stored = *config;
     stored.n_command = stored.n_args = stored.n_envs = 0;

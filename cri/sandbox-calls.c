@@ -3,6 +3,7 @@
 #include "cri/calls.h"
 #include "cri/describe.h"
 #include "cri/events.h"
+#include "cri/inherit.h"
 #include "cri/store.h"
 #include "cri/tracker.h"
 #include "lib/message.h"
@@ -26,7 +27,10 @@ static void creation_end(struct creation *creation, const struct err *failure)
     if (failure) {
         rpc_finish(creation->call, failure);
         /* zoned leaves nothing of a start that failed, but the failure may be ours. */
-        tracker_discard_zone(pod->cri, pod->record->id);
+        if (*creation->request->migrate_from)
+            tracker_retry(pod->cri);
+        else
+            tracker_discard_zone(pod->cri, pod->record->id);
         pod_delete(pod);
     } else {
         Runtime__V1__RunPodSandboxResponse response = RUNTIME__V1__RUN_POD_SANDBOX_RESPONSE__INIT;
@@ -50,6 +54,7 @@ static int adopt_zone(struct pod *pod, Hedge__V1__Zone *zone, struct err *e)
     record->addresses = pointer_take(zone->addresses);
     record->n_addresses = zone->n_addresses;
     zone->n_addresses = 0;
+    inherit_containers(pod, zone);
     return store_save_pod(pod, e);
 }
 
@@ -160,7 +165,7 @@ static void create(struct cri *cri, struct rpc_call *call, const Runtime__V1__Ru
     *creation = (struct creation){.call = call,
                                   .pod = pod_new(cri, kept),
                                   .request = message_copy(zone),
-                                  .id_is_reserved = cri->settings->pool.most > 0};
+                                  .id_is_reserved = cri->settings->pool.most > 0 && !*zone->migrate_from};
     creation->pod->is_being_created = true;
     /* It is stored once it is ready. Until then its zone has no pod on record, and goes if we do. */
     rpc_ask(NULL, on_zones(cri, "Create"), zone, on_created, creation);
@@ -199,7 +204,7 @@ void sandbox_run(struct rpc_call *call, const void *message, void *service)
     scoped_pool pool = {0};
     const Hedge__V1__CreateRequest *zone = plan_or_refuse(&pool, cri, call, request, id.text);
     /* A pod has its zone's id, and a warm zone has one already. */
-    if (zone && cri->settings->pool.most)
+    if (zone && cri->settings->pool.most && !*zone->migrate_from)
         rpc_ask(NULL, on_zones(cri, "Reserve"), zone, on_reserved, errand_new(cri, call, "", request));
     else if (zone)
         create(cri, call, request, zone);

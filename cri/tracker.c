@@ -1,6 +1,7 @@
 #include "cri/tracker.h"
 
 #include "cri/follow.h"
+#include "cri/inherit.h"
 #include "lib/log.h"
 #include "lib/text.h"
 #include "lib/timer.h"
@@ -40,6 +41,14 @@ void tracker_discard_zone(struct cri *cri, const char *id)
     request.target = (char *)id;
     request.force = true;
     rpc_ask(NULL, on_zones(cri, "Remove"), &request, on_discarded, cri);
+}
+
+static void discard_orphan(struct cri *cri, const Hedge__V1__Zone *zone)
+{
+    if (zone->taken_over_at + HEIR_PATIENCE_NS < realtime_ns())
+        tracker_discard_zone(cri, zone->id);
+    else if (!cri->tracker_retry)
+        retry_in(cri, DISCARD_RETRY_MS);
 }
 
 static const Hedge__V1__Container *container_in(const Hedge__V1__Zone *zone, const char *name)
@@ -95,7 +104,7 @@ static void on_list(void *owner, void *answer, const struct err *failure)
         compare_pod(pod, list);
     for (size_t i = 0; i < list->n_zones; i++)
         if (text_equal(list->zones[i]->owner, ZONE_OWNER) && !pod_find(cri, list->zones[i]->id))
-            tracker_discard_zone(cri, list->zones[i]->id);
+            discard_orphan(cri, list->zones[i]);
 }
 
 static void on_event(void *owner, const void *message)

@@ -6,6 +6,7 @@
 #include "daemon/kernels.h"
 #include "daemon/life.h"
 #include "daemon/lookup.h"
+#include "daemon/migration/migration.h"
 #include "daemon/network/network.h"
 #include "daemon/pool/pool.h"
 #include "daemon/records.h"
@@ -153,13 +154,14 @@ static struct zone *start_cold(struct zoned *zoned, struct draft *draft, struct 
     return zone;
 }
 
-static int check_request(struct zoned *zoned, const Hedge__V1__CreateRequest *request, struct err *e)
+int create_check_request(struct zoned *zoned, const Hedge__V1__CreateRequest *request, struct err *e)
 {
     if (zoned->is_drained)
         return err_set(e, EBUSY,
                        "the node is drained, and starts no zone; \"zonectl drain --undo\" ends that");
     if ((*request->name && name_check(request->name, e) < 0) || request_check_identity(request, e) < 0 ||
-        network_check(request->network, e) < 0 || network_check_dialling(request->dialling, e) < 0)
+        network_check(request->network, e) < 0 || migration_check_pod(zoned, request->network, e) < 0 ||
+        network_check_dialling(request->dialling, e) < 0)
         return -1;
     if (request->sleep_after_ms &&
         (request->sleep_after_ms < SLEEP_AFTER_LEAST_MS || request->sleep_after_ms > SLEEP_AFTER_MOST_MS))
@@ -181,7 +183,8 @@ struct zone *create_zone(struct zoned *zoned, const Hedge__V1__CreateRequest *re
 {
     scoped(draft_free) struct draft draft = {0};
     *missing_image = NULL;
-    if (check_request(zoned, request, e) < 0 || draft_fill(&draft, zoned, request, missing_image, e) < 0)
+    if (create_check_request(zoned, request, e) < 0 ||
+        draft_fill(&draft, zoned, request, missing_image, e) < 0)
         return NULL;
     struct zone *zone = pool_find(zoned, &draft.info);
     if (zone) {
@@ -221,13 +224,13 @@ int create_zone_again(struct zone *zone, struct err *e)
 }
 
 /* It is no longer the pod that it may have been, nor on that pod's node. */
-static Hedge__V1__Zone *describe_restored(const Hedge__V1__Zone *saved, char *id, char *name)
+static Hedge__V1__Zone *describe_restored(const Hedge__V1__Zone *saved, const struct revival *revival)
 {
     Hedge__V1__Zone info = HEDGE__V1__ZONE__INIT;
     Hedge__V1__Sleep sleep = HEDGE__V1__SLEEP__INIT;
     Hedge__V1__Network network;
-    info.id = id;
-    info.name = *name ? name : saved->name;
+    info.id = revival->id;
+    info.name = *revival->name ? revival->name : saved->name;
     info.hostname = saved->hostname;
     info.state = ZONE_STATE(RUNNING);
     info.created_at = sleep.since = realtime_ns();
@@ -250,13 +253,23 @@ static Hedge__V1__Zone *describe_restored(const Hedge__V1__Zone *saved, char *id
         network.needs_configuration = false;
         info.network = &network;
     }
+    if ((info.migration = revival->migration)) {
+        info.created_at = saved->created_at, info.owner = saved->owner;
+        info.address_is_elsewhere = (info.kept_address = revival->address) != NULL;
+        sleep.is_moving = true;
+    }
+    if (revival->pod) {
+        info.owner = revival->pod->owner, info.network = revival->pod->network;
+        info.sleep_after_ms = revival->pod->sleep_after_ms;
+        info.taken_over_at = sleep.since;
+    }
     return message_copy(&info);
 }
 
-struct zone *create_restored(struct zoned *zoned, const Hedge__V1__Zone *saved, char *id, char *name,
+struct zone *create_restored(struct zoned *zoned, const Hedge__V1__Zone *saved, const struct revival *revival,
                              struct err *e)
 {
-    scoped_message Hedge__V1__Zone *info = describe_restored(saved, id, name);
+    scoped_message Hedge__V1__Zone *info = describe_restored(saved, revival);
     Hedge__V1__CreateRequest request = HEDGE__V1__CREATE_REQUEST__INIT;
     request.name = info->name;
     request.hostname = info->hostname;
@@ -266,7 +279,7 @@ struct zone *create_restored(struct zoned *zoned, const Hedge__V1__Zone *saved, 
     request.sysctls = info->sysctls, request.n_sysctls = info->n_sysctls;
     request.user_namespace = info->user_namespace;
     uint32_t uid = 0;
-    if (name_check(info->name, e) < 0 || check_request(zoned, &request, e) < 0 ||
+    if (name_check(info->name, e) < 0 || create_check_request(zoned, &request, e) < 0 ||
         resources_admit(zoned, info, e) < 0 || choose_uid(zoned, &uid, e) < 0 ||
         resources_find_memory(zoned, info->sleep->memory_bytes, e) < 0)
         return NULL;

@@ -237,6 +237,22 @@ struct container *create_for_run(struct zoned *zoned, const Hedge__V1__RunReques
     return container;
 }
 
+struct container *create_heir(struct zoned *zoned, const Hedge__V1__RunRequest *request, struct err *e)
+{
+    struct zone *zone = lookup_whole_zone(zoned, request->zone, e);
+    if (!zone || zone_check_running(zone, e) < 0 ||
+        request_check_mounts(request->mounts, request->n_mounts, e) < 0)
+        return NULL;
+    struct container *container = zone->info->taken_over_at ? lookup_in_zone(zone, request->name) : NULL;
+    if (!container) {
+        err_record(e, ENOENT, "zone %s has inherited no container %.100s", zone->info->name, request->name);
+        return NULL;
+    }
+    container->info->keep_unread_output = request->keep_unread_output;
+    volumes_follow(container, request->mounts, request->n_mounts);
+    return container;
+}
+
 int create_container_again(const struct container *model, struct err *e)
 {
     struct zone *zone = model->zone;

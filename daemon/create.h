@@ -17,6 +17,9 @@ struct zone *create_warm(struct zoned *zoned, char *kernel, struct err *e);
 /* The id that gives this request a warm zone or, if none would do, a new id. */
 struct uuid create_reserve(struct zoned *zoned, const Hedge__V1__CreateRequest *request);
 
+/* All of that which depends on neither images nor resources. */
+int create_check_request(struct zoned *zoned, const Hedge__V1__CreateRequest *request, struct err *e);
+
 /* Only lists the zone, or takes it from the pool. The caller records it and then launches it, or abandons it.
  */
 struct zone *create_zone(struct zoned *zoned, const Hedge__V1__CreateRequest *request,
@@ -24,9 +27,21 @@ struct zone *create_zone(struct zoned *zoned, const Hedge__V1__CreateRequest *re
 void create_launch(struct zone *zone);
 void create_abandon(struct zone *zone);
 
-/* Lists a waking zone that is as `saved` was, but for its id and addresses. `name` may be "". */
-struct zone *create_restored(struct zoned *zoned, const Hedge__V1__Zone *saved, char *id, char *name,
+/* How a saved zone differs from what it was. */
+struct revival {
+    char *id, *name; /* the second may be "" */
+    /* For one that is migrated. Each may be NULL. */
+    Hedge__V1__Migration *migration;
+    Hedge__V1__KeptAddress *address;
+    const Hedge__V1__CreateRequest *pod; /* that takes it over */
+};
+
+/* Lists a waking zone. */
+struct zone *create_restored(struct zoned *zoned, const Hedge__V1__Zone *saved, const struct revival *revival,
                              struct err *e);
+
+/* Joins a container of a zone that was taken over. */
+struct container *create_heir(struct zoned *zoned, const Hedge__V1__RunRequest *request, struct err *e);
 
 /* For a restart. The first makes a stopped zone a starting one, unless it fails. The second launches it. */
 int create_zone_again(struct zone *zone, struct err *e);

@@ -6,6 +6,7 @@
 #include "daemon/drain.h"
 #include "daemon/events.h"
 #include "daemon/liveness.h"
+#include "daemon/migration/migration.h"
 #include "daemon/network/network.h"
 #include "daemon/pool/pool.h"
 #include "daemon/quarantine.h"
@@ -108,6 +109,8 @@ static int serve(struct zoned *zoned, struct err *e)
     gid_t group;
     if (find_group(zoned->settings->api.group, &group, e) < 0 || rpc_server_admit(server, group, e) < 0)
         service_note_configuration_problem(e);
+    if (migration_listen(zoned, zoned->settings, e) < 0)
+        service_note_configuration_problem(e);
     return 0;
 }
 
@@ -120,6 +123,7 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
     TAILQ_INIT(&zoned->zones);
     zoned->events = events_new();
     zoned->warden_path = service_installed_path("libexec/hedge/" WARDEN_PROGRAM);
+    zoned->migration.tunnel_path = service_installed_path("libexec/hedge/zone-tunnel");
     zoned->server_path = service_installed_path("libexec/hedge/" SERVER_PROGRAM);
     scoped_free char *initrd_path = service_installed_path("libexec/hedge/zone-init.cpio");
     if (!(zoned->mailbox = mailbox_new(loop, e)) || !(zoned->xen = xen_open(e)) ||
@@ -127,6 +131,7 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
         !(zoned->initrd = file_read(AT_FDCWD, initrd_path, INITRD_MAX, &zoned->initrd_size, e)) ||
         make_scratch_template(zoned, settings, e) < 0)
         return -1;
+    xen_use_copier(zoned->xen, service_installed_path("libexec/hedge/zone-memory"));
     if (records_open(zoned, e) < 0 || open_images(zoned, e) < 0 || liveness_start(zoned, e) < 0 ||
         resources_open(zoned, e) < 0 || disk_rate_prepare(zoned, settings, e) < 0)
         return -1;
@@ -146,7 +151,7 @@ static int reload(const struct settings *settings, struct err *e)
     if (find_group(settings->api.group, &group, e) < 0 || disk_rate_prepare(zoned, settings, e) < 0 ||
         (settings->zones.disk_size != old->zones.disk_size &&
          make_scratch_template(zoned, settings, e) < 0) ||
-        rpc_server_admit(server, group, e) < 0)
+        migration_listen(zoned, settings, e) < 0 || rpc_server_admit(server, group, e) < 0)
         return -1;
     zoned->settings = settings;
     images_use_settings(zoned->images, settings);

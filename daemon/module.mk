@@ -1,8 +1,9 @@
-PACKAGES += libzstd-dev
+PACKAGES += libxxhash-dev libzstd-dev
 
-ZONED_SOURCES := $(wildcard daemon/*.c daemon/api/*.c daemon/checkpoint/*.c daemon/sleep/*.c daemon/disk/*.c daemon/image/*.c daemon/network/*.c \
+ZONED_SOURCES := $(wildcard daemon/*.c daemon/api/*.c daemon/checkpoint/*.c daemon/migration/*.c daemon/sleep/*.c daemon/disk/*.c daemon/image/*.c daemon/network/*.c \
 	daemon/pool/*.c daemon/resources/*.c daemon/volume/*.c daemon/warden/log*.c tools/xen/*.c)
-ZONED_LIBS := -lxenguest -lxenctrl -lxenforeignmemory -lxenstore -lnghttp2 -lprotobuf-c -lsqlite3 -lyaml -ljansson -lsystemd -lzstd
+ZONED_LIBS := -lxenguest -lxenctrl -lxenforeignmemory -lxenstore -lnghttp2 -lprotobuf-c -lsqlite3 -lyaml -ljansson -lsystemd -lzstd \
+	-l:libxxhash.a
 $(eval $(call program,zoned,$(ZONED_SOURCES),$(ZONED_LIBS)))
 DAEMON_UNITS += daemon/zoned.service
 

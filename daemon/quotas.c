@@ -4,7 +4,6 @@
 
 #include "daemon/disk/rate.h"
 #include "daemon/job.h"
-#include "daemon/volume/disk-file.h"
 #include "daemon/volume/server.h"
 #include "daemon/volume/volumes.h"
 
@@ -27,7 +26,7 @@ static bool has_full_disk(const struct zone *zone)
     }
     const struct volume *volume = NULL;
     TAILQ_FOREACH (volume, &zone->volumes, siblings) {
-        scoped_free char *path = xasprintf("%s/" DISK_FILE_NAME, volume->info->source);
+        scoped_free char *path = volume_disk_path(volume);
         if (volume->info->kind == VOLUME_KIND(DISK) && is_full(path))
             return true;
     }

@@ -7,6 +7,7 @@
 #include "daemon/life.h"
 #include "daemon/liveness.h"
 #include "daemon/lookup.h"
+#include "daemon/migration/migration.h"
 #include "daemon/pool/pool.h"
 #include "daemon/quarantine.h"
 #include "daemon/resources/resources.h"
@@ -72,6 +73,7 @@ static void reconcile_zone(struct zone *zone, const struct xen_domain *domain)
 {
     struct err e;
     restart_adopt(zone);
+    migration_adopt(zone, domain);
     if (zone->info->state == ZONE_STATE(UNRESPONSIVE))
         zone->info->state = ZONE_STATE(RUNNING);
     if (zone->info->state == ZONE_STATE(STARTING) && !(zone->warmth.is_warm && pool_adopt(zone, domain)))

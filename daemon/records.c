@@ -32,6 +32,8 @@ static const char *const migrations[] = {
 
     /* An earlier release would take a sleeping zone for one whose domain has ended, and delete its files. */
     "SELECT 1",
+
+    "CREATE TABLE arrivals (id TEXT PRIMARY KEY) STRICT",
     NULL,
 };
 
@@ -226,4 +228,22 @@ int records_delete_volume(const struct volume *volume, struct err *e)
 {
     return db_run(volume->zone->zoned->db, e, "DELETE FROM volumes WHERE zone = ? AND number = ?",
                   db_text(volume->zone->info->id), db_integer(volume->number));
+}
+
+int records_save_arrival(const struct zone *zone, const char *migration, struct err *e)
+{
+    enum { REMEMBERED = 100000 };
+    sqlite3 *db = zone->zoned->db;
+    if (db_run(db, e, "BEGIN") < 0)
+        return -1;
+    bool failed = records_save_zone(zone, e) < 0 ||
+                  db_run(db, e, "INSERT INTO arrivals VALUES (?)", db_text(migration)) < 0 ||
+                  db_run(db, e, "DELETE FROM arrivals WHERE rowid <= last_insert_rowid() - ?",
+                         db_integer(REMEMBERED)) < 0;
+    return db_end(db, failed ? -1 : 0, e);
+}
+
+int records_find_arrival(const struct zoned *zoned, const char *migration, struct err *e)
+{
+    return db_run(zoned->db, e, "SELECT 1 FROM arrivals WHERE id = ?", db_text(migration));
 }

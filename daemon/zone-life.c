@@ -6,6 +6,7 @@
 #include "daemon/events.h"
 #include "daemon/job.h"
 #include "daemon/life.h"
+#include "daemon/migration/migration.h"
 #include "daemon/network/dialling.h"
 #include "daemon/network/network.h"
 #include "daemon/pool/pool.h"
@@ -224,6 +225,8 @@ static void on_network_released(struct job *job, const struct err *failure)
     if (is_stuck(zone, failure))
         return;
     zone->network_released = true;
+    if (!zone->info->address_is_elsewhere)
+        message_free(pointer_take(zone->info->kept_address));
     while (zone->info->n_addresses)
         free(zone->info->addresses[--zone->info->n_addresses]);
     records_note_zone(zone);
@@ -240,13 +243,13 @@ static void advance_stopped(struct zone *zone)
         job_start(zone, NULL, job_release_network, on_network_released);
     else if (zone->removing)
         job_start(zone, NULL, job_delete_files, on_files_deleted);
-    else
+    else if (!zone->info->migration)
         restart_advance(zone);
 }
 
 void zone_advance(struct zone *zone)
 {
-    if (zone->info->state < ZONE_STATE(STOPPING))
+    if (!migration_advance(zone) && zone->info->state < ZONE_STATE(STOPPING))
         advance_running(zone);
     if (zone->info->state == ZONE_STATE(STOPPING)) {
         network_abandon(zone);

@@ -46,6 +46,7 @@ void zone_renew(struct zone *zone, Hedge__V1__Zone *info)
                           .log_directory = zone->log_directory,
                           .warden.listener = -1,
                           .sleep = zone->sleep,
+                          .move = zone->move,
                           .watches = zone->watches,
                           .notice = zone->notice,
                           .client_grace = zone->client_grace,
@@ -63,6 +64,7 @@ static void zone_unref(struct zone *zone)
     timer_cancel(&zone->pause);
     timer_cancel(&zone->client_grace);
     timer_cancel(&zone->restart.timer);
+    timer_cancel(&zone->move.retry);
     fd_close(&zone->log_directory);
     kernel_free(&zone->kernel);
     message_free(zone->info);
@@ -138,7 +140,8 @@ static void tell(struct watches *watches)
 {
     for (struct watch *watch = LIST_FIRST(watches), *next; watch; watch = next) {
         next = LIST_NEXT(watch, siblings);
-        watch->changed(watch->owner);
+        if (watch->changed)
+            watch->changed(watch->owner);
     }
 }
 

@@ -4,6 +4,7 @@
 
 #include "daemon/audit.h"
 #include "daemon/disk/disks.h"
+#include "daemon/migration/state.h"
 #include "daemon/sleep/state.h"
 #include "daemon/zoned.h"
 #include "lib/connection.h"
@@ -14,6 +15,7 @@
 #define CONTAINER_STATE(name) HEDGE__V1__CONTAINER__STATE__##name
 #define ZONE_MODE(name) HEDGE__V1__ZONE__MODE__##name
 #define SLEEP_PHASE(name) HEDGE__V1__SLEEP__PHASE__##name
+#define MIGRATION_PHASE(name) HEDGE__V1__MIGRATION__PHASE__##name
 #define LINK_STATE(name) HEDGE__WARDEN__STATUS__LINK__##name
 #define PROGRESS(name) HEDGE__WARDEN__STATUS__PROGRESS__##name
 
@@ -128,6 +130,7 @@ struct zone {
     struct disk_rate disk_rate;
     Hedge__V1__QuotaHits quota_hits; /* those that zoned counts */
     struct zone_sleep sleep;
+    struct zone_move move;
     struct warmth warmth;
     struct watches watches;
     struct timer *notice, *pause, *client_grace;

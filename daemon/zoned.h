@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 
 #include "daemon/image/images.h"
+#include "daemon/migration/state.h"
 #include "daemon/pool/state.h"
 #include "daemon/resources/state.h"
 #include "lib/mailbox.h"
@@ -14,7 +15,7 @@
 /* Told, on a later turn of the loop, that something about a zone has changed. It may end itself. */
 struct watch {
     LIST_ENTRY(watch) siblings;
-    void (*changed)(void *owner);
+    void (*changed)(void *owner); /* NULL for one that only keeps the zone */
     void *owner;
 };
 LIST_HEAD(watches, watch);
@@ -38,6 +39,7 @@ struct zoned {
 
     struct node_resources resources;
     struct warm_pool pool;
+    struct node_migration migration;
     struct timer *liveness_timer;
     uint64_t liveness_checked_at;
     bool alerting, is_drained;

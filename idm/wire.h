@@ -17,6 +17,7 @@
 /* Around a suspension, the root zone has the zone take that node and its rings away, and make new ones. */
 #define IDM_CONTROL_NODE "control/idm"
 #define IDM_CONTROL_CLOSE "close"
+#define IDM_CONTROL_LEAVE "leave" /* likewise, but the containers go on */
 #define IDM_CONTROL_OPEN "open"
 
 enum {

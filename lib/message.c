@@ -41,3 +41,11 @@ void message_set_text(char **field, const char *text)
     if (old != protobuf_c_empty_string)
         free(old);
 }
+
+bool message_equal(const void *a, const void *b)
+{
+    ProtobufCBinaryData first = message_pack(a), second = message_pack(b);
+    bool is_same = first.len == second.len && memcmp(first.data, second.data, first.len) == 0;
+    free(first.data), free(second.data);
+    return is_same;
+}

@@ -15,6 +15,8 @@ void message_pointer_free(void *variable);
 ProtobufCBinaryData message_pack(const void *message);
 never_null void *message_copy(const void *message);
 
+bool message_equal(const void *a, const void *b);
+
 /* A view of `text` for a bytes field. */
 ProtobufCBinaryData message_bytes(const char *text);
 

@@ -6,6 +6,7 @@
 #include "lib/listen-address.h"
 #include "lib/rule.h"
 #include "lib/text.h"
+#include "lib/units.h"
 #include "lib/zone-mode.h"
 
 #define SECOND_MS ((uint64_t)1000)
@@ -101,6 +102,35 @@ static int check_network(const void *value, struct err *e)
                            *text);
     }
     return 0;
+}
+
+static int check_peer_name(const void *value, struct err *e)
+{
+    const char *name = value;
+    if (!*name || *name == '.' || strlen(name) > PEER_NAME_MAX ||
+        name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789.-")])
+        return err_set(e, EINVAL, "\"%.100s\" is not a node's name such as node-2 or node2.example", name);
+    return 0;
+}
+
+static int check_peer_address(const void *value, struct err *e)
+{
+    const char *address = value, *colon = strrchr(address, ':');
+    if (!colon || colon == address || number_parse(colon + 1, 1, UINT16_MAX, &(uint64_t){0}, e) < 0)
+        return err_set(e, EINVAL, "\"%.100s\" is not an address such as 192.0.2.2:" MIGRATION_PORT, address);
+    return 0;
+}
+
+static int check_migration(const void *value, struct err *e)
+{
+    const struct settings *settings = value;
+    if (!settings->migration.peer_count)
+        return text_equal(settings->migration.listen, NO_LISTENING)
+                   ? 0
+                   : err_set(e, EINVAL, "listen needs peers, the nodes that may connect");
+    return settings->migration.certificate && settings->migration.key && settings->migration.ca_file
+               ? 0
+               : err_set(e, EINVAL, "peers need certificate, key and ca_file");
 }
 
 #define AT(member) .offset = offsetof(struct settings, member)
@@ -226,6 +256,24 @@ static const struct config_key registry_keys[] = {
 };
 _Static_assert(offsetof(struct registry_settings, host) == 0, "a map's struct starts with its name");
 
+static const struct config_key peer_keys[] = {
+    {"address", CONFIG_TEXT, .offset = offsetof(struct peer_settings, address), .check = check_peer_address},
+    {0},
+};
+
+static const struct config_key migration_keys[] = {
+    {"listen", CONFIG_TEXT, AT(migration.listen), .initial = NO_LISTENING, .check = check_listen},
+    {"certificate", CONFIG_TEXT, AT(migration.certificate), .check = check_path},
+    {"key", CONFIG_TEXT, AT(migration.key), .check = check_path},
+    {"ca_file", CONFIG_TEXT, AT(migration.ca_file), .check = check_path},
+    {"timeout", CONFIG_DURATION, AT(migration.timeout), .initial = "1h", RANGE(SECOND_MS, 24 * HOUR_MS)},
+    {"shared_networks", CONFIG_TEXT_LIST, AT(migration.shared_networks)},
+    {"peers", CONFIG_MAP, AT(migration.peers), .keys = peer_keys, .check = check_peer_name,
+     .entry_size = sizeof(struct peer_settings),
+     .count_offset = offsetof(struct settings, migration.peer_count)},
+    {0},
+};
+
 static const struct config_key keys[] = {
     {"state_directory", CONFIG_TEXT, AT(state_directory), .initial = "/var/lib/hedge", .check = check_path},
     {"runtime_directory", CONFIG_TEXT, AT(runtime_directory), .initial = "/run/hedge", .check = check_path},
@@ -241,6 +289,7 @@ static const struct config_key keys[] = {
     {"network", CONFIG_SECTION, .keys = network_keys, .check = check_network},
     {"quarantine", CONFIG_SECTION, .keys = quarantine_keys},
     {"kubernetes", CONFIG_SECTION, .keys = kubernetes_keys},
+    {"migration", CONFIG_SECTION, .keys = migration_keys, .check = check_migration},
     {"registries", CONFIG_MAP, AT(registries), .keys = registry_keys, .check = check_host,
      .entry_size = sizeof(struct registry_settings),
      .count_offset = offsetof(struct settings, registry_count)},

@@ -7,6 +7,7 @@
 #define NO_CONTAINERD "none"
 #define NO_LISTENING "none"
 #define RELEASES_DIRECTORY "/var/lib/hedge/releases" /* the units name it, so it does not move */
+#define MIGRATION_PORT "9780"
 #define BUILTIN_KERNEL "hedge/kernel:default"
 
 struct registry_settings {
@@ -14,6 +15,13 @@ struct registry_settings {
     char **mirrors; /* URLs, tried in order before the registry itself; ends with NULL; never NULL */
     char *ca_file;  /* or NULL */
     bool plain_http;
+};
+
+enum { PEER_NAME_MAX = 253 };
+
+struct peer_settings {
+    char *name;    /* its key under `migration.peers`, in lower case, which its certificate bears */
+    char *address; /* HOST:PORT, or NULL for its name and MIGRATION_PORT */
 };
 
 struct settings {
@@ -87,6 +95,14 @@ struct settings {
         uint64_t root_reserve;    /* 512 MiB */
         bool pull_through_containerd;
     } kubernetes;
+    struct {
+        char *listen;                      /* NO_LISTENING */
+        char *certificate, *key, *ca_file; /* or NULL, if there are no peers */
+        uint64_t timeout;                  /* 1 h */
+        char **shared_networks;            /* shell patterns */
+        struct peer_settings *peers;
+        size_t peer_count;
+    } migration;
     struct registry_settings *registries;
     size_t registry_count;
 };

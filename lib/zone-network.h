@@ -27,3 +27,8 @@ static inline char *cni_argument(const Hedge__V1__Network *network, const char *
             return network->cni_args[i]->value;
     return NULL;
 }
+
+static inline bool pod_name_is_valid(const char *name)
+{
+    return *name && strlen(name) <= 253 && !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789.-")];
+}

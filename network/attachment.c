@@ -8,6 +8,7 @@
 #include "lib/socket.h"
 #include "network/capabilities.h"
 #include "network/host-local.h"
+#include "network/kept-address.h"
 #include "network/namespace.h"
 #include "network/nftables.h"
 #include "network/plugin.h"
@@ -19,6 +20,27 @@ enum { RECORD_FORMAT = 1 };
 static char *record_path(const struct settings *settings, const char *zone)
 {
     return xasprintf("%s/" ZONE_NET_RECORDS "/%s", settings->state_directory, zone);
+}
+
+static char *loan_path(const struct settings *settings, const char *zone)
+{
+    return xasprintf("%s/" ZONE_NET_LOANS "/%s", settings->state_directory, zone);
+}
+
+static json_t *record_read(const char *path, struct err *e)
+{
+    scoped_free char *text = file_read(AT_FDCWD, path, RECORD_MAX, NULL, e);
+    json_auto_t *record = text ? json_loads(text, 0, NULL) : NULL;
+    if (json_integer_value(json_object_get(record, "format")) == RECORD_FORMAT)
+        return pointer_take(record);
+    if (text)
+        err_record(e, EINVAL, "%s is damaged, or from a later release", path);
+    return NULL;
+}
+
+static void leave_out_ipam(json_t *plugins)
+{
+    json_object_del(json_array_get(plugins, 0), "ipam");
 }
 
 struct progress {
@@ -58,7 +80,8 @@ static json_t *choose_plugins(const struct settings *settings, const Hedge__V1__
     return plugins && capabilities_apply(plugins, network, e) == 0 ? pointer_take(plugins) : NULL;
 }
 
-static int run_plugins(const struct plugin_call *call, struct progress *progress, struct err *e)
+static int run_plugins(const struct plugin_call *call, const Hedge__V1__KeptAddress *kept,
+                       struct progress *progress, struct err *e)
 {
     while (progress->succeeded < json_array_size(progress->plugins)) {
         json_t *result = NULL;
@@ -68,13 +91,16 @@ static int run_plugins(const struct plugin_call *call, struct progress *progress
             return -1;
         json_decref(progress->result);
         progress->result = result;
+        if (kept && progress->succeeded == 0)
+            kept_address_add_to_result(kept, result);
         progress->succeeded++;
     }
     return 0;
 }
 
 Hedge__Net__Added *attachment_add(const struct settings *settings, const char *zone,
-                                  const Hedge__V1__Network *network, int client, struct err *e)
+                                  const Hedge__V1__Network *network, const Hedge__V1__KeptAddress *kept,
+                                  int client, struct err *e)
 {
     /* The request to remove it may have overtaken this one. */
     if (socket_check_wanted(client, e) < 0 || attachment_remove(settings, zone, e) < 0)
@@ -84,12 +110,16 @@ Hedge__Net__Added *attachment_add(const struct settings *settings, const char *z
     struct plugin_call call = {settings, "ADD", zone, path.text, arguments, client};
     scoped(progress_free) struct progress progress = {.plugins = choose_plugins(settings, network, e)};
     struct progress intent = {.plugins = progress.plugins, .tried = json_array_size(progress.plugins)};
-    if (!progress.plugins || record_write(&call, &intent, e) < 0)
+    if (!progress.plugins || (kept && kept_address_check(settings, progress.plugins, kept, e) < 0))
+        return NULL;
+    if (kept)
+        leave_out_ipam(progress.plugins);
+    if (record_write(&call, &intent, e) < 0)
         return NULL;
 
     scoped_message Hedge__Net__Added *added = NULL;
-    if (namespace_make(zone, e) == 0 && run_plugins(&call, &progress, e) == 0)
-        added = survey_namespace(zone, e);
+    if (namespace_make(zone, e) == 0 && run_plugins(&call, kept, &progress, e) == 0)
+        added = kept ? kept_address_as_added(kept) : survey_namespace(zone, e);
     struct err later;
     if (record_write(&call, &progress, added ? e : &later) == 0 && added)
         return pointer_take(added);
@@ -99,11 +129,10 @@ Hedge__Net__Added *attachment_add(const struct settings *settings, const char *z
 }
 
 static int undo_plugins(const struct settings *settings, const char *zone, const json_t *record,
-                        struct err *e)
+                        bool has_namespace, struct err *e)
 {
     struct namespace_path path = namespace_path(zone);
     const char *arguments = configuration_text(record, "arguments");
-    bool has_namespace = namespace_exists(zone);
     struct plugin_call call = {settings, "DEL", zone, has_namespace ? path.text : "", arguments, -1};
     json_int_t succeeded = json_integer_value(json_object_get(record, "succeeded"));
     int result = 0;
@@ -127,14 +156,47 @@ static int undo_plugins(const struct settings *settings, const char *zone, const
 
 int attachment_remove(const struct settings *settings, const char *zone, struct err *e)
 {
-    scoped_free char *path = record_path(settings, zone),
-                     *text = file_read(AT_FDCWD, path, RECORD_MAX, NULL, e);
-    if (!text)
+    scoped_free char *path = record_path(settings, zone);
+    json_auto_t *record = record_read(path, e);
+    if (!record)
         return e->code == ENOENT ? namespace_remove(zone, e) : -1;
-    json_auto_t *record = json_loads(text, 0, NULL);
-    if (json_integer_value(json_object_get(record, "format")) != RECORD_FORMAT)
-        return err_set(e, EINVAL, "%s is damaged, or from a later release", path);
-    if (undo_plugins(settings, zone, record, e) < 0 || namespace_remove(zone, e) < 0)
+    scoped_free char *loan = loan_path(settings, zone);
+    if (access(loan, F_OK) == 0)
+        leave_out_ipam(json_object_get(record, "plugins"));
+    if (undo_plugins(settings, zone, record, namespace_exists(zone), e) < 0 || namespace_remove(zone, e) < 0)
+        return -1;
+    return unlink(path) < 0 ? err_sys(e, "remove %s", path) : 0;
+}
+
+int attachment_describe_address(const struct settings *settings, const Hedge__Net__Filter *filter,
+                                Hedge__V1__KeptAddress **address, struct err *e)
+{
+    scoped_free char *path = record_path(settings, filter->zone);
+    json_auto_t *record = record_read(path, e);
+    if (record)
+        *address = kept_address_describe(settings, json_object_get(record, "plugins"),
+                                         json_object_get(record, "result"), filter);
+    return record ? 0 : -1;
+}
+
+/* A loan is the record of the first plugin alone. */
+int attachment_lend_address(const struct settings *settings, const char *zone, struct err *e)
+{
+    scoped_free char *path = record_path(settings, zone), *loan = loan_path(settings, zone),
+                     *loans = loan_path(settings, "");
+    json_auto_t *record = record_read(path, e);
+    if (!record)
+        return e->code == ENOENT ? 0 : -1;
+    json_object_set_new(record, "tried", json_integer(1));
+    scoped_free char *text = json_dumps(record, JSON_COMPACT);
+    return dir_make(loans, 0700, e) < 0 ? -1 : file_replace(loan, text, strlen(text), 0600, e);
+}
+
+int attachment_release_address(const struct settings *settings, const char *zone, struct err *e)
+{
+    scoped_free char *path = loan_path(settings, zone);
+    json_auto_t *record = record_read(path, e);
+    if (!record || undo_plugins(settings, zone, record, false, e) < 0)
         return -1;
     return unlink(path) < 0 ? err_sys(e, "remove %s", path) : 0;
 }

@@ -15,8 +15,10 @@
 #include "network/capture.h"
 #include "network/configuration.h"
 #include "network/filter/filter.h"
+#include "network/flows/carry.h"
 #include "network/flows/serve.h"
 #include "network/join.h"
+#include "network/kept-address.h"
 #include "network/namespace.h"
 #include "network/stand-in.h"
 
@@ -47,7 +49,7 @@ static Hedge__Net__Added *add(const struct settings *settings, const Hedge__Net_
     scoped_message Hedge__Net__Added *added =
         filter_remove(settings, request->zone, e) < 0
             ? NULL
-            : attachment_add(settings, request->zone, request->add, client, e);
+            : attachment_add(settings, request->zone, request->add, request->kept, client, e);
     if (!added || filter_create(settings, request, added, e) == 0)
         return pointer_take(added);
     struct err later;
@@ -57,15 +59,16 @@ static Hedge__Net__Added *add(const struct settings *settings, const Hedge__Net_
 }
 
 /* The interface is down until its filter is on it. */
-static int join(const struct settings *settings, const char *zone, const char *name, int client,
+static int join(const struct settings *settings, const Hedge__Net__Request *request, int client,
                 struct err *e)
 {
+    const char *zone = request->zone, *name = request->join;
     int timeout_ms = (int)settings->zones.start_timeout;
     scoped_message Hedge__Net__Filter *filter = filter_record_read(settings, zone, e);
     if (!filter || join_fetch(zone, name, filter->index, timeout_ms, client, e) < 0 ||
-        filter_attach(settings, filter, e) < 0)
+        filter_attach(settings, filter, e) < 0 || join_connect(zone, name, timeout_ms, client, e) < 0)
         return -1;
-    return join_connect(zone, name, timeout_ms, client, e);
+    return request->kept ? kept_address_take_up(zone, request->kept, e) : 0;
 }
 
 static int change_zone(const struct settings *settings, const Hedge__Net__Request *request, int client,
@@ -78,7 +81,7 @@ static int change_zone(const struct settings *settings, const Hedge__Net__Reques
     case NET_REQUEST(ADD):
         return (*added = add(settings, request, client, e)) ? 0 : -1;
     case NET_REQUEST(JOIN):
-        return join(settings, request->zone, request->join, client, e);
+        return join(settings, request, client, e);
     case NET_REQUEST(RULES):
         /* Its client may have sent newer ones since, which must not be overtaken. */
         if (socket_check_wanted(client, e) < 0)
@@ -89,7 +92,11 @@ static int change_zone(const struct settings *settings, const Hedge__Net__Reques
         /* The zone may have woken and been joined since. */
         return socket_check_wanted(client, e) < 0 ? -1 : stand_in_begin(request->zone, e);
     case NET_REQUEST(REMOVE):
-        return remove_network(settings, request->zone, e);
+        return request->remove->lends_address && attachment_lend_address(settings, request->zone, e) < 0
+                   ? -1
+                   : remove_network(settings, request->zone, e);
+    case NET_REQUEST(RELEASE):
+        return attachment_release_address(settings, request->zone, e);
     default:
         return err_set(e, ENOSYS, "zone-net does not know this request");
     }
@@ -104,9 +111,29 @@ static int await_silence(const struct settings *settings, const Hedge__Net__Requ
     return result;
 }
 
-static int perform(const struct settings *settings, const Hedge__Net__Request *request, struct framed *client,
-                   Hedge__Net__Added **added, struct err *e)
+static int describe_address(const struct settings *settings, const char *zone, Hedge__Net__Answer *answer,
+                            struct err *e)
 {
+    scoped_message Hedge__Net__Filter *filter = filter_record_read(settings, zone, e);
+    if (!filter || attachment_describe_address(settings, filter, &answer->address, e) < 0)
+        return -1;
+    answer->kind_case = answer->address ? NET_ANSWER(ADDRESS) : NET_ANSWER(_NOT_SET);
+    return 0;
+}
+
+/* An answer that is left unset means `done`. */
+static int perform(const struct settings *settings, const Hedge__Net__Request *request, struct framed *client,
+                   Hedge__Net__Answer *answer, struct err *e)
+{
+    if (request->kind_case == NET_REQUEST(GET_ADDRESS))
+        return describe_address(settings, request->zone, answer, e);
+    if (request->kind_case == NET_REQUEST(GET_FLOWS)) {
+        answer->kind_case = NET_ANSWER(DATA);
+        return flows_pack(settings, request->zone, &answer->data, e);
+    }
+    /* Not under the zone's lock, which a join holds until the zone runs. */
+    if (request->kind_case == NET_REQUEST(PUT_FLOWS))
+        return flows_unpack(settings, request->zone, request->put_flows, e);
     if (request->kind_case == NET_REQUEST(STATUS)) {
         json_auto_t *plugins = configuration_load(settings, e);
         return plugins ? 0 : -1;
@@ -117,7 +144,8 @@ static int perform(const struct settings *settings, const Hedge__Net__Request *r
         return capture_serve(settings, request->zone, client, e);
     if (request->kind_case == NET_REQUEST(SILENCE_MS))
         return await_silence(settings, request, client->fd, e);
-    int result = change_zone(settings, request, client->fd, added, e);
+    int result = change_zone(settings, request, client->fd, &answer->added, e);
+    answer->kind_case = answer->added ? NET_ANSWER(ADDED) : NET_ANSWER(_NOT_SET);
     if (request->kind_case == NET_REQUEST(STAND_IN) && result == 0)
         return stand_in_await_packet(settings, request->zone, client->fd, e);
     if (result < 0 && e->code != ECANCELED)
@@ -135,19 +163,19 @@ void request_serve(const struct settings *settings, const Hedge__Net__Request *r
 {
     struct err e;
     Hedge__Net__Failure failure = HEDGE__NET__FAILURE__INIT;
-    scoped_message Hedge__Net__Added *added = NULL;
+    scoped_message Hedge__Net__Answer *answer = message_copy(&(Hedge__Net__Answer)HEDGE__NET__ANSWER__INIT);
     if (request->kind_case == NET_REQUEST(TRAFFIC)) {
         scoped_message Hedge__Net__TrafficList *traffic = flows_measure_traffic(settings);
         framed_send_wait(client, net_answer(TRAFFIC, .traffic = traffic), QUICK_WAIT_MS, &e);
     } else if (request->kind_case == NET_REQUEST(REPORT)) {
         Hedge__V1__DaemonReport report = service_report();
         framed_send_wait(client, net_answer(REPORT, .report = &report), QUICK_WAIT_MS, &e);
-    } else if (perform(settings, request, client, &added, &e) < 0) {
+    } else if (perform(settings, request, client, answer, &e) < 0) {
         failure.code = e.code;
         failure.text = text_make_printable(e.text);
         framed_send_wait(client, net_answer(FAILURE, .failure = &failure), CLIENT_WAIT_MS, &e);
-    } else if (added) {
-        framed_send_wait(client, net_answer(ADDED, .added = added), CLIENT_WAIT_MS, &e);
+    } else if (answer->kind_case != NET_ANSWER(_NOT_SET)) {
+        framed_send_wait(client, answer, CLIENT_WAIT_MS, &e);
     } else {
         framed_send_wait(client, net_answer(DONE, .done = &(Hedge__Net__Empty)HEDGE__NET__EMPTY__INIT),
                          CLIENT_WAIT_MS, &e);

@@ -6,6 +6,7 @@
 
 #define ZONE_NET_SOCKET "zone-net.sock" /* in the runtime directory */
 #define ZONE_NET_RECORDS "networks"     /* in the state directory, with a file for each zone's UUID */
+#define ZONE_NET_LOANS "loans"          /* likewise, for zones that have taken their addresses along */
 #define FILTER_RECORDS "filters"        /* likewise, in the runtime directory */
 #define ZONE_NET_MESSAGE_MAX (4 * MIB)
 

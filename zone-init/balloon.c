@@ -20,7 +20,7 @@ struct state {
 
 static int state_file = -1;
 static uint64_t next_news_at, recent_uses[USES_REMEMBERED];
-static bool has_grown, was_short, was_stalled;
+static bool has_grown, was_short, was_stalled, is_still;
 
 /* Reading it clears the kernel's news, so they are kept here. */
 static struct state read_state(void)
@@ -53,6 +53,12 @@ int balloon_set_ceiling(uint64_t ceiling, struct err *e)
     return state_file < 0 ? 0 : write_kib(ELASTIC "/ceiling_kb", ceiling, e);
 }
 
+int balloon_hold_still(bool holds, struct err *e)
+{
+    is_still = holds;
+    return holds && state_file >= 0 ? write_kib(BALLOON "/target_kb", read_state().size, e) : 0;
+}
+
 void balloon_advance(uint64_t ceiling)
 {
     if (state_file < 0 || !ceiling || !(loop_ready(state_file) || was_short || was_stalled))
@@ -76,7 +82,7 @@ void balloon_advance(uint64_t ceiling)
 uint64_t balloon_shrink(uint64_t ceiling, bool at_once)
 {
     static unsigned turn;
-    if (state_file < 0)
+    if (state_file < 0 || is_still)
         return 0;
     struct state state = read_state();
     /* A peak between two looks shows only in the growth that it caused. */

@@ -6,6 +6,7 @@
 
 int balloon_open(struct err *e);
 int balloon_set_ceiling(uint64_t ceiling, struct err *e);
+int balloon_hold_still(bool holds, struct err *e);
 void balloon_advance(uint64_t ceiling);
 
 /* Gives back what has been free at its last few calls or, `at_once`, what is free now. Returns the size that

@@ -54,6 +54,8 @@ int size_apply(const Size *wanted, bool give_back, struct err *e)
         want_cpus(size.usual_cpus);
     if (size.memory_limit != before.memory_limit)
         kernel_limits_follow(size.memory_limit);
+    if (size.holds_still != before.holds_still && balloon_hold_still(size.holds_still, e) < 0)
+        return -1;
     if (size.memory_ceiling == before.memory_ceiling)
         return 0;
     due.limit_containers |= before.memory_ceiling != 0;

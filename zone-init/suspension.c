@@ -26,11 +26,11 @@ int suspension_open(struct err *e)
 }
 
 /* Its grants and its port would mean nothing in the next domain. */
-static int close_link(int store, struct idm *link, struct idm_zone_end **end, struct err *e)
+static int close_link(int store, bool freezes, struct idm *link, struct idm_zone_end **end, struct err *e)
 {
-    if (cgroups_freeze(true, e) < 0)
+    if (freezes && cgroups_freeze(true, e) < 0)
         return -1;
-    is_frozen = true;
+    is_frozen |= freezes;
     if (*end) {
         idm_detach(link);
         loop_forget(idm_zone_end_fd(*end));
@@ -52,8 +52,9 @@ static int obey(struct idm *link, struct idm_zone_end **end, struct err *e)
         return err_sys(e, "open " XENBUS);
     if (xenstore_request(store, XS_READ, IDM_CONTROL_NODE, "", 0, &reply, e) < 0)
         return e->code == ENOENT ? 0 : -1;
-    if (text_equal(reply.text, IDM_CONTROL_CLOSE))
-        return close_link(store, link, end, e);
+    bool freezes = text_equal(reply.text, IDM_CONTROL_CLOSE);
+    if (freezes || text_equal(reply.text, IDM_CONTROL_LEAVE))
+        return close_link(store, freezes, link, end, e);
     return !*end && text_equal(reply.text, IDM_CONTROL_OPEN) ? open_link(link, end, e) : 0;
 }
 

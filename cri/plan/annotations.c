@@ -1,4 +1,5 @@
-/* The annotations with which a pod chooses its zone's kernel, mode, memory, network policy and sleep. */
+/* The annotations with which a pod chooses its zone's kernel, mode, memory, network policy, sleep and origin.
+ */
 #include "cri/image/kernels.h"
 #include "cri/plan/internal.h"
 #include "lib/rule.h"
@@ -7,6 +8,7 @@
 #include "lib/units.h"
 #include "lib/zone-limits.h"
 #include "lib/zone-mode.h"
+#include "lib/zone-network.h"
 
 #define SPACE " \t\r\n"
 #define MEMORY_MIB_MAX (16 * MIB)
@@ -87,10 +89,18 @@ static int choose_sleep(const char *value, struct choices *choices, struct err *
     return 0;
 }
 
+static int choose_old_pod(char *value, struct choices *choices, struct err *e)
+{
+    choices->old_pod = value;
+    return pod_name_is_valid(value)
+               ? 0
+               : err_set(e, EINVAL, "\"%.100s\" is not the name of a pod in the same namespace", value);
+}
+
 static int refuse_unknown(const char *name, struct err *e)
 {
     static const char *const known[] = {"kernel",      "memory",      "egress", "ingress",
-                                        "packet-rate", "sleep-after", "mode"};
+                                        "packet-rate", "sleep-after", "mode",   "migrate-from"};
     struct spelling spelling = {.typed = name};
     for (size_t i = 0; i < COUNT_OF(known); i++)
         spelling_consider(&spelling, known[i]);
@@ -98,7 +108,7 @@ static int refuse_unknown(const char *name, struct err *e)
                ? err_set(e, EINVAL, "it is unknown; did you mean \"%s\"?", spelling.nearest)
                : err_set(e, EINVAL,
                          "it is unknown; a pod can choose \"kernel\", \"mode\", \"memory\", \"egress\", "
-                         "\"ingress\", \"packet-rate\" and \"sleep-after\"");
+                         "\"ingress\", \"packet-rate\", \"sleep-after\" and \"migrate-from\"");
 }
 
 static int choose(struct pool *pool, const struct settings *settings, const char *key, const char *given,
@@ -121,6 +131,8 @@ static int choose(struct pool *pool, const struct settings *settings, const char
         return choose_memory(value, limit, choices, e);
     if (strcasecmp(name, "egress") == 0 || strcasecmp(name, "ingress") == 0)
         return choose_rules(pool, value, strcasecmp(name, "ingress") == 0, choices->policy, e);
+    if (strcasecmp(name, "migrate-from") == 0)
+        return choose_old_pod(value, choices, e);
     if (strcasecmp(name, "sleep-after") == 0)
         return choose_sleep(value, choices, e);
     return strcasecmp(name, "packet-rate") == 0 ? choose_packet_rate(value, choices->policy, e)

@@ -24,6 +24,7 @@ int plan_check_not_windows(const ProtobufCMessage *config, uint32_t number, stru
 
 struct choices {
     char *kernel, *mode;     /* or NULL */
+    char *old_pod;           /* or NULL */
     uint64_t memory_bytes;   /* or 0 */
     uint32_t sleep_after_ms; /* or 0 */
     Hedge__V1__Policy *policy;

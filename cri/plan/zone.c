@@ -98,6 +98,8 @@ static int fill_zone(struct pool *pool, const struct settings *settings, struct 
     zone->hostname = pod->hostname;
     zone->kernel = choices.kernel ?: "";
     zone->mode = choices.mode ?: "";
+    /* If that zone ends, the pod starts afresh like any other. */
+    zone->migrate_from = choices.old_pod && pod->metadata->attempt == 0 ? choices.old_pod : "";
     zone->memory_bytes = size->memory_bytes;
     zone->cpu_millis = size->cpu_millis;
     zone->terms = size->terms;

@@ -71,7 +71,7 @@ static void api_get(struct rpc_call *call, const void *request, void *service)
 }
 
 /* Whole commands and environments would let a few containers push the list past a message's limit. */
-static Hedge__V1__Zone *describe_briefly(const struct zone *zone)
+Hedge__V1__Zone *api_describe_briefly(const struct zone *zone)
 {
     enum { COMMAND_SHOWN = 1024 };
     Hedge__V1__Zone info = describe(zone, NULL);
@@ -116,7 +116,7 @@ static void api_list(struct rpc_call *call, const void *request, void *service)
         if (zone->warmth.is_warm)
             continue;
         list->zones = xreallocarray(list->zones, list->n_zones + 1, sizeof(void *));
-        list->zones[list->n_zones++] = describe_briefly(zone);
+        list->zones[list->n_zones++] = api_describe_briefly(zone);
     }
     rpc_reply(call, list);
 }
@@ -187,6 +187,9 @@ void api_serve(struct zoned *zoned, struct rpc_server *server)
         {"Wake", api_wake},
         {"Checkpoint", api_checkpoint},
         {"Restore", api_restore},
+        {"Migrate", api_migrate},
+        {"Grant", api_grant},
+        {"Settle", api_settle},
         {NULL, NULL},
     };
     rpc_server_add(server, &hedge__v1__zones__descriptor, methods, zoned);

@@ -9,12 +9,16 @@ typedef void api_handler(struct rpc_call *call, const void *request, void *servi
 api_handler api_create, api_run, api_attach, api_exec, api_dial, api_logs, api_console, api_stop, api_kill,
     api_update, api_resize, api_status, api_read_file, api_wait, api_remove, api_usage, api_reserve,
     api_pools, api_drain, api_set_policy, api_flows, api_capture, api_quarantine, api_release, api_evidence,
-    api_profile, api_sleep, api_wake, api_checkpoint, api_restore;
+    api_profile, api_sleep, api_wake, api_checkpoint, api_restore, api_migrate, api_grant, api_settle,
+    api_take_over;
 
 /* If the target is asleep, takes over the call, and hands it to `then` once the zone is awake or has stopped.
  */
 bool api_wakes_first(struct rpc_call *call, const void *request, void *service, const char *target,
                      api_handler *then);
+
+/* As List has it. */
+never_null Hedge__V1__Zone *api_describe_briefly(const struct zone *zone);
 
 #define INPUT(kind) HEDGE__V1__INPUT__KIND_##kind
 

@@ -265,11 +265,13 @@ void api_run(struct rpc_call *call, const void *message, void *service)
     }
     const char *missing_image = NULL;
     struct err e;
-    struct container *container = create_for_run(service, input->run, &missing_image, &e);
+    struct container *container = input->run->inherits
+                                      ? create_heir(service, input->run, &e)
+                                      : create_for_run(service, input->run, &missing_image, &e);
     if (container)
         attachment_start((struct attachment){.call = call,
                                              .container = container,
-                                             .made_container = true,
+                                             .made_container = !input->run->inherits,
                                              .made_zone = !*input->run->zone,
                                              .detach = input->run->detach},
                          0, false);

@@ -47,6 +47,10 @@ static void on_cancelled(void *owner)
 void api_create(struct rpc_call *call, const void *request, void *service)
 {
     static const struct rpc_observer observer = {.cancelled = on_cancelled};
+    if (*((const Hedge__V1__CreateRequest *)request)->migrate_from) {
+        api_take_over(call, request, service);
+        return;
+    }
     const char *missing_image = NULL;
     struct err e;
     struct zone *zone = create_kept_open(service, request, &missing_image, &e);

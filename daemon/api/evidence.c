@@ -7,9 +7,7 @@
 #include "daemon/job.h"
 #include "daemon/lookup.h"
 #include "daemon/quarantine.h"
-#include "daemon/volume/disk-file.h"
 #include "daemon/volume/volumes.h"
-#include "lib/apart.h"
 #include "lib/framed-wait.h"
 #include "lib/text.h"
 
@@ -70,19 +68,10 @@ static int send_disk(struct gathering *gathering, const struct disk_file *disk, 
     return errno == ENXIO ? 0 : err_sys(e, "read %s", disk->path);
 }
 
-static int dump(void *context, int socket, struct err *e)
-{
-    struct gathering *gathering = context;
-    gathering->socket.fd = socket;
-    return xen_dump_domain(gathering->domain, send_piece, gathering, e);
-}
-
-/* The dump follows tables that the zone's kernel wrote. */
 static int send_memory(struct gathering *gathering, struct err *e)
 {
     gathering->piece.offset = gathering->piece.disk_size = 0;
-    return run_apart(&(struct apart){"the dump of its memory", dump, gathering, .fd = gathering->socket.fd},
-                     e);
+    return xen_dump_domain(gathering->zone->zoned->xen, gathering->domain, send_piece, gathering, e);
 }
 
 /* The zone may be able to spoil one part, which must not cost the others. */
@@ -166,8 +155,7 @@ static void list_disks(struct gathering *gathering, const struct zone *zone)
     const struct volume *volume = NULL;
     TAILQ_FOREACH (volume, &zone->volumes, siblings)
         if (volume->info->kind == VOLUME_KIND(DISK) && volume->extent.size)
-            add_disk(gathering, xasprintf("volume-%u", volume->number),
-                     xasprintf("%s/" DISK_FILE_NAME, volume->info->source));
+            add_disk(gathering, xasprintf("volume-%u", volume->number), volume_disk_path(volume));
 }
 
 static int prepare(struct zone *zone, int ends[2], struct err *e)

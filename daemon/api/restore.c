@@ -103,7 +103,8 @@ static void on_unpacked(void *owner, const struct err *failure)
         *e = *failure;
     if (!e->code)
         restoring->zone =
-            manifest_revive(restoring->zoned, restoring->manifest, restoring->id.text, restoring->name, e);
+            manifest_revive(restoring->zoned, restoring->manifest,
+                            &(struct revival){.id = restoring->id.text, .name = restoring->name}, e);
     if (restoring->zone)
         zone_watch(restoring->zone, &restoring->watch, on_changed, restoring);
     else

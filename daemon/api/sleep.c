@@ -2,6 +2,7 @@
 #include "daemon/sleep/sleep.h"
 #include "daemon/api/api.h"
 #include "daemon/lookup.h"
+#include "daemon/migration/migration.h"
 #include "lib/message.h"
 
 struct sleeper {
@@ -33,6 +34,7 @@ static void on_changed(void *owner)
     static const struct rpc_observer nobody = {0};
     struct sleeper *sleeper = owner;
     struct zone *zone = sleeper->zone;
+    struct err e;
     bool has_failed =
         zone->sleep.setbacks != sleeper->setbacks &&
         (!sleeper->then || (zone->info->sleep && zone->info->sleep->phase == SLEEP_PHASE(ASLEEP)));
@@ -44,6 +46,8 @@ static void on_changed(void *owner)
     } else if (!zone_is_live(zone)) {
         rpc_refuse(sleeper->call, ESRCH, "zone %s has stopped%s%s", zone->info->name,
                    *zone->info->reason ? ": " : "", zone->info->reason);
+    } else if (migration_is_in_doubt(zone) && migration_check_none(zone, &e) < 0) {
+        rpc_finish(sleeper->call, &e);
     } else if (has_failed) {
         rpc_refuse(sleeper->call, zone->sleep.failure.code, "%s zone %s: %s", sleeper->then ? "wake" : "save",
                    zone->info->name, zone->sleep.failure.text);

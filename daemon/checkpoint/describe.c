@@ -1,5 +1,4 @@
 #include "daemon/checkpoint/manifest.h"
-#include "daemon/volume/disk-file.h"
 #include "daemon/volume/volumes.h"
 #include "daemon/warden/log-segment.h"
 #include "lib/message.h"
@@ -69,8 +68,7 @@ static int add_volume(const struct describing *to, const struct volume *volume, 
             return -1;
         saved.disk_digest = image.disk_digest;
     } else if (volume->extent.size) {
-        add_file(to, FILE_KIND(VOLUME), volume->number, 0,
-                 xasprintf("%s/" DISK_FILE_NAME, volume->info->source));
+        add_file(to, FILE_KIND(VOLUME), volume->number, 0, volume_disk_path(volume));
     }
     append(to->contents->manifest, volumes, &saved);
     return 0;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/checkpoint/archive.h"
-#include "daemon/zone.h"
+#include "daemon/create.h"
 
 struct contents {
     Hedge__Checkpoint__Manifest *manifest;
@@ -18,6 +18,6 @@ int manifest_check_cpu(const Hedge__Checkpoint__Cpu *saved, const struct xen_cpu
 /* Both, for this node. */
 int manifest_check_here(struct zoned *zoned, const Hedge__Checkpoint__Manifest *manifest, struct err *e);
 
-/* Records a waking zone of this id, whose files have been unpacked into its directory. `name` may be "". */
-struct zone *manifest_revive(struct zoned *zoned, const Hedge__Checkpoint__Manifest *manifest, char *id,
-                             char *name, struct err *e);
+/* Records a waking zone, whose files have been unpacked into its directory. */
+struct zone *manifest_revive(struct zoned *zoned, const Hedge__Checkpoint__Manifest *manifest,
+                             const struct revival *revival, struct err *e);

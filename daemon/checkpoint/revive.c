@@ -63,14 +63,7 @@ static int add_container(struct zone *zone, const Hedge__Checkpoint__Container *
 static void move_disk(struct volume *volume)
 {
     scoped_free char *source = xasprintf("%s/scratch/volume-%u", volume->zone->directory, volume->number);
-    const struct container *container = NULL;
-    TAILQ_FOREACH (container, &volume->zone->containers, siblings)
-        for (size_t i = 0; i < container->info->n_mounts; i++) {
-            Hedge__V1__Volume *named = container->info->mounts[i]->volume;
-            if (named->kind == VOLUME_KIND(DISK) && text_equal(named->source, volume->info->source))
-                message_set_text(&named->source, source);
-        }
-    message_set_text(&volume->info->source, source);
+    volume_change_source(volume, source);
 }
 
 static int add_volume(struct zone *zone, const Hedge__Checkpoint__Volume *saved, struct err *e)
@@ -128,12 +121,12 @@ int manifest_check_here(struct zoned *zoned, const Hedge__Checkpoint__Manifest *
                : manifest_check_cpu(manifest->cpu, &cpu, e);
 }
 
-struct zone *manifest_revive(struct zoned *zoned, const Hedge__Checkpoint__Manifest *manifest, char *id,
-                             char *name, struct err *e)
+struct zone *manifest_revive(struct zoned *zoned, const Hedge__Checkpoint__Manifest *manifest,
+                             const struct revival *revival, struct err *e)
 {
     if (manifest_check_here(zoned, manifest, e) < 0)
         return NULL;
-    struct zone *zone = create_restored(zoned, manifest->zone, id, name, e);
+    struct zone *zone = create_restored(zoned, manifest->zone, revival, e);
     if (!zone)
         return NULL;
     if (fill(zone, manifest, e) < 0 || zone_open_directory(zone, e) < 0 || record(zone, e) < 0) {

@@ -103,6 +103,11 @@ int disks_clear_slot(const char *zone_id, uint32_t slot, struct err *e)
     return 0;
 }
 
+char *disk_message(const char *zone_id, enum disk disk, const char *message, size_t limit, struct err *e)
+{
+    return mapper_message(name_of(zone_id, disk).text, message, limit, e);
+}
+
 int disks_remove(const char *zone_id, struct err *e)
 {
     int result = 0;

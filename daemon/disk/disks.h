@@ -32,6 +32,9 @@ int disk_insert(const char *zone_id, enum disk disk, uint32_t slot, int file, st
                 struct err *e);
 int disks_clear_slot(const char *zone_id, uint32_t slot, struct err *e);
 
+/* As mapper_message. */
+char *disk_message(const char *zone_id, enum disk disk, const char *message, size_t limit, struct err *e);
+
 /* The disks go when their back end lets go of them. Missing disks are no failure. */
 int disks_remove(const char *zone_id, struct err *e);
 int disks_wait_removed(const char *zone_id, struct err *e);

@@ -153,6 +153,24 @@ int mapper_remove(const char *name, struct err *e)
                                                                          : 0;
 }
 
+char *mapper_message(const char *name, const char *message, size_t limit, struct err *e)
+{
+    size_t size = sizeof(struct dm_ioctl) + sizeof(struct dm_target_msg) + MAX(strlen(message), limit) + 1;
+    scoped_free struct dm_ioctl *request = xcalloc(1, size);
+    *request = header_for(name, 0);
+    request->data_size = (uint32_t)size;
+    memcpy((char *)(request + 1) + sizeof(struct dm_target_msg), message, strlen(message) + 1);
+    scoped_fd int control = control_open(e);
+    if (control < 0)
+        return NULL;
+    if (ioctl(control, DM_TARGET_MSG, request) < 0 || request->flags & DM_BUFFER_FULL_FLAG) {
+        err_record_errno(e, request->flags & DM_BUFFER_FULL_FLAG ? E2BIG : errno, "tell disk %s \"%s\"", name,
+                         message);
+        return NULL;
+    }
+    return xstrdup(request->flags & DM_DATA_OUT_FLAG ? (const char *)request + request->data_start : "");
+}
+
 int mapper_find(const char *name, dev_t *device, bool *is_open, struct err *e)
 {
     scoped_fd int control = control_open(e);

@@ -13,6 +13,9 @@ int mapper_create(const char *name, uint64_t size, bool writable, dev_t zeros, d
  * The offset is never 0. */
 int mapper_splice(const char *name, uint64_t offset, dev_t device, uint64_t size, struct err *e);
 
+/* Returns the disk's answer, of at most `limit` bytes, or NULL. */
+char *mapper_message(const char *name, const char *message, size_t limit, struct err *e);
+
 int mapper_find(const char *name, dev_t *device, bool *is_open, struct err *e);
 
 /* Removes the disk now if it is unused, else when its last user lets go. A missing disk is no failure. */

@@ -4,17 +4,13 @@
 #include "daemon/life.h"
 #include "daemon/network/dialling.h"
 #include "daemon/warden-link.h"
-#include "lib/framed-wait.h"
 #include "lib/log.h"
 #include "lib/message.h"
 #include "lib/netlink.h"
-#include "lib/socket.h"
 #include "lib/text.h"
 
 enum {
     REJOIN_RETRY_MS = 5000,
-    RELEASE_TRIES = 150,       /* CALL_RETRY_MS apart, while zone-net is down */
-    RELEASE_WAIT_MS = 1800000, /* zone-net gives each plugin a shorter deadline */
 };
 
 /* The plugins run and the card is offered side by side. Then, again side by side, zone-net joins the card to
@@ -25,11 +21,6 @@ struct zone_network {
     Hedge__Net__Added *added;
     bool joined, linked, complained;
 };
-
-static char *socket_path(const struct zone *zone)
-{
-    return xasprintf("%s/" ZONE_NET_SOCKET, zone->zoned->settings->runtime_directory);
-}
 
 static void retry_later(struct zone *zone)
 {
@@ -52,6 +43,17 @@ static void note_mac(Hedge__V1__Zone *info, const Hedge__Net__Link *link)
     message_set_text(&info->mac, text);
 }
 
+static void take_addresses(struct zone *zone)
+{
+    Hedge__Net__Added *added = zone->network->added;
+    if (zone->info->n_addresses || !added->n_addresses)
+        return;
+    free(zone->info->addresses);
+    zone->info->addresses = pointer_take(added->addresses);
+    zone->info->n_addresses = added->n_addresses;
+    added->n_addresses = 0;
+}
+
 static void on_answer(void *owner, const void *message)
 {
     struct zone *zone = owner;
@@ -59,7 +61,12 @@ static void on_answer(void *owner, const void *message)
     const Hedge__Net__Answer *answer = message;
     connection_close(&network->request);
     zone_changed(zone);
-    if (answer->kind_case == NET_ANSWER(ADDED) && answer->added->link && !network->added) {
+    if (answer->kind_case == NET_ANSWER(ADDED) && zone->info->kept_address && !network->added) {
+        network->added = message_copy(answer->added);
+        network->linked = true;
+        message_set_text(&zone->info->mac, zone->info->kept_address->mac);
+        take_addresses(zone);
+    } else if (answer->kind_case == NET_ANSWER(ADDED) && answer->added->link && !network->added) {
         network->added = message_copy(answer->added);
         note_mac(zone->info, network->added->link);
     } else if (answer->kind_case == NET_ANSWER(DONE) && network->added) {
@@ -82,7 +89,7 @@ static void ask_zone_net(struct zone *zone)
 {
     static const struct connection_observer observer = {.received = on_answer, .lost = on_request_lost};
     struct zone_network *network = zone->network;
-    struct xen_interface_name interface = xen_interface_name(zone->info->domain);
+    struct xen_interface_name interface = xen_interface_name(zone->info->domain ?: zone->move.built.id);
     Hedge__Net__Request request = HEDGE__NET__REQUEST__INIT;
     request.zone = zone->info->id;
     request.kind_case = network->added ? NET_REQUEST(JOIN) : NET_REQUEST(ADD);
@@ -91,6 +98,7 @@ static void ask_zone_net(struct zone *zone)
     else
         request.add = zone->info->network;
     request.name = zone->info->name;
+    request.kept = zone->info->kept_address;
     request.resolvers = network->added ? NULL : network_list_resolvers(zone, &request.n_resolvers);
     struct err e;
     network->request = network_ask(zone->zoned, &request, &observer, zone, &e);
@@ -206,11 +214,7 @@ bool network_advance(struct zone *zone)
     }
     struct zone_network *network = zone->network = zone->network ?: xcalloc(1, sizeof *network);
     if (network->joined && network->linked) {
-        if (zone->info->n_addresses == 0 && network->added->n_addresses > 0) {
-            zone->info->addresses = pointer_take(network->added->addresses);
-            zone->info->n_addresses = network->added->n_addresses;
-            network->added->n_addresses = 0;
-        }
+        take_addresses(zone);
         return true;
     }
     network_offer_card(zone);
@@ -243,45 +247,4 @@ void network_abandon(struct zone *zone)
     connection_close(&network->link_call);
     timer_cancel(&network->retry);
     message_free(network->added);
-}
-
-static Hedge__Net__Answer *ask_for_removal(const struct zone *zone, struct err *e)
-{
-    scoped_free char *path = socket_path(zone);
-    scoped(framed_close) struct framed framed = framed_make(socket_connect(path, e), ZONE_NET_MESSAGE_MAX);
-    Hedge__Net__Request request = HEDGE__NET__REQUEST__INIT;
-    request.zone = zone->info->id;
-    request.kind_case = NET_REQUEST(REMOVE);
-    request.remove = &(Hedge__Net__Empty)HEDGE__NET__EMPTY__INIT;
-    if (framed.fd < 0 || framed_send_wait(&framed, &request, RELEASE_WAIT_MS, e) < 0)
-        return NULL;
-    return framed_receive_wait(&framed, &hedge__net__answer__descriptor, RELEASE_WAIT_MS, e);
-}
-
-static bool has_record(const struct zone *zone)
-{
-    const struct settings *settings = zone->zoned->settings;
-    scoped_free char *path =
-        zone->info->dialling
-            ? xasprintf("%s/" FILTER_RECORDS "/%s", settings->runtime_directory, zone->info->id)
-            : xasprintf("%s/" ZONE_NET_RECORDS "/%s", settings->state_directory, zone->info->id);
-    return access(path, F_OK) == 0 || errno != ENOENT;
-}
-
-int network_release(const struct zone *zone, struct err *e)
-{
-    /* Of a zone whose own record was lost, only the id is known. */
-    if (!zone_policy(zone) && !has_record(zone))
-        return 0;
-    for (int tries = 1;; tries++) {
-        scoped_message Hedge__Net__Answer *answer = ask_for_removal(zone, e);
-        if (answer && answer->kind_case == NET_ANSWER(FAILURE))
-            return err_set(e, answer->failure->code, "remove the network: %s", answer->failure->text);
-        /* A zone-net that is down has made nothing that it has no record of. */
-        if (answer || !has_record(zone))
-            return 0;
-        if (tries == RELEASE_TRIES || e->code == ETIMEDOUT)
-            return err_wrap(e, "remove the network: zone-net");
-        usleep(CALL_RETRY_MS * 1000);
-    }
 }

@@ -46,3 +46,11 @@ void network_listen_for_alarms(struct zoned *zoned);
 
 /* Blocks. Part of the teardown, after the domain has gone. It can be repeated. */
 int network_release(const struct zone *zone, struct err *e);
+
+/* These block too, and take a zone's id. The first gives NULL unless its network is shared. */
+int network_get_address(const struct zoned *zoned, char *zone, Hedge__V1__KeptAddress **address,
+                        struct err *e);
+Hedge__Net__Answer *network_get_flows(const struct zoned *zoned, char *zone, struct err *e);
+int network_put_flows(const struct zoned *zoned, char *zone, ProtobufCBinaryData flows, struct err *e);
+int network_release_loan(const struct zoned *zoned, char *zone,
+                         struct err *e); /* returns 1 if there was one */

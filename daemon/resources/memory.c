@@ -48,7 +48,7 @@ static struct holder describe(const struct zone *zone, const struct xen_domain *
         return holder;
     }
     /* It is kept as it is, and could not shrink while it is paused. */
-    if (zone->info->quarantine) {
+    if (zone->info->quarantine || resources->holds_still) {
         holder.is_fixed = true;
         holder.limit = holder.ceiling = holder.allowance = MAX(holder.held, resources->allowance);
         return holder;
@@ -150,7 +150,7 @@ static void carry_out_all(struct zoned *zoned, const struct memory_plan *plan, u
     const struct holder *holder = plan->holders;
     struct zone *zone = NULL;
     TAILQ_FOREACH (zone, &zoned->zones, siblings) {
-        if (zone->info->quarantine) {
+        if (zone->info->quarantine || zone->resources.holds_still) {
             zone->resources.over_since = 0;
         } else if (is_managed(zone)) {
             carry_out(zone, holder, now);
@@ -228,6 +228,19 @@ int resources_find_memory(struct zoned *zoned, uint64_t bytes, struct err *e)
     return err_set(e, ENOMEM, "not enough memory: %s is wanted and the node has %s free; zones hold %s of %s",
                    size_format(bytes).text, size_format(plan.spare).text, size_format(account.held).text,
                    size_format(account.for_zones).text);
+}
+
+int resources_hold_still(struct zone *zone, bool holds, struct err *e)
+{
+    struct zone_resources *resources = &zone->resources;
+    resources->holds_still = holds;
+    resources->is_allowance_in_doubt = true;
+    memory_rebalance_soon(zone->zoned);
+    zone_changed(zone);
+    /* An elastic kernel takes a target below its size as a ban on growing. */
+    return holds && zone->info->elastic ? xen_allow_memory(zone->zoned->xen, zone->info->domain,
+                                                           resources->allowance, ZONE_MEMORY_LEAST, e)
+                                        : 0;
 }
 
 void memory_limit_changed(struct zone *zone, uint64_t before)

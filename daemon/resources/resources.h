@@ -21,6 +21,9 @@ int resources_resize(struct zone *zone, const Hedge__V1__ResizeRequest *request,
 /* Whether the zone has heard of its size. `resources.refusal` then has its objection, if any. */
 bool resources_are_settled(const struct zone *zone);
 
+/* Keeps its memory as it is, once it has heard of that. */
+int resources_hold_still(struct zone *zone, bool holds, struct err *e);
+
 /* The steps of a zone's life. */
 void resources_built(struct zone *zone);
 void resources_adopt(struct zone *zone, const struct xen_domain *domain);

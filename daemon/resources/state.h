@@ -8,6 +8,7 @@ struct zone_resources {
     /* memory.c */
     uint64_t allowance, ceiling, last_request, most_held;
     bool is_allowance_in_doubt; /* the last zoned may have told Xen and not the balloon */
+    bool holds_still;           /* its memory is being copied */
     uint64_t wants_until, waits_until, gave_back_at;
     uint64_t over_since, held_when_over; /* while it holds more than its ceiling */
     uint64_t grows_until;                /* while a kernel that is not elastic is led to a higher limit */

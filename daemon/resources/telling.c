@@ -10,6 +10,7 @@ static Hedge__Idm__Size size_of(const struct zone *zone)
     size.memory_limit = info->memory_bytes;
     size.memory_ceiling = zone->resources.ceiling;
     size.memory_request = memory_request_of(zone, 0);
+    size.holds_still = zone->resources.holds_still;
     size.most_cpus = howmany(info->cpu_millis, 1000);
     size.usual_cpus = resources_usual_cpus(zone);
     size.least_cpus =
@@ -23,7 +24,7 @@ static bool has_news(const struct zone *zone)
     return zone->resources.give_back || now.memory_limit != told->memory_limit ||
            now.memory_ceiling != told->memory_ceiling || now.memory_request != told->memory_request ||
            now.least_cpus != told->least_cpus || now.usual_cpus != told->usual_cpus ||
-           now.most_cpus != told->most_cpus;
+           now.most_cpus != told->most_cpus || now.holds_still != told->holds_still;
 }
 
 Hedge__Idm__Size *resources_first_size(struct zone *zone)

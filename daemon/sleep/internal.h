@@ -1,8 +1,16 @@
-/* Shared by the files of sleep. */
+/* Shared by the files of sleep, and with migration, which is a sleep that ends on another node. */
 #pragma once
 
 #include "daemon/job.h"
 #include "daemon/sleep/sleep.h"
+
+int sleep_check_savable(const struct zone *zone, struct err *e);
+
+/* Nothing is half done in it, which the records could not say. */
+bool sleep_is_at_rest(const struct zone *zone);
+
+/* Records that, and lets go of the zone. Its domain is yet to be suspended. */
+int sleep_begin_falling(struct zone *zone, struct err *e);
 
 void sleep_note_setback(struct zone *zone, const struct err *failure);
 void sleep_retry_later(struct zone *zone);
@@ -13,7 +21,12 @@ void idle_advance(struct zone *zone);
 
 /* waking.c */
 void waking_begin(struct zone *zone);
+void waking_take_up_domain(struct zone *zone); /* once it is on record */
 void waking_advance(struct zone *zone);
 
-/* jobs.c. The first leaves `job->memory`, and the third `job->built`. */
-job_work job_save_domain, job_put_domain_away, job_restore_domain, job_rouse_domain, job_place_saved_disks;
+/* jobs.c. The first leaves `job->memory`, and the last two `job->built`. */
+job_work job_save_domain, job_put_domain_away, job_rouse_domain, job_place_saved_disks, job_prepare_domain,
+    job_restore_domain;
+
+/* Blocks. Ends its warden, and gives zone-init this one of idm/wire.h's orders. */
+int sleep_close_link(const struct zone *zone, const char *order, struct err *e);

@@ -1,14 +1,13 @@
 /* The slow steps of falling asleep and of waking. */
 #include "daemon/disk/rate.h"
 #include "daemon/sleep/internal.h"
-#include "daemon/volume/disk-file.h"
 #include "daemon/volume/volumes.h"
 #include "daemon/warden-process.h"
 #include "daemon/warden/log-segment.h"
 #include "idm/wire.h"
 #include "lib/file.h"
 
-static int suspend(const struct zone *zone, uint64_t *memory, struct err *e)
+int sleep_close_link(const struct zone *zone, const char *order, struct err *e)
 {
     struct xen *xen = zone->zoned->xen;
     uint32_t domain = zone->info->domain;
@@ -17,11 +16,11 @@ static int suspend(const struct zone *zone, uint64_t *memory, struct err *e)
     /* Linux does not survive the restoring of a device that had not connected. */
     if (xen_schedule_domain(xen, domain, XEN_USUAL_WEIGHT, 0, e) < 0 ||
         xen_await_disks(xen, domain, DISK_COUNT, timeout_ms, e) < 0 || warden_process_end(zone, e) < 0 ||
-        xen_write_node(xen, domain, IDM_CONTROL_NODE, IDM_CONTROL_CLOSE, e) < 0)
+        xen_write_node(xen, domain, IDM_CONTROL_NODE, order, e) < 0)
         return -1;
     if (xen_await_removal(xen, domain, IDM_XENSTORE_NODE, timeout_ms, e) < 0)
         return err_wrap(e, "wait for zone-init to close its link");
-    return xen_suspend_domain(xen, domain, timeout_ms, memory, e);
+    return 0;
 }
 
 int job_save_domain(const struct zone *zone, struct job *job, struct err *e)
@@ -30,7 +29,10 @@ int job_save_domain(const struct zone *zone, struct job *job, struct err *e)
     scoped_fd int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (file < 0)
         return err_sys(e, "create %s", path);
-    if (suspend(zone, &job->memory, e) == 0 && xen_save_domain(zone->info->domain, job->memory, file, e) == 0)
+    if (sleep_close_link(zone, IDM_CONTROL_CLOSE, e) == 0 &&
+        xen_suspend_domain(zone->zoned->xen, zone->info->domain, zone->zoned->settings->zones.start_timeout,
+                           &job->memory, e) == 0 &&
+        xen_save_domain(zone->zoned->xen, zone->info->domain, job->memory, file, e) == 0)
         return 0;
     unlink(path);
     return -1;
@@ -48,14 +50,10 @@ int job_put_domain_away(const struct zone *zone, struct job *job, struct err *e)
                : xen_forget_domain(xen, &zone->uuid, domain, e);
 }
 
-int job_restore_domain(const struct zone *zone, struct job *job, struct err *e)
+int job_prepare_domain(const struct zone *zone, struct job *job, struct err *e)
 {
     const Hedge__V1__Zone *info = zone->info;
     struct xen *xen = zone->zoned->xen;
-    scoped_free char *path = zone_memory_path(zone);
-    scoped_fd int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return err_sys(e, "open %s", path);
     struct xen_domain_spec spec = {.uuid = zone->uuid,
                                    .memory = info->sleep->memory_bytes,
                                    .paging_memory = info->sleep->paging_bytes,
@@ -63,10 +61,21 @@ int job_restore_domain(const struct zone *zone, struct job *job, struct err *e)
                                    .vcpus = info->possible_cpus,
                                    .node = info->n_numa_node ? info->numa_node[0] : XEN_ANY_NODE};
     if (xen_prepare_domain(xen, &spec, &job->built, e) < 0 ||
-        xen_fill_domain(xen, &job->built, spec.memory, file, xen_stream_limit_s(spec.memory), e) < 0 ||
         disks_offer(xen, info->id, job->built.id, e) < 0)
         return -1;
     return info->network ? xen_attach_interface(xen, job->built.id, info->mac, e) : 0;
+}
+
+int job_restore_domain(const struct zone *zone, struct job *job, struct err *e)
+{
+    uint64_t memory = zone->info->sleep->memory_bytes;
+    scoped_free char *path = zone_memory_path(zone);
+    scoped_fd int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return err_sys(e, "open %s", path);
+    return job_prepare_domain(zone, job, e) < 0
+               ? -1
+               : xen_fill_domain(zone->zoned->xen, &job->built, file, xen_stream_limit_s(memory), e);
 }
 
 int job_rouse_domain(const struct zone *zone, struct job *job, struct err *e)
@@ -95,7 +104,7 @@ static int place_file(const struct zone *zone, enum disk disk, uint32_t slot, co
 
 static int place_volume(const struct zone *zone, const struct volume *volume, struct err *e)
 {
-    scoped_free char *path = xasprintf("%s/" DISK_FILE_NAME, volume->info->source);
+    scoped_free char *path = volume_disk_path(volume);
     return place_file(zone, volume->image_path ? DISK_IMAGES : DISK_WRITES, volume->slot,
                       volume->image_path ?: path, volume->extent, e);
 }

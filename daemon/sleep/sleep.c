@@ -2,6 +2,7 @@
 #include "daemon/events.h"
 #include "daemon/life.h"
 #include "daemon/lookup.h"
+#include "daemon/migration/migration.h"
 #include "daemon/network/network.h"
 #include "daemon/records.h"
 #include "daemon/resources/resources.h"
@@ -17,6 +18,11 @@
 enum { RETRY_MS = 2000 };
 
 int sleep_check(const struct zone *zone, struct err *e)
+{
+    return migration_check_none(zone, e) < 0 ? -1 : sleep_check_savable(zone, e);
+}
+
+int sleep_check_savable(const struct zone *zone, struct err *e)
 {
     if (zone->info->sleep && zone_is_live(zone))
         return 0;
@@ -76,8 +82,7 @@ void sleep_enter_phase(struct zone *zone, Hedge__V1__Sleep__Phase phase)
     zone_changed(zone);
 }
 
-/* Nothing is half done in it, which the records could not say. */
-static bool is_at_rest(const struct zone *zone)
+bool sleep_is_at_rest(const struct zone *zone)
 {
     const struct container *container = NULL;
     TAILQ_FOREACH (container, &zone->containers, siblings)
@@ -131,33 +136,40 @@ static void release_cpus(struct zone *zone)
     zone->info->pin = kept;
 }
 
-static void fall(struct zone *zone)
+int sleep_begin_falling(struct zone *zone, struct err *e)
 {
     struct xen_cpu cpu;
-    struct err e;
-    if (sleep_check(zone, &e) < 0 || xen_describe_cpu(zone->zoned->xen, false, &cpu, &e) < 0) {
-        log_warning("zone %s stays awake: %s", zone->info->name, e.text);
-        sleep_note_setback(zone, &e);
-        return;
-    }
+    if (xen_describe_cpu(zone->zoned->xen, false, &cpu, e) < 0)
+        return -1;
     Hedge__V1__Sleep sleep = HEDGE__V1__SLEEP__INIT;
     sleep.since = realtime_ns();
     sleep.boot_id = (char *)boot_id();
     sleep.counter_khz = cpu.counter_khz;
     sleep.paging_bytes = xen_paging_memory(zone->zoned->xen, zone->info->domain);
     sleep.is_brief = !zone->sleep.wishes && !zone->sleep.idle.is_reached;
+    sleep.is_moving = zone->info->migration != NULL;
     sleep_note_use(zone);
     zone->info->sleep = message_copy(&sleep);
     /* Or the next zoned would take the suspended domain for one that has ended. */
-    if (records_save_zone(zone, &e) < 0) {
+    if (records_save_zone(zone, e) < 0) {
         message_free(pointer_take(zone->info->sleep));
-        sleep_note_setback(zone, &e);
-        return;
+        return -1;
     }
     release_cpus(zone);
     network_abandon(zone);
     warden_disconnect(zone);
     zone->configured = false;
+    return 0;
+}
+
+static void fall(struct zone *zone)
+{
+    struct err e;
+    if (sleep_check(zone, &e) < 0 || sleep_begin_falling(zone, &e) < 0) {
+        log_warning("zone %s stays awake: %s", zone->info->name, e.text);
+        sleep_note_setback(zone, &e);
+        return;
+    }
     job_start(zone, NULL, job_save_domain, on_saved);
 }
 
@@ -271,10 +283,10 @@ static void on_restless(void *zone)
 bool sleep_advance(struct zone *zone)
 {
     struct zone_sleep *state = &zone->sleep;
-    if (!zone->info->sleep)
+    if (!zone->info->sleep && !zone->info->migration)
         idle_advance(zone);
     bool is_wanted = !zone->info->sleep && (state->wishes || state->readers || state->idle.is_reached);
-    if (!is_wanted || is_at_rest(zone))
+    if (!is_wanted || sleep_is_at_rest(zone))
         timer_cancel(&state->patience);
     else if (!state->patience)
         timer_set(&state->patience, zone->zoned->loop, zone->zoned->settings->zones.start_timeout,
@@ -319,7 +331,8 @@ void sleep_adopt(struct zone *zone, const struct xen_domain *domain)
         info->sleep->phase = SLEEP_PHASE(ASLEEP);
     } else if (domain) {
         zone->has_card = true;
-        waking_begin(zone);
+        if (!migration_holds(zone))
+            waking_begin(zone);
     }
     if (zone_has_domain(zone) && !domain) {
         info->domain = 0;

@@ -22,7 +22,7 @@ static void on_deadline(void *owner)
               (double)zone->zoned->settings->zones.start_timeout / 1000);
 }
 
-static void take_up_domain(struct zone *zone)
+void waking_take_up_domain(struct zone *zone)
 {
     struct xen_domain domain;
     struct err e;
@@ -49,7 +49,7 @@ void waking_begin(struct zone *zone)
     if (zone->info->n_addresses)
         network_resume(zone);
     if (zone_has_domain(zone))
-        take_up_domain(zone);
+        waking_take_up_domain(zone);
 }
 
 static void on_placed(struct job *job, const struct err *failure)
@@ -91,7 +91,7 @@ static void on_restored(struct job *job, const struct err *failure)
         sleep_on(zone, failure);
     } else {
         zone->has_card = true;
-        take_up_domain(zone);
+        waking_take_up_domain(zone);
     }
 }
 
@@ -121,7 +121,8 @@ static void finish(struct zone *zone)
     unlink(path);
     disk_rate_renew(zone);
     liveness_link_changed(zone);
-    events_emit_zone(zone, was->is_restored ? "zone.start" : "zone.wake", "");
+    if (!was->is_moving)
+        events_emit_zone(zone, was->is_restored ? "zone.start" : "zone.wake", "");
 }
 
 void waking_advance(struct zone *zone)

@@ -69,6 +69,13 @@ int volumes_are_ready(struct container *container, struct err *e);
 /* Once they are ready. The caller frees the result. */
 never_null Hedge__Idm__Mount *volumes_mount_for_zone(struct zone *zone, const Hedge__V1__Mount *mount);
 
+/* sources.c. The first is where a DISK's file is: in its source, unless it came with the zone. */
+never_null char *volume_disk_path(const struct volume *volume);
+void volume_change_source(struct volume *volume, const char *source);
+
+/* For a container that has a new owner, whose volumes at the same destinations have other sources. */
+void volumes_follow(struct container *container, Hedge__V1__Mount *const *mounts, size_t count);
+
 /* The rest is in volume-life.c. */
 void volumes_advance(struct zone *zone);
 void volume_give_up(struct volume *volume);

@@ -8,6 +8,7 @@
 #include "lib/text.h"
 #include "lib/zone-network.h"
 #include "network/bpf/layout.h"
+#include "network/kept-address.h"
 #include "network/namespace.h"
 
 enum { GATEWAYS_MAX = 16 };
@@ -71,7 +72,7 @@ static struct in6_addr link_local_address(const uint8_t mac[ETH_ALEN])
         .s6_addr = {0xfe, 0x80, [8] = mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]}};
 }
 
-static int describe_link(Hedge__Net__Filter *filter, const Hedge__Net__Link *link, struct err *e)
+static void describe_link(Hedge__Net__Filter *filter, const Hedge__Net__Link *link)
 {
     const struct nlmsghdr *interface = netlink_message(link->link);
     const uint8_t *mac = RTA_DATA(netlink_find(interface, IFLA_ADDRESS));
@@ -87,7 +88,30 @@ static int describe_link(Hedge__Net__Filter *filter, const Hedge__Net__Link *lin
         if (gateway && filter->n_gateways < GATEWAYS_MAX)
             add_attribute(&filter->gateways, &filter->n_gateways, gateway);
     }
-    struct in6_addr own = link_local_address(mac);
+}
+
+static void add_texts(char ***list, size_t *count, char *const *texts, size_t text_count)
+{
+    struct in6_addr address;
+    for (size_t i = 0; i < text_count; i++)
+        if (address_parse(texts[i], &address))
+            add_address(list, count, &address);
+}
+
+static int describe_addresses(Hedge__Net__Filter *filter, const Hedge__V1__KeptAddress *kept,
+                              const Hedge__Net__Added *added, struct err *e)
+{
+    if (kept) {
+        filter->mac = (ProtobufCBinaryData){ETH_ALEN, xcalloc(1, ETH_ALEN)};
+        add_texts(&filter->addresses, &filter->n_addresses, added->addresses, added->n_addresses);
+        add_texts(&filter->gateways, &filter->n_gateways, kept->gateways,
+                  MIN(kept->n_gateways, GATEWAYS_MAX));
+        if (kept_address_read_mac(kept, filter->mac.data, e) < 0)
+            return -1;
+    } else {
+        describe_link(filter, added->link);
+    }
+    struct in6_addr own = link_local_address(filter->mac.data);
     add_address(&filter->addresses, &filter->n_addresses, &own);
     if (filter->n_addresses > OWN_ADDRESSES_MAX)
         return err_set(e, E2BIG, "the CNI plugins gave " CNI_INTERFACE " more than %d addresses",
@@ -115,12 +139,8 @@ Hedge__Net__Filter *describe_filter(const struct settings *settings, const Hedge
     scoped_message Hedge__Net__Filter *filter = message_copy(&start);
     filter->rules = describe_rules(request->add->policy, false);
     filter->node = describe_node(settings);
-    for (size_t i = 0; i < request->n_resolvers; i++) {
-        struct in6_addr address;
-        if (address_parse(request->resolvers[i], &address))
-            add_address(&filter->resolvers, &filter->n_resolvers, &address);
-    }
-    return describe_link(filter, added->link, e) < 0 || find_node_namespace(filter, e) < 0
+    add_texts(&filter->resolvers, &filter->n_resolvers, request->resolvers, request->n_resolvers);
+    return describe_addresses(filter, request->kept, added, e) < 0 || find_node_namespace(filter, e) < 0
                ? NULL
                : pointer_take(filter);
 }

@@ -144,14 +144,6 @@ int filter_note_dialler(const struct settings *settings, const Hedge__Net__Reque
     return filter_record_write(settings, &filter, e);
 }
 
-static bool is_same_message(const void *a, const void *b)
-{
-    ProtobufCBinaryData first = message_pack(a), second = message_pack(b);
-    bool is_same = first.len == second.len && memcmp(first.data, second.data, first.len) == 0;
-    free(first.data), free(second.data);
-    return is_same;
-}
-
 int filter_refresh(const struct settings *settings, const char *zone, struct err *e)
 {
     scoped_message Hedge__Net__Filter *filter = filter_record_read(settings, zone, e);
@@ -160,8 +152,8 @@ int filter_refresh(const struct settings *settings, const char *zone, struct err
     scoped_message Hedge__Net__NodeRules *former = filter->node;
     filter->node = describe_node(settings);
     if (!filter->index) /* it only dials */
-        return is_same_message(former, filter->node) ? 0 : filter_record_write(settings, filter, e);
-    if (!filter->is_applied || !is_same_message(former, filter->node)) {
+        return message_equal(former, filter->node) ? 0 : filter_record_write(settings, filter, e);
+    if (!filter->is_applied || !message_equal(former, filter->node)) {
         filter->holds_alarm |= has_alarm(settings, filter);
         return apply(settings, filter, e);
     }

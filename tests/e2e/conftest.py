@@ -49,7 +49,15 @@ def pytest_runtest_makereport(item):
 
 
 @pytest.fixture(scope="session")
-def node():
+def assert_no_faults():
+    def check(node):
+        faults = node.sh(f"journalctl --output=cat | grep -E -A 25 '{FAULTS}' || true").stdout
+        assert not faults, faults.decode()
+    return check
+
+
+@pytest.fixture(scope="session")
+def node(assert_no_faults):
     """HEDGE_TEST_NODE=NAME:PORT uses a node that is up with --offline --forward PORT, and leaves it up."""
     if existing := os.environ.get("HEDGE_TEST_NODE"):
         name, port = existing.split(":")
@@ -61,8 +69,7 @@ def node():
         with temporary_node() as made:
             made.sh(FIXED_ADDRESSES)
             yield made
-            faults = made.sh(f"journalctl --output=cat | grep -E -A 25 '{FAULTS}' || true").stdout
-            assert not faults, faults.decode()
+            assert_no_faults(made)
 
 
 @pytest.fixture(scope="session")
@@ -135,6 +142,19 @@ def module_kube(cluster):
 def probes(node):
     """For each file anew, since a test of garbage collection removes the image."""
     install_probes(node)
+
+
+@pytest.fixture(params=["pv", "pvh"])
+def mode(request):
+    return request.param
+
+
+@pytest.fixture
+def both_modes(node, mode):
+    """Runs a test twice, with each mode as the default of `zonectl run`."""
+    node.env["HEDGE_MODE"] = mode
+    yield
+    del node.env["HEDGE_MODE"]
 
 
 @pytest.fixture

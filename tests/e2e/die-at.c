@@ -58,6 +58,11 @@ int fsync(int fd)
     return counted_step(fsync)(fd);
 }
 
+int fdatasync(int fd)
+{
+    return counted_step(fdatasync)(fd);
+}
+
 int ioctl(int fd, unsigned long request, ...)
 {
     va_list args;

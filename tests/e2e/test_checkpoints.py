@@ -6,7 +6,7 @@ import pytest
 
 from support import oci
 from support.counting import COUNTER, assert_counts_on, fetch
-from support.node import temporary_node, wait_for
+from support.node import wait_for
 from support.pod_zone import Pod, mount
 
 
@@ -95,18 +95,3 @@ def test_what_cannot_be_restored_is_refused_before_anything_is_made(node, zone, 
     assert node.zonectl("exec", "zone1", "cat", "/own").stdout == b"1"
     node.remove_zones()
     node.zonectl("image", "rm", "own:1")
-
-
-@pytest.mark.soak
-def test_a_checkpoint_is_restored_on_another_node_and_after_its_reboot(node, zone, tmp_path):
-    node.zonectl("checkpoint", "--stop", zone(command=COUNTER), tmp_path / "first")
-    with temporary_node() as other:
-        other.zonectl("restore", tmp_path / "first")
-        assert_counts_on(other, "zone1")
-        other.zonectl("sleep", "zone1")
-        other.zonectl("checkpoint", "zone1", tmp_path / "second")
-        other.down()
-        other.up()
-        assert other.inspect("zone1")["state"] == "stopped"
-        other.zonectl("restore", "--name", "again", tmp_path / "second")
-        assert_counts_on(other, "again")

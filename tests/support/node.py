@@ -42,7 +42,7 @@ class Node:
         self.home = home
         self.name = name
         self.registry_port = registry_port
-        self.pool_settings = ""
+        self.pool_settings = self.mode_settings = ""
         self.env = {key: value for key, value in os.environ.items() if key != "HEDGE_SOCKET"}
         self.env.update(HEDGE_HOME=str(home), HEDGE_NODE=name, HEDGE_NETWORK="none",
                         DOCKER_CONFIG=str(home / "docker"))
@@ -70,8 +70,22 @@ class Node:
     def inspect(self, name: str) -> Any:
         return json.loads(self.zonectl("inspect", name).stdout)[0]
 
-    def up(self) -> None:
-        self.zonectl("node", "up", "--offline", "--forward", str(self.registry_port), timeout=900)
+    def up(self, *options: str) -> None:
+        self.zonectl("node", "up", "--offline", "--forward", str(self.registry_port), *options, timeout=900)
+
+    def dial(self, address: str) -> socket.socket:
+        """Connects to IP:PORT from the root zone."""
+        tunnel = socket.socket(socket.AF_UNIX)
+        tunnel.settimeout(DEADLINE)
+        tunnel.connect(str(self.home / "nodes" / self.name / "tunnel.sock"))
+        tunnel.sendall(f"CONNECT {address} HTTP/1.1\r\n\r\n".encode())
+        answer = b""
+        while not answer.endswith(b"\r\n\r\n") and (more := tunnel.recv(1)):
+            answer += more
+        if b" 200 " not in answer:
+            tunnel.close()
+            raise ConnectionRefusedError(f"{address}: {answer!r}")
+        return tunnel
 
     def down(self) -> None:
         self.zonectl("node", "down")
@@ -88,7 +102,7 @@ class Node:
         """`restart` is for the settings that a reload cannot change."""
         finish = RESTART_DAEMONS if restart else "zonectl config reload"
         text = text if text.startswith("pool:") else self.pool_settings + text
-        self.sh(f"mkdir -p /etc/hedge; cat >{CONFIGURATION}; {finish}", input=text.encode())
+        self.sh(f"mkdir -p /etc/hedge; cat >{CONFIGURATION}; {finish}", input=(self.mode_settings + text).encode())
 
     @contextlib.contextmanager
     def configured(self, text: str, restart: bool = False) -> Iterator[None]:
@@ -98,6 +112,11 @@ class Node:
             yield
         finally:
             self.configure("", restart)
+
+    def set_mode(self, mode: str) -> None:
+        """For pods too."""
+        self.mode_settings = f"zones: {{mode: {mode}}}\n"
+        self.configure("")
 
     def set_pool(self, on: bool) -> None:
         """Warm zones come and go by themselves, and would hide what a test has left behind."""

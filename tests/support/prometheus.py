@@ -4,7 +4,6 @@ import contextlib
 import http.client
 import json
 import select
-import socket
 import socketserver
 import subprocess
 import tempfile
@@ -31,14 +30,9 @@ def programs():
 
 class Forwarding(socketserver.BaseRequestHandler):
     def handle(self):
-        with socket.socket(socket.AF_UNIX) as tunnel:
-            tunnel.connect(self.server.tunnel)
-            tunnel.sendall(f"CONNECT {self.server.target} HTTP/1.1\r\n\r\n".encode())
-            answer = b""
-            while not answer.endswith(b"\r\n\r\n") and (more := tunnel.recv(1)):
-                answer += more
+        with contextlib.suppress(ConnectionRefusedError), self.server.node.dial(self.server.target) as tunnel:
             other = {tunnel: self.request, self.request: tunnel}
-            while b" 200 " in answer and (data := (end := select.select(other, [], [])[0][0]).recv(1 << 16)):
+            while data := (end := select.select(other, [], [])[0][0]).recv(1 << 16):
                 other[end].sendall(data)
 
 
@@ -47,7 +41,7 @@ def reachable(node, target=ENDPOINT):
     """Gives an address on this machine's loopback that leads to one in the root zone."""
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Forwarding) as server:
         server.daemon_threads = True
-        server.tunnel, server.target = str(node.home / "nodes" / node.name / "tunnel.sock"), target
+        server.node, server.target = node, target
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield f"127.0.0.1:{server.server_address[1]}"

@@ -150,6 +150,7 @@ static void annotations_choose_within_bounds(void **state)
         {"hedge/ingress", "example.org", "a caller has no name"},
         {"hedge/egres", "*", "did you mean \"egress\"?"},
         {"hedge/mode", "hvm", "is not pv, pvh or auto"},
+        {"hedge/migrate-from", "other/web", "in the same namespace"},
         {"hedge/sleep-after", "1s", "from 5s to 168h"},
         {"hedge/sleep-after", "soon", "annotation hedge/sleep-after"},
         {"hedge/packet-rate", "fast", "annotation hedge/packet-rate"},

@@ -8,6 +8,7 @@
 #include "daemon/events.h"
 #include "daemon/life.h"
 #include "daemon/liveness.h"
+#include "daemon/migration/migration.h"
 #include "daemon/network/dialling.h"
 #include "daemon/network/network.h"
 #include "daemon/pool/pool.h"
@@ -168,6 +169,11 @@ void pool_note_teardown(struct zone *zone)
 
 void disk_rate_advance(struct zone *zone)
 {
+}
+
+bool migration_advance(struct zone *zone)
+{
+    return false;
 }
 
 bool sleep_advance(struct zone *zone)

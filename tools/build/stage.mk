@@ -26,7 +26,7 @@ endef
 
 $(eval $(call stage,usr/bin,$(BUILD)/bin/zonectl,objcopy --strip-debug))
 $(eval $(call stage,usr/sbin,$(patsubst %.service,$(BUILD)/bin/%,$(notdir $(DAEMON_UNITS))),objcopy --strip-debug))
-$(eval $(call stage,usr/libexec/hedge,$(addprefix $(BUILD)/bin/zone-,warden image share names),objcopy --strip-debug))
+$(eval $(call stage,usr/libexec/hedge,$(addprefix $(BUILD)/bin/zone-,warden image share names tunnel memory),objcopy --strip-debug))
 $(eval $(call stage,usr/sbin,cri/hedge-kubelet,install))
 $(eval $(call stage,usr/libexec/hedge,$(BUILD)/zone-init.cpio,install -m 644))
 $(eval $(call stage,usr/share/hedge,$(BUILD)/images/busybox.tar $(BUILD)/images/kernel.tar,install -m 644))

@@ -9,6 +9,8 @@ API_SERVER_NAMES = (f"IP:127.0.0.1,IP:{NODE_ADDRESSES[0]},IP:{API_SERVICE_ADDRES
                     "DNS:kubernetes.default,DNS:kubernetes.default.svc,"
                     "DNS:kubernetes.default.svc.cluster.local")
 
+AUTHORITY = ["basicConstraints=critical,CA:TRUE", "keyUsage=critical,keyCertSign"]
+
 # Name, authority, subject, and the names that it serves. etcd has an authority of its own, since it lets
 # every certificate of that authority do everything.
 CERTIFICATES = [
@@ -24,7 +26,7 @@ CERTIFICATES = [
 ]
 
 
-def _certify(directory: Path, name: str, subject: str, extensions: list[str], *options: str) -> None:
+def certify(directory: Path, name: str, subject: str, extensions: list[str], *options: str) -> None:
     run("openssl", "req", "-config", "/dev/null", "-x509", "-days", "3650", "-subj", subject, "-noenc",
         "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-keyout", f"{name}.key",
         "-out", f"{name}.crt", *options, *(word for text in extensions for word in ("-addext", text)),
@@ -37,14 +39,12 @@ def make_credentials(directory: Path) -> None:
     if made_last.exists():
         return
     for name in ("ca", "etcd-ca"):
-        _certify(directory, name, f"/CN=Hedge cluster {name}",
-                 ["basicConstraints=critical,CA:TRUE", "keyUsage=critical,keyCertSign"])
+        certify(directory, name, f"/CN=Hedge cluster {name}", AUTHORITY)
     for name, authority, subject, serves in CERTIFICATES:
         extensions = ["extendedKeyUsage=clientAuth"]
         if serves:
             extensions = ["extendedKeyUsage=clientAuth,serverAuth", f"subjectAltName={serves}"]
-        _certify(directory, name, subject, extensions,
-                 "-CA", f"{authority}.crt", "-CAkey", f"{authority}.key")
+        certify(directory, name, subject, extensions, "-CA", f"{authority}.crt", "-CAkey", f"{authority}.key")
     run("openssl", "ecparam", "-name", "prime256v1", "-genkey", "-noout", "-out", made_last)
 
 

@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/apart.h"
 #include "lib/units.h"
 #include "tools/xen/kernel-file.h"
 #include "tools/xen/pvh.h"
@@ -149,11 +148,12 @@ static int publish(struct xen *xen, const struct build *build, struct err *e)
     return writer.result;
 }
 
-static int introduce(struct xen *xen, const struct build *build, struct err *e)
+/* Claiming first makes a restore that cannot fit fail at once. */
+static int claim(const struct build *build, struct err *e)
 {
-    return xs_introduce_domain(xen->store, build->domain, build->store_frame, build->store_port)
-               ? 0
-               : err_sys(e, "introduce the domain to xenstore");
+    return xc_domain_claim_pages(build->control, build->domain, build->spec->memory / XC_PAGE_SIZE) < 0
+               ? memory_error(build, e)
+               : 0;
 }
 
 static int make_domain(struct xen *xen, const struct xen_domain_spec *spec, bool boots,
@@ -165,8 +165,8 @@ static int make_domain(struct xen *xen, const struct xen_domain_spec *spec, bool
     bool failed =
         create(&build, e) < 0 || equip(&build, e) < 0 ||
         (spec->node != XEN_ANY_NODE && node_prefer(xen, build.domain, spec->vcpus, spec->node, e) < 0) ||
-        (boots && load(&build, e) < 0) || publish(xen, &build, e) < 0 ||
-        (boots && introduce(xen, &build, e) < 0);
+        (boots ? load(&build, e) : claim(&build, e)) < 0 || publish(xen, &build, e) < 0 ||
+        (boots && store_introduce(xen->store, build.domain, build.store_frame, build.store_port, e) < 0);
     xc_interface_close(build.control);
     *built = (struct xen_built_domain){build.domain, build.console_port, build.store_port};
     return failed ? -1 : 0;
@@ -182,38 +182,4 @@ int xen_prepare_domain(struct xen *xen, const struct xen_domain_spec *spec, stru
                        struct err *e)
 {
     return make_domain(xen, spec, false, built, e);
-}
-
-static int read_saved(void *context, int file, struct err *e)
-{
-    struct build *build = context;
-    unsigned long store_frame = 0, console_frame = 0;
-    if (!(build->control = control_open(e)))
-        return -1;
-    if (xc_domain_claim_pages(build->control, build->domain, build->spec->memory / XC_PAGE_SIZE) < 0)
-        return memory_error(build, e);
-    if (xc_domain_restore(build->control, file, build->domain, build->store_port, &store_frame, 0,
-                          build->console_port, &console_frame, 0, XC_STREAM_PLAIN,
-                          &(struct restore_callbacks){0}, -1) != 0)
-        return stream_error(build->control, e);
-    build->store_frame = store_frame;
-    return 0;
-}
-
-int xen_fill_domain(struct xen *xen, const struct xen_built_domain *built, uint64_t memory, int saved,
-                    unsigned limit_s, struct err *e)
-{
-    struct build build = {.spec = &(struct xen_domain_spec){.memory = memory},
-                          .domain = built->id,
-                          .store_port = built->store_port,
-                          .console_port = built->console_port};
-    int result = run_apart(&(struct apart){.name = "the restoring of its memory",
-                                           .work = read_saved,
-                                           .context = &build,
-                                           .context_size = sizeof build,
-                                           .fd = saved,
-                                           .limit_s = limit_s},
-                           e);
-    xc_domain_claim_pages(xen->control, build.domain, 0);
-    return result < 0 ? -1 : introduce(xen, &build, e);
 }

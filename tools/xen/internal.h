@@ -9,18 +9,13 @@
 struct xen {
     xc_interface *control;
     struct xs_handle *store, *watcher;
+    const char *copier_path;
 };
 
 /* libxenctrl keeps its last error in the handle, so whoever wants that error opens a handle of their own. */
 xc_interface *control_open(struct err *e);
 
 enum { EVENT_PORTS_MAX = 1023, GRANT_FRAMES_MAX = 64 };
-
-/* Why saving or restoring has failed. */
-int stream_error(xc_interface *control, struct err *e);
-
-/* libxenguest insists on this callback for a PVH domain. */
-int stream_has_no_qemu(uint32_t domain, unsigned enable, void *unused);
 
 /* Above its memory, a domain may hold this much for Xen's own pages. */
 #define MEMORY_SLACK MIB
@@ -63,6 +58,8 @@ int store_transact(struct xs_handle *store, void (*fill)(struct store_writer *wr
 /* Slow. Asks `is_so` whenever that path, or one below it, has changed. */
 int store_await(const char *path, bool (*is_so)(const void *context), const void *context,
                 uint64_t timeout_ms, struct err *e);
+
+int store_introduce(struct xs_handle *store, uint32_t domain, uint64_t frame, uint32_t port, struct err *e);
 
 /* A missing path is no failure. */
 printf_like(3) int store_remove(struct xs_handle *store, struct err *e, const char *format, ...);

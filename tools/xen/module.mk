@@ -1,1 +1,4 @@
-PACKAGES += libxen-dev
+PACKAGES += libxen-dev zlib1g-dev
+
+$(eval $(call program,zone-memory,$(wildcard tools/xen/memory/*.c),-static-pie \
+	$(addprefix -lxen,guest ctrl call devicemodel evtchn foreignmemory gnttab toolcore toollog) -lz))

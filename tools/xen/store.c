@@ -142,3 +142,9 @@ int store_forget_domain(struct xs_handle *store, uint32_t domain, struct err *e)
 {
     return store_clear_domain(store, domain, e) < 0 ? -1 : store_remove(store, e, LEDGER "/%u", domain);
 }
+
+int store_introduce(struct xs_handle *store, uint32_t domain, uint64_t frame, uint32_t port, struct err *e)
+{
+    return xs_introduce_domain(store, domain, frame, port) ? 0
+                                                           : err_sys(e, "introduce the domain to xenstore");
+}

@@ -13,6 +13,9 @@ struct xen;
 /* Fails with the reason if this is not the control domain of a Xen machine. */
 struct xen *xen_open(struct err *e);
 
+/* zone-memory, which saves, sends, fills and dumps domains. */
+void xen_use_copier(struct xen *xen, const char *path);
+
 struct xen_host {
     uint32_t cpus;
     uint64_t total_memory, free_memory;
@@ -123,15 +126,31 @@ int xen_suspend_domain(struct xen *xen, uint32_t id, uint64_t timeout_ms, uint64
 uint64_t xen_paging_memory(struct xen *xen, uint32_t domain);
 
 /* Slow. Writes a suspended domain to a file. */
-int xen_save_domain(uint32_t domain, uint64_t memory, int file, struct err *e);
+int xen_save_domain(struct xen *xen, uint32_t domain, uint64_t memory, int file, struct err *e);
 unsigned xen_stream_limit_s(uint64_t memory); /* how long that may take */
+
+/* Slow. Writes a running domain to a socket, in rounds that each repeat what it has changed since. */
+struct xen_sender {
+    void *context;
+    void (*progress)(void *context, uint64_t done, uint64_t total); /* of this round */
+    int (*after_round)(void *context, uint64_t bytes,
+                       struct err *e); /* returns 1 if the next is to be the last */
+    int (*suspend)(void *context, struct err *e);
+    int (*meanwhile)(void *context, struct err *e); /* during the last round */
+    unsigned limit_s;
+};
+int xen_send_domain(struct xen *xen, uint32_t domain, int socket, const struct xen_sender *sender,
+                    struct err *e);
+
+/* After a process has ended in the middle of that. */
+void xen_stop_tracking(struct xen *xen, uint32_t domain);
 
 /* Slow. Together these are as xen_build_domain, with a saved domain for a kernel. Devices can be offered
  * after the first. */
 int xen_prepare_domain(struct xen *xen, const struct xen_domain_spec *spec, struct xen_built_domain *built,
                        struct err *e);
-int xen_fill_domain(struct xen *xen, const struct xen_built_domain *built, uint64_t memory, int saved,
-                    unsigned limit_s, struct err *e);
+int xen_fill_domain(struct xen *xen, const struct xen_built_domain *built, int saved, unsigned limit_s,
+                    struct err *e);
 
 /* Lets it go on, whether it is paused, suspended or only asked to suspend. */
 int xen_rouse_domain(struct xen *xen, uint32_t id, struct err *e);
@@ -145,7 +164,7 @@ int xen_describe_cpu(struct xen *xen, bool is_pvh, struct xen_cpu *cpu, struct e
 
 /* Slow. Hands `write` a core dump of a paused domain, piece by piece, in the ELF format of `xl dump-core`. */
 typedef int xen_dump_writer(void *context, const void *data, size_t size, struct err *e);
-int xen_dump_domain(uint32_t domain, xen_dump_writer *write, void *context, struct err *e);
+int xen_dump_domain(struct xen *xen, uint32_t domain, xen_dump_writer *write, void *context, struct err *e);
 
 /* Looks at what a domain's vCPUs are doing. It keeps some of its pages, so the domain does not go until it
  * is closed. */

@@ -55,6 +55,8 @@ struct phrase format_status(const Hedge__V1__Zone *zone, const Hedge__V1__Contai
     if (container->state == HEDGE__V1__CONTAINER__STATE__RUNNING)
         return PHRASE("Up %s%s", format_age(container->started_at, now).text,
                       zone->quarantine                                      ? " (quarantined)"
+                      : zone->migration && zone->migration->is_in_doubt     ? " (in doubt)"
+                      : zone->migration                                     ? " (migrating)"
                       : zone->sleep                                         ? " (asleep)"
                       : zone->state == HEDGE__V1__ZONE__STATE__UNRESPONSIVE ? " (unresponsive)"
                       : zone->state == HEDGE__V1__ZONE__STATE__STOPPING     ? " (stopping)"

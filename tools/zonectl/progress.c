@@ -107,8 +107,7 @@ void progress_silence(void)
     pthread_mutex_unlock(&board.lock);
 }
 
-/* Leaves the rows as they ended, and starts the next ones below them. */
-static void board_close(void)
+void progress_end(void)
 {
     pthread_mutex_lock(&board.lock);
     if (board.drawn)
@@ -129,7 +128,7 @@ Hedge__V1__ImageProgress *progress_follow(struct rpc_stream *stream, struct err 
         if (*last->activity)
             progress_update(last->subject, last->activity, last->done, last->total);
     }
-    board_close();
+    progress_end();
     if (received == 0 && last && last->n_images > 0)
         return pointer_take(last);
     if (received == 0)

@@ -6,6 +6,9 @@
 /* From any thread. `total` is 0 if unknown. */
 void progress_update(const char *subject, const char *activity, uint64_t done, uint64_t total);
 
+/* Leaves the rows as they ended, and starts the next ones below them. */
+void progress_end(void);
+
 /* Shows a pull's or import's progress to its end. Returns the last message, which has images, or NULL. */
 Hedge__V1__ImageProgress *progress_follow(struct rpc_stream *stream, struct err *e);
 

@@ -1,11 +1,7 @@
-/* Suspending a domain, saving it, and letting it go on. build.c restores one. */
+/* Suspending a domain, and letting it go on. */
 #include <cpuid.h>
-#include <signal.h>
-#include <sys/resource.h>
 
-#include "lib/apart.h"
 #include "lib/text.h"
-#include "lib/units.h"
 #include "tools/xen/internal.h"
 
 #include <xenguest.h>
@@ -68,61 +64,6 @@ int xen_rouse_domain(struct xen *xen, uint32_t id, struct err *e)
         (xc_domain_resume(xen->control, id, 1) < 0 || !xs_resume_domain(xen->store, id)))
         return err_sys(e, "resume domain %u", id);
     return domain.state == DOMAIN_PAUSED ? xen_unpause_domain(xen, id, e) : 0;
-}
-
-static int is_suspended_already(void *unused)
-{
-    (void)unused;
-    return 1;
-}
-
-unsigned xen_stream_limit_s(uint64_t memory)
-{
-    return 60 + (unsigned)(memory / (4 * MIB));
-}
-
-int stream_has_no_qemu(uint32_t domain, unsigned enable, void *unused)
-{
-    (void)domain, (void)enable, (void)unused;
-    return 0;
-}
-
-int stream_error(xc_interface *control, struct err *e)
-{
-    int code = errno ?: EIO;
-    const xc_error *last = xc_get_last_error(control);
-    return code == ENOSPC || last->code == XC_ERROR_NONE
-               ? err_code(e, code, "copy its memory")
-               : err_set(e, code, "copy its memory: %s", last->message);
-}
-
-struct saving {
-    uint32_t domain;
-    uint64_t memory;
-};
-
-/* Its kernel says how many pages it has, and could name each of them again and again. */
-static int save(void *context, int fd, struct err *e)
-{
-    const struct saving *saving = context;
-    uint64_t most = saving->memory + saving->memory / 8 + 64 * MIB;
-    if (signal(SIGXFSZ, SIG_IGN) == SIG_ERR || setrlimit(RLIMIT_FSIZE, &(struct rlimit){most, most}) < 0)
-        return err_sys(e, "limit the size of its file");
-    struct save_callbacks callbacks = {.suspend = is_suspended_already,
-                                       .switch_qemu_logdirty = stream_has_no_qemu};
-    xc_interface *control = control_open(e);
-    if (!control)
-        return -1;
-    return xc_domain_save(control, fd, saving->domain, 0, &callbacks, XC_STREAM_PLAIN, -1) == 0
-               ? 0
-               : stream_error(control, e);
-}
-
-int xen_save_domain(uint32_t domain, uint64_t memory, int file, struct err *e)
-{
-    return run_apart(&(struct apart){"the saving of its memory", save, &(struct saving){domain, memory}, 0,
-                                     file, xen_stream_limit_s(memory)},
-                     e);
 }
 
 int xen_describe_cpu(struct xen *xen, bool is_pvh, struct xen_cpu *cpu, struct err *e)

@@ -4,6 +4,7 @@
 #include "daemon/job.h"
 #include "daemon/life.h"
 #include "daemon/liveness.h"
+#include "daemon/migration/migration.h"
 #include "daemon/network/network.h"
 #include "daemon/records.h"
 #include "daemon/warden-link.h"
@@ -44,6 +45,7 @@ int quarantine_begin(struct zone *zone, const char *reason, bool pause, struct e
 void quarantine_trigger(struct zone *zone, const char *reason)
 {
     struct err e;
+    migration_yield_to_quarantine(zone);
     if (zone->info->state == ZONE_STATE(STARTING) || zone->info->sleep)
         zone->quarantine.trigger = zone->quarantine.trigger ?: xstrdup(reason);
     else if (zone_is_live(zone) &&

@@ -5,7 +5,7 @@
 #include "lib/db.h"
 #include "lib/log.h"
 #include "lib/message.h"
-#include "lib/text.h"
+#include "lib/zone-network.h"
 
 /* `info` is the API's Zone, Container or Volume message, whose fields are only ever added to. */
 static const char *const migrations[] = {
@@ -236,7 +236,9 @@ int records_save_arrival(const struct zone *zone, const char *migration, struct 
     sqlite3 *db = zone->zoned->db;
     if (db_run(db, e, "BEGIN") < 0)
         return -1;
+    const char *pod = zone->info->taken_over_at ? cni_argument(zone->info->network, "K8S_POD_UID") : NULL;
     bool failed = records_save_zone(zone, e) < 0 ||
+                  (pod && db_run(db, e, "REPLACE INTO arrivals VALUES ('pod ' || ?)", db_text(pod)) < 0) ||
                   db_run(db, e, "INSERT INTO arrivals VALUES (?)", db_text(migration)) < 0 ||
                   db_run(db, e, "DELETE FROM arrivals WHERE rowid <= last_insert_rowid() - ?",
                          db_integer(REMEMBERED)) < 0;

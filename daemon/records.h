@@ -21,7 +21,7 @@ int records_delete_zone(const struct zone *zone, struct err *e);
 int records_delete_container(const struct container *container, struct err *e);
 int records_delete_volume(const struct volume *volume, struct err *e);
 
-/* Saves the zone and, in the same step, that this migration has brought it. The second returns 1 if it has.
- */
+/* Saves the zone and, in the same step, that this migration has brought it. The second returns 1 if it has,
+ * or for "pod UID" if one has brought a zone to that pod. */
 int records_save_arrival(const struct zone *zone, const char *migration, struct err *e);
 int records_find_arrival(const struct zoned *zoned, const char *migration, struct err *e);

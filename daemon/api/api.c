@@ -189,6 +189,7 @@ void api_serve(struct zoned *zoned, struct rpc_server *server)
         {"Restore", api_restore},
         {"Migrate", api_migrate},
         {"Grant", api_grant},
+        {"Inquire", api_inquire},
         {"Settle", api_settle},
         {NULL, NULL},
     };

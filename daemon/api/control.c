@@ -4,6 +4,7 @@
 #include "daemon/api/question.h"
 #include "daemon/life.h"
 #include "daemon/lookup.h"
+#include "daemon/migration/migration.h"
 #include "daemon/quarantine.h"
 #include "daemon/restart.h"
 
@@ -118,6 +119,10 @@ void api_remove(struct rpc_call *call, const void *message, void *service)
     struct target target;
     struct err e;
     if (lookup_target(service, request->target, &target, &e) < 0 || quarantine_check(target.zone, &e) < 0) {
+        rpc_finish(call, &e);
+        return;
+    }
+    if (migration_is_in_doubt(target.zone) && migration_check_none(target.zone, &e) < 0) {
         rpc_finish(call, &e);
         return;
     }

@@ -2,6 +2,7 @@
 #include "daemon/create.h"
 #include "daemon/api/api.h"
 #include "daemon/life.h"
+#include "daemon/migration/migration.h"
 
 struct creation {
     struct rpc_call *call;
@@ -47,7 +48,7 @@ static void on_cancelled(void *owner)
 void api_create(struct rpc_call *call, const void *request, void *service)
 {
     static const struct rpc_observer observer = {.cancelled = on_cancelled};
-    if (*((const Hedge__V1__CreateRequest *)request)->migrate_from) {
+    if (*((const Hedge__V1__CreateRequest *)request)->migrate_from && takeover_is_due(service, request)) {
         api_take_over(call, request, service);
         return;
     }

@@ -1,4 +1,4 @@
-/* Migrate, Grant and Settle, and the Create of a pod that takes a zone over. */
+/* Migrate, Grant, Settle and Inquire, and the Create of a pod that takes a zone over. */
 #include <string.h>
 
 #include "daemon/api/api.h"
@@ -102,6 +102,18 @@ void api_settle(struct rpc_call *call, const void *message, void *service)
         rpc_finish(call, &e);
     else
         rpc_reply_empty(call);
+}
+
+void api_inquire(struct rpc_call *call, const void *request, void *service)
+{
+    Hedge__V1__Arrival arrival = HEDGE__V1__ARRIVAL__INIT;
+    struct err e;
+    int verdict = migration_decide(service, ((const Hedge__V1__Target *)request)->target, &e);
+    arrival.has_arrived = verdict > 0;
+    if (verdict < 0)
+        rpc_finish(call, &e);
+    else
+        rpc_reply(call, &arrival);
 }
 
 static void on_taken_over(void *call, struct zone *zone, const struct err *failure)

@@ -40,7 +40,10 @@ static void on_changed(void *owner)
         (!sleeper->then || (zone->info->sleep && zone->info->sleep->phase == SLEEP_PHASE(ASLEEP)));
     /* What ignores its stop is destroyed, and so is what cannot hear of it. */
     bool goes_on_anyway = sleeper->then == api_stop || sleeper->then == api_kill;
-    if (sleeper->then && (!zone->info->sleep || !zone_is_live(zone) || (has_failed && goes_on_anyway))) {
+    if (*zone->info->moved_to) {
+        rpc_refuse(sleeper->call, ESRCH, "zone %s has moved to %s", zone->info->name, zone->info->moved_to);
+    } else if (sleeper->then &&
+               (!zone->info->sleep || !zone_is_live(zone) || (has_failed && goes_on_anyway))) {
         rpc_observe(sleeper->call, &nobody, NULL);
         sleeper->then(sleeper->call, sleeper->request, zone->zoned);
     } else if (!zone_is_live(zone)) {
@@ -89,6 +92,8 @@ bool api_wakes_first(struct rpc_call *call, const void *request, void *service, 
     if (lookup_target(service, target, &found, &(struct err){0}) < 0 || !zone_is_live(found.zone))
         return false;
     sleep_note_use(found.zone);
+    if (then == api_quarantine)
+        migration_yield_to_quarantine(found.zone);
     if (!found.zone->info->sleep)
         return false;
     struct sleeper *sleeper = wait_for(call, found.zone);

@@ -48,6 +48,8 @@ static int check_wanted(const struct arrival *arrival, struct err *e)
 {
     if (arrival->zone && !zone_is_live(arrival->zone))
         return err_set(e, EIO, "%s", arrival->zone->info->reason);
+    if (arrival->zone && (arrival->zone->closed || arrival->zoned->is_drained))
+        return err_set(e, EBUSY, "the node is being drained");
     if (*arrival->offer->token && !takeover_find(arrival->zoned, arrival->offer->token))
         return err_set(e, ECANCELED, "no pod waits for the zone");
     return arrival->is_called_off ? err_set(e, ECANCELED, "the migration was called off") : 0;
@@ -358,19 +360,29 @@ int arrival_take_memory(struct zoned *zoned, struct peer *peer, const char *id, 
                : on_loop(zoned, loop_take_memory, (&(struct visit){zoned, peer, id, false}), e);
 }
 
-/* One that has not arrived by now never will. */
-static int loop_decide(void *context, struct err *e)
+int migration_decide(struct zoned *zoned, const char *id, struct err *e)
 {
-    struct visit *visit = context;
-    struct arrival *arrival = find(visit->zoned, visit->peer, visit->id);
-    if (arrival && !arrival->has_arrived) {
+    struct uuid uuid;
+    if (!uuid_read(id, &uuid))
+        return err_set(e, EINVAL, "\"%.60s\" is not a migration's id", id);
+    struct uuid_text exact = uuid_format(&uuid);
+    struct arrival *arrival = NULL;
+    LIST_FOREACH (arrival, &zoned->migration.arrivals, siblings) {
+        if (arrival->has_arrived || !text_equal(arrival->offer->id, exact.text))
+            continue;
         arrival->is_called_off = true;
         if (arrival->zone)
             zone_stop(arrival->zone, "its migration was called off");
     }
-    int found = records_find_arrival(visit->zoned, visit->id, e);
-    visit->has_arrived = found > 0;
-    return found;
+    return records_find_arrival(zoned, exact.text, e);
+}
+
+static int loop_decide(void *context, struct err *e)
+{
+    struct visit *visit = context;
+    int verdict = migration_decide(visit->zoned, visit->id, e);
+    visit->has_arrived = verdict > 0;
+    return verdict;
 }
 
 int arrival_answer_inquiry(struct zoned *zoned, struct peer *peer, const char *id, struct err *e)

@@ -7,9 +7,9 @@
 #include "daemon/migration/rounds.h"
 #include "daemon/network/network.h"
 #include "daemon/resources/resources.h"
-#include "daemon/restart.h"
 #include "daemon/sleep/internal.h"
 #include "idm/wire.h"
+#include "lib/db.h"
 #include "lib/message.h"
 #include "lib/text.h"
 #include "lib/units.h"
@@ -195,21 +195,35 @@ static int loop_part(void *context, struct err *e)
     zone->info->address_is_elsewhere = departure->offer->address != NULL;
     if (sleep_begin_falling(zone, e) < 0)
         return -1;
-    restart_make_durable(zone);
     zone->working = departure->has_parted = true;
-    return 1;
+    return db_sync(zone->zoned->db, e) < 0 ? -1 : 1;
 }
 
 static int part(struct departure *departure, struct err *e)
 {
+    begin_step(departure, "disks and logs", "catching up");
+    if (send_files(departure, e) < 0 || await_zone(departure, loop_part, e) < 0)
+        return -1;
     begin_step(departure, departure->node, "handing over");
-    if (send_files(departure, e) < 0 || await_zone(departure, loop_part, e) < 0 ||
-        sleep_close_link(departure->zone, IDM_CONTROL_LEAVE, e) < 0 ||
+    if (sleep_close_link(departure->zone, IDM_CONTROL_LEAVE, e) < 0 ||
         luggage_send_logs(departure->luggage, e) < 0)
         return -1;
-    return peer_send(&departure->control, to_peer(STOPPING, .stopping = NO_CONTENT), e) < 0
-               ? -1
-               : luggage_send_disks(departure->luggage, e);
+    return peer_send(&departure->control, to_peer(STOPPING, .stopping = NO_CONTENT), e);
+}
+
+/* The last pass is likely to take as long as this one, and likewise the last round. */
+static int check_pause(struct departure *departure, uint64_t round_ms, struct err *e)
+{
+    uint64_t began_at = monotonic_ns();
+    if (luggage_send_disks(departure->luggage, e) < 0)
+        return -1;
+    uint64_t pause_ms = round_ms + (monotonic_ns() - began_at) / NS_PER_MS;
+    return departure->longest_pause_ms && pause_ms > departure->longest_pause_ms
+               ? err_set(
+                     e, EAGAIN,
+                     "it changes its memory or disks too fast: the last of them would take %.2f s to send",
+                     (double)pause_ms / 1000)
+               : 0;
 }
 
 static void begin_round(struct departure *departure)
@@ -233,10 +247,9 @@ static int after_round(void *context, uint64_t bytes, struct err *e)
     uint64_t duration_ms = (monotonic_ns() - departure->round_began_at) / NS_PER_MS;
     enum round_verdict verdict = rounds_judge(&departure->rounds, bytes, duration_ms);
     bool is_last = verdict == ROUND_STOP || verdict == ROUND_PART_AND_STOP;
-    if (is_last && departure->longest_pause_ms && duration_ms > departure->longest_pause_ms)
-        return err_set(e, EAGAIN, "it changes its memory too fast: the last %s would take %.1f s to send",
-                       size_format(bytes).text, (double)duration_ms / 1000);
     if ((verdict == ROUND_PART || verdict == ROUND_PART_AND_STOP) && part(departure, e) < 0)
+        return -1;
+    if ((is_last || verdict == ROUND_PART) && check_pause(departure, is_last ? duration_ms : 0, e) < 0)
         return -1;
     begin_round(departure);
     return is_last;

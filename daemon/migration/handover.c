@@ -4,7 +4,6 @@
 #include "daemon/life.h"
 #include "daemon/migration/internal.h"
 #include "daemon/records.h"
-#include "daemon/restart.h"
 #include "daemon/sleep/internal.h"
 #include "lib/message.h"
 #include "lib/text.h"
@@ -30,8 +29,9 @@ int migration_check_none(const struct zone *zone, struct err *e)
         return err_set(e, EBUSY, "zone %s is being migrated", name);
     return err_set(
         e, EBUSY,
-        "zone %s is paused until %s says whether it has arrived there. If that node will not come back, or \"zonectl ps -a\" there does not list the zone, run \"zonectl migrate --settle here %s\"; if it does, \"--settle there\"",
-        name, migration->peer, name);
+        "zone %s is paused until %s says whether it has arrived there. Without the link, run \"zonectl migrate "
+        "--ask %s\" on that node. If it is gone for good, run \"zonectl migrate --settle here %s\"",
+        name, migration->peer, migration->id, name);
 }
 
 int migration_begin(struct zone *zone, const char *node, const char *token, uint32_t longest_pause_ms,
@@ -71,6 +71,12 @@ void migration_cancel(struct zone *zone)
         departure_cut(zone->move.departure, &(struct err){ECANCELED, "cancelled"});
 }
 
+void migration_yield_to_quarantine(struct zone *zone)
+{
+    if (zone->move.departure)
+        departure_cut(zone->move.departure, &(struct err){EBUSY, "it is to go into quarantine"});
+}
+
 void handover_complete(struct zone *zone)
 {
     scoped_message Hedge__V1__Migration *migration = pointer_take(zone->info->migration);
@@ -82,7 +88,6 @@ void handover_complete(struct zone *zone)
     zone->removing |= !*zone_pod_name(zone);
     zone_stop(zone, "it has moved to %s", migration->peer);
     records_note_zone(zone);
-    restart_make_durable(zone);
     zone_changed(zone);
 }
 
@@ -200,8 +205,12 @@ void migration_adopt(struct zone *zone, const struct xen_domain *domain)
 {
     static const struct err interrupted = {EINTR, "zoned ended during its migration"};
     Hedge__V1__Migration *migration = zone->info->migration;
-    if (!migration || migration->phase == MIGRATION_PHASE(ARRIVING))
+    if (!migration)
         return;
+    if (migration->phase == MIGRATION_PHASE(ARRIVING)) {
+        zone_remove(zone);
+        return;
+    }
     if (domain)
         xen_stop_tracking(zone->zoned->xen, domain->id);
     writes_unwatch_all(zone->info->id);

@@ -1,6 +1,7 @@
 /* The port on which peers reach zoned. */
 #include <netdb.h>
 
+#include "daemon/lookup.h"
 #include "daemon/migration/internal.h"
 #include "daemon/network/network.h"
 #include "lib/listen-address.h"
@@ -16,10 +17,27 @@ struct caller {
     char host[INET6_ADDRSTRLEN];
 };
 
-static int release_address(const struct zoned *zoned, struct peer *peer, char *zone, struct err *e)
+struct release {
+    struct zoned *zoned;
+    const char *zone;
+};
+
+/* Its copy here may not have lent the address yet. */
+static int loop_await_loan(void *context, struct err *e)
+{
+    (void)e;
+    const struct release *release = context;
+    const struct zone *zone = lookup_by_id(release->zoned, release->zone);
+    return !zone || !zone->info->address_is_elsewhere || !zone_holds_network(zone);
+}
+
+static int release_address(struct zoned *zoned, struct peer *peer, char *zone, struct err *e)
 {
     if (!uuid_read(zone, &(struct uuid){0}))
         return err_set(e, EINVAL, "\"%.60s\" is not a zone's id", zone);
+    if (on_loop_until(zoned, loop_await_loan, &(struct release){zoned, zone}, "the zone's copy here to go",
+                      zoned->settings->network.cni_timeout / 2, e) < 0)
+        return -1;
     return network_release_loan(zoned, zone, e) < 0 ? -1
                                                     : peer_send(peer, to_peer(DONE, .done = NO_CONTENT), e);
 }

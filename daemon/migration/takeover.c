@@ -67,9 +67,12 @@ static int use_grant(struct claiming *claiming, struct err *e)
             claim->old_pod, claiming->node, claim->new_pod, zone->info->name);
     if (!uuid_read(claim->token, &(struct uuid){0}))
         return err_set(e, EBADMSG, "the claim makes no sense");
-    message_free(pointer_take(zone->info->grant));
-    if (records_save_zone(zone, e) < 0 || migration_begin(zone, claiming->node, claim->token, 0, e) < 0)
+    /* The migration's record has none. */
+    scoped_message Hedge__V1__Granted *spent = pointer_take(zone->info->grant);
+    if (migration_begin(zone, claiming->node, claim->token, 0, e) < 0) {
+        zone->info->grant = pointer_take(spent);
         return -1;
+    }
     zone_watch(claiming->zone = zone, &claiming->watch, NULL, NULL);
     return 0;
 }
@@ -165,6 +168,12 @@ static struct zone *find_arrived(struct zoned *zoned, const Hedge__V1__Network *
             is_same_pod(zone, network))
             break;
     return zone;
+}
+
+bool takeover_is_due(struct zoned *zoned, const Hedge__V1__CreateRequest *request)
+{
+    scoped_free char *pod = xasprintf("pod %s", cni_argument(request->network, "K8S_POD_UID") ?: "");
+    return find_arrived(zoned, request->network) || records_find_arrival(zoned, pod, &(struct err){0}) <= 0;
 }
 
 static void end(struct takeover *takeover, const struct err *failure)

@@ -78,7 +78,8 @@ static void on_answer(void *owner, const void *message)
         err_record(&e, failure ? failure->code : EPROTO, "set up the network: %s",
                    failure ? failure->text : "zone-net's answer makes no sense");
         /* A zone that wakes has too much to lose. zone-net has logged it. */
-        if (zone->info->n_addresses)
+        bool is_moving = zone->info->sleep && zone->info->sleep->is_moving;
+        if (zone->info->n_addresses || (is_moving && (network->added || !zone->info->migration)))
             timer_set(&network->retry, zone->zoned->loop, REJOIN_RETRY_MS, zone_on_timer, zone);
         else
             zone_fail(zone, &e);
@@ -194,7 +195,7 @@ static int check_ports_are_free(const struct zone *zone, struct err *e)
             is_older &= other != zone;
             /* A zone that is restarted keeps its place, so a younger one may have come first. */
             bool came_first = is_older || other->network || zone_is_live(other);
-            if (theirs && came_first && other->info->state < ZONE_STATE(STOPPING) &&
+            if (theirs && other != zone && came_first && other->info->state < ZONE_STATE(STOPPING) &&
                 publishes(theirs, theirs->n_ports, port))
                 return err_set(e, EADDRINUSE, "port %u/%s is already published by zone %s", port->node_port,
                                port->protocol, other->info->name);

@@ -130,6 +130,9 @@ void waking_advance(struct zone *zone)
     bool has_network = network_advance(zone);
     if (!zone_is_live(zone) || zone->working)
         return;
+    /* Its containers run already, whatever else it waits for. */
+    if (zone->info->sleep->is_moving && zone_has_booted(zone) && !has_network)
+        timer_cancel(&zone->deadline);
     if (!zone->has_disks) {
         job_start(zone, NULL, job_place_saved_disks, on_placed);
     } else if (!zone_has_domain(zone)) {

@@ -1,7 +1,9 @@
 """Zones that move between two nodes while they run."""
 
+import contextlib
 import signal
 import subprocess
+import uuid
 
 import pytest
 
@@ -10,8 +12,10 @@ from support.counting import COUNTER, assert_counts_on, fetch
 from support.holdings import assert_holdings, holdings, install_holdings
 from support.node import wait_for
 from support.pair import give_certificate, temporary_pair
+from support.pod_zone import refusal
 from support.redis_writer import SERVER, Writer
 from support.resources import IMAGE, install_probes
+from support.zone_api import ZoneApi
 
 KILL_ZONED = "systemctl kill --signal=KILL zoned"
 
@@ -92,15 +96,17 @@ def test_redis_moves_there_and_back_also_when_a_zoned_is_killed(pair):
     client.close()
 
 
+@pytest.mark.parametrize("mode", ["pv", pytest.param("pvh", marks=pytest.mark.soak)])
 def test_disks_logs_and_policy_follow_a_zone(pair, mode):
     a, b = pair.nodes
     # Each write goes to the disk at once, to a place of its own, and is read back from there.
     scribble = ("n=0; until [ -e /tmp/stop ]; do n=$((n + 1)); printf %4096d $n | "
-                "dd of=/marks bs=4k seek=$((n * 1001)) iflag=fullblock oflag=direct conv=notrunc 2>&-; done; "
+                "dd of=/marks bs=4k seek=$((n * 1001)) iflag=fullblock oflag=direct conv=notrunc 2>&-; "
+                "sleep 0.3; done; "
                 "for i in $(seq $n); do dd if=/marks bs=4k skip=$((i * 1001)) count=1 iflag=direct 2>&- | "
                 "grep -qx \" *$i\" || echo lost $i; done; echo checked $n")
-    a.zonectl("run", "-d", "--name", "web", "--mode", mode, "--network", "default", "--egress", "deny 192.0.2.0/24",
-              "-p", "8080:80", "busybox", *COUNTER)
+    a.zonectl("run", "-d", "--name", "web", "--mode", mode, "--network", "default",
+              "--deny", "192.0.2.0/24", "-p", "8080:80", "busybox", *COUNTER)
     a.zonectl("run", "-d", "--zone", "web", "--name", "writer", "busybox", "sh", "-c", scribble)
     address, = a.inspect("web")["addresses"]
     a.zonectl("migrate", "web", "--to", "B")
@@ -128,7 +134,7 @@ def test_a_zone_that_outruns_the_link_is_cancelled_or_finishes(pair):
         assert "is being migrated" in complaint(a, "sleep", "busy")
         moving.send_signal(signal.SIGINT)
     assert settled_place(pair, "busy") is a
-    assert "changes its memory too fast" in complaint(a, "migrate", "busy", "--to", "b", "--max-pause", "20ms")
+    assert "changes its memory or disks too fast" in complaint(a, "migrate", "busy", "--to", "b", "--max-pause", "20ms")
     assert settled_place(pair, "busy") is a
     a.zonectl("migrate", "busy", "--to", "b")
     rounds = len(b.zonectl("logs", "busy").stdout)
@@ -152,7 +158,11 @@ def test_a_zone_stays_paused_until_somebody_knows_where_it_is(pair, decision):
         assert_counts_on(b, "counter")
         a.sh(f"{KILL_ZONED}; systemctl restart zoned")
         assert b"(in doubt)" in a.zonectl("ps").stdout
-        assert "zonectl migrate --settle here counter" in complaint(a, "exec", "counter", "true")
+        advice = complaint(a, "exec", "counter", "true")
+        assert "zonectl migrate --settle here counter" in advice and advice == complaint(a, "rm", "-f", "counter")
+        question = advice.split('"')[1].split()[1:]
+        assert b"--settle there" in b.zonectl(*question).stdout
+        assert b"--settle here" in b.zonectl(*question[:-1], a.inspect("counter")["id"]).stdout
         assert b"---ss-" in a.sh("xl list").stdout
         if decision == "here":
             b.remove_zones()
@@ -185,6 +195,44 @@ def test_strangers_and_what_cannot_move_are_refused(pair):
     assert "Connection refused" in complaint(a, "migrate", "idle", "--to", "b")
     b.configure(pair.settings(b))
     assert settled_place(pair, "idle") is a
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("event", ["quarantine", "drain"])
+def test_a_quarantine_or_a_drain_of_the_target_calls_it_off(pair, event):
+    a, b = pair.nodes
+    a.zonectl("run", "-d", "--name", "counter", "--network", "default", "busybox", *COUNTER)
+    with migrate_until(pair, a, "counter", b"memory: round 1") as moving:
+        a.zonectl("quarantine", "counter") if event == "quarantine" else b.zonectl("drain")
+        assert event.encode() in moving.communicate()[1] and moving.returncode == 1
+    a.zonectl("release", "counter") if event == "quarantine" else b.zonectl("drain", "--undo")
+    assert settled_place(pair, "counter") is a
+    assert_counts_on(a, "counter")
+
+
+@pytest.mark.soak
+def test_a_pod_is_taken_over_from_another_node_once(pair):
+    a, b = pair.nodes
+
+    def pod(name, **fields):
+        pairs = {"K8S_POD_NAMESPACE": "shop", "K8S_POD_NAME": name, "K8S_POD_UID": name}
+        return {"id": str(uuid.uuid4()), "name": name, **fields,
+                "network": {"cni_args": [{"name": key, "value": value} for key, value in pairs.items()]}}
+
+    with contextlib.ExitStack() as stack:
+        source, target = (stack.enter_context(contextlib.closing(ZoneApi(pair.home / f"nodes/{node.name}/api.sock")))
+                          for node in pair.nodes)
+        source.call("Create", **pod("old"))
+        a.zonectl("run", "-d", "--zone", "old", "busybox", *COUNTER)
+        assert "none of migration.peers" in refusal(target.call, "Create", **pod("new", migrate_from="gone"))
+        a.zonectl("migrate", "old", "--to", "b", "--pod", "new")
+        zone = target.call("Create", **pod("new", migrate_from="old")).zone
+        assert_counts_on(b, "new")
+        assert fetch(a, zone.addresses[0]).startswith(b"1\n") and zone.addresses[0].startswith("192.0.2.1")
+        assert target.call("Create", **pod("new", migrate_from="old")).zone.id == zone.id
+        assert "a pod on b has taken it over" in refusal(source.call, "Create", **{**pod("old"), "name": "again"})
+        b.remove_zones()
+        assert not target.call("Create", **pod("new", migrate_from="old")).zone.taken_over_at
 
 
 @pytest.mark.soak

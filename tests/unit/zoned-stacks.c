@@ -86,6 +86,17 @@ static void a_loop_of_frames_ends(void **state)
     assert_int_equal(stack_walk(&memory, TEXT, STACK).depth, 1);
 }
 
+static void a_stack_is_found_in_a_large_page(void **state)
+{
+    (void)state;
+    enum { LARGE_AND_PRESENT = 0x81, CACHING_BIT = 1 << 12 };
+    _Static_assert((STACK >> GUEST_PAGE_SHIFT & (WORDS - 1)) == STACK_PAGE, "where a large page at 0 has it");
+    pages[2][STACK >> 21 & (WORDS - 1)] = CACHING_BIT | LARGE_AND_PRESENT;
+    memset(pages[3], 0, sizeof pages[3]);
+    pages[STACK_PAGE][1] = TEXT + 1;
+    assert_int_equal(stack_walk(&memory, TEXT, STACK).depth, 2);
+}
+
 static void damaged_files_are_read_within_bounds(void **state)
 {
     size_t refused = 0;
@@ -106,6 +117,7 @@ int main(void)
         cmocka_unit_test_setup(a_stack_is_followed_through_an_interrupt, set_up),
         cmocka_unit_test_setup(a_name_cannot_forge_a_line, set_up),
         cmocka_unit_test_setup(a_loop_of_frames_ends, set_up),
+        cmocka_unit_test_setup(a_stack_is_found_in_a_large_page, set_up),
         cmocka_unit_test(damaged_files_are_read_within_bounds),
     };
     return cmocka_run_group_tests_name("zoned-stacks", tests, scratch_enter, scratch_leave);

@@ -4,6 +4,7 @@
 
 static Hedge__V1__MigrateRequest request = HEDGE__V1__MIGRATE_REQUEST__INIT;
 static const char *pod, *decision;
+static bool asks;
 
 static const struct option_spec options[] = {
     {0, "to", "NODE", option_text, &request.node, "one of migration.peers in hedge.yaml"},
@@ -13,6 +14,7 @@ static const struct option_spec options[] = {
      "for a pod: let this new one on NODE take it over, within ten minutes"},
     {0, "settle", "WHERE", option_text, &decision,
      "for a zone in doubt: say that it is to run here, or there"},
+    FLAG_OPTION(0, "ask", &asks, "on the target: say whether the migration of this id has brought its zone"),
     {0},
 };
 
@@ -49,6 +51,19 @@ static int settle(struct err *e)
                : err_set(e, EINVAL, "--settle: \"%s\" is not here or there", decision);
 }
 
+static int ask(struct err *e)
+{
+    Hedge__V1__Target migration = HEDGE__V1__TARGET__INIT;
+    migration.target = request.zone;
+    scoped_message Hedge__V1__Arrival *arrival = api_call(ZONES, "Inquire", &migration, e);
+    if (arrival)
+        say_line("It has %s. On its source, run: zonectl migrate --settle %s ZONE",
+                 arrival->has_arrived ? "arrived on this node"
+                                      : "not arrived on this node, and now never will",
+                 arrival->has_arrived ? "there" : "here");
+    return arrival ? 0 : -1;
+}
+
 static int grant(struct err *e)
 {
     Hedge__V1__GrantRequest granting = HEDGE__V1__GRANT_REQUEST__INIT;
@@ -59,10 +74,12 @@ static int grant(struct err *e)
 static int migrate(char **operands, struct err *e)
 {
     request.zone = operands[0];
-    if (!decision == !*request.node || (decision && pod))
-        return err_set(e, EINVAL, "give either --to NODE or --settle WHERE");
-    if (request.longest_pause_ms && (decision || pod))
-        return err_set(e, EINVAL, "--max-pause cannot go with %s", pod ? "--pod" : "--settle");
+    if ((decision != NULL) + (*request.node != 0) + asks != 1)
+        return err_set(e, EINVAL, "give one of --to NODE, --settle WHERE and --ask");
+    if ((pod || request.longest_pause_ms) && (!*request.node || (pod && request.longest_pause_ms)))
+        return err_set(e, EINVAL, "--pod and --max-pause go with --to, and not together");
+    if (asks)
+        return ask(e);
     if ((decision ? settle : pod ? grant : move)(e) < 0)
         return -1;
     say_line("%s", request.zone);

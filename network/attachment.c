@@ -118,7 +118,8 @@ Hedge__Net__Added *attachment_add(const struct settings *settings, const char *z
         return NULL;
 
     scoped_message Hedge__Net__Added *added = NULL;
-    if (namespace_make(zone, e) == 0 && run_plugins(&call, kept, &progress, e) == 0)
+    if (namespace_make(zone, e) == 0 && run_plugins(&call, kept, &progress, e) == 0 &&
+        (!kept || kept_address_raise_link(zone, e) == 0))
         added = kept ? kept_address_as_added(kept) : survey_namespace(zone, e);
     struct err later;
     if (record_write(&call, &progress, added ? e : &later) == 0 && added)

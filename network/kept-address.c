@@ -136,6 +136,16 @@ static int announce(int index, const uint8_t mac[ETH_ALEN], struct err *e)
     return 0;
 }
 
+int kept_address_raise_link(const char *zone, struct err *e)
+{
+    scoped(namespace_leave) int previous = namespace_enter(zone, e);
+    scoped_fd int fd = previous < 0 ? -1 : netlink_open(e);
+    struct netlink_request request;
+    netlink_begin_link(&request, (int)if_nametoindex(CNI_INTERFACE), IFF_UP);
+    return fd < 0 || netlink_change(fd, &request.header, 0, e) < 0 ? err_wrap(e, "bring up " CNI_INTERFACE)
+                                                                   : 0;
+}
+
 int kept_address_take_up(const char *zone, const Hedge__V1__KeptAddress *kept, struct err *e)
 {
     uint8_t mac[ETH_ALEN];

@@ -21,5 +21,8 @@ void kept_address_add_to_result(const Hedge__V1__KeptAddress *kept, json_t *resu
 never_null Hedge__Net__Added *kept_address_as_added(const Hedge__V1__KeptAddress *kept);
 int kept_address_read_mac(const Hedge__V1__KeptAddress *kept, uint8_t mac[6], struct err *e);
 
+/* Plugins leave an eth0 without an address down, and the zone's first frames must not wait for it. */
+int kept_address_raise_link(const char *zone, struct err *e);
+
 /* Gives it to the namespace's eth0, and tells the switches. */
 int kept_address_take_up(const char *zone, const Hedge__V1__KeptAddress *kept, struct err *e);

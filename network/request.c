@@ -156,7 +156,9 @@ static int perform(const struct settings *settings, const Hedge__Net__Request *r
 bool request_is_quick(const Hedge__Net__Request *request)
 {
     return request->kind_case == NET_REQUEST(STATUS) || request->kind_case == NET_REQUEST(TRAFFIC) ||
-           request->kind_case == NET_REQUEST(REPORT);
+           request->kind_case == NET_REQUEST(REPORT) ||
+           /* A zone stands still for these. */
+           request->kind_case == NET_REQUEST(GET_FLOWS) || request->kind_case == NET_REQUEST(PUT_FLOWS);
 }
 
 void request_serve(const struct settings *settings, const Hedge__Net__Request *request, struct framed *client)

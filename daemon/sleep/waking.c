@@ -14,6 +14,8 @@
 /* Linux corrects a clock for 500 parts in a million, and measures its counter to about that. */
 enum { COUNTER_TOLERANCE_ONE_IN = 2000 };
 
+enum { CARD_FIRST_MS = 1000 };
+
 static void on_deadline(void *owner)
 {
     struct zone *zone = owner;
@@ -130,6 +132,8 @@ void waking_advance(struct zone *zone)
     bool has_network = network_advance(zone);
     if (!zone_is_live(zone) || zone->working)
         return;
+    if (zone->info->sleep->is_moving && has_network && zone->warden.listener >= 0)
+        timer_cancel(&zone->pause);
     /* Its containers run already, whatever else it waits for. */
     if (zone->info->sleep->is_moving && zone_has_booted(zone) && !has_network)
         timer_cancel(&zone->deadline);
@@ -141,6 +145,8 @@ void waking_advance(struct zone *zone)
             job_start(zone, NULL, job_restore_domain, on_restored);
     } else if (!zone->sleep.is_roused) {
         zone->sleep.is_roused = true;
+        if (zone->info->sleep->is_moving && !has_network)
+            zone_pause_for(zone, CARD_FIRST_MS);
         job_start(zone, NULL, job_rouse_domain, on_roused);
     } else if (zone->configured && has_network) {
         finish(zone);
@@ -148,6 +154,8 @@ void waking_advance(struct zone *zone)
         /* It runs, and only waits for zone-net, which is no reason to end it. */
         timer_cancel(&zone->deadline);
         warden_advance(zone);
+    } else if (zone->info->sleep->is_moving && zone->pause) {
+        /* Its containers need no warden to run, and its card comes up sooner with the CPUs to itself. */
     } else if (!warden_advance(zone) && (has_network || zone->info->n_addresses) && zone_has_booted(zone) &&
                !zone->configure_call && !zone->pause) {
         zone_configure(zone, counter_has_changed(zone));

@@ -112,6 +112,20 @@ void container_unlist(struct container *container)
     container_unref(container);
 }
 
+static void tell(struct watches *watches)
+{
+    for (struct watch *watch = LIST_FIRST(watches), *next; watch; watch = next) {
+        next = LIST_NEXT(watch, siblings);
+        if (watch->changed)
+            watch->changed(watch->owner);
+    }
+}
+
+static void tell_node(void *zoned)
+{
+    tell(&((struct zoned *)zoned)->watches);
+}
+
 void zone_unlist(struct zone *zone)
 {
     volumes_end(zone);
@@ -120,6 +134,9 @@ void zone_unlist(struct zone *zone)
     TAILQ_REMOVE(&zone->zoned->zones, zone, siblings);
     zone->gone = true;
     zone_changed(zone);
+    /* Its own notice goes with its last reference. */
+    if (!LIST_EMPTY(&zone->zoned->watches))
+        timer_set(&zone->zoned->notice, zone->zoned->loop, 0, tell_node, zone->zoned);
     zone_unref(zone);
 }
 
@@ -134,15 +151,6 @@ void zone_unwatch(struct zone *zone, struct watch *watch)
 {
     LIST_REMOVE(watch, siblings);
     zone_unref(zone);
-}
-
-static void tell(struct watches *watches)
-{
-    for (struct watch *watch = LIST_FIRST(watches), *next; watch; watch = next) {
-        next = LIST_NEXT(watch, siblings);
-        if (watch->changed)
-            watch->changed(watch->owner);
-    }
 }
 
 static void on_notice(void *owner)

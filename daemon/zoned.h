@@ -36,6 +36,7 @@ struct zoned {
 
     TAILQ_HEAD(, zone) zones; /* oldest first */
     struct watches watches;   /* on every zone */
+    struct timer *notice;
 
     struct node_resources resources;
     struct warm_pool pool;

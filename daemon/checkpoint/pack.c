@@ -4,9 +4,13 @@
 
 #include "daemon/checkpoint/format.h"
 #include "lib/message.h"
+#include "lib/zeros.h"
 
 /* The zone stands still meanwhile, so speed counts for more than size. */
-enum { LEVEL = -1 };
+enum { LEVEL = -5, WORKERS = 2, JOB_BYTES = 1 << 20 };
+
+/* Zeros are left out by these. */
+enum { GRAIN = 4096 };
 
 struct packer {
     ZSTD_CCtx *zstd;
@@ -42,6 +46,19 @@ static int put_run(struct packer *packer, uint64_t offset, const void *data, siz
                : compress(packer, data, size, ZSTD_e_continue, e);
 }
 
+static int put_all_but_zeros(struct packer *packer, uint64_t offset, size_t size, struct err *e)
+{
+    for (size_t start = 0, at = 0; start < size; at += GRAIN) {
+        if (at < size && !bytes_are_zeros(packer->plain + at, MIN(size - at, GRAIN)))
+            continue;
+        if (start < at &&
+            put_run(packer, offset + start, packer->plain + start, MIN(at, size) - start, e) < 0)
+            return -1;
+        start = at + GRAIN;
+    }
+    return 0;
+}
+
 /* A log's name is its warden's to play with. */
 static int put_file(struct packer *packer, const char *path, struct err *e)
 {
@@ -56,7 +73,7 @@ static int put_file(struct packer *packer, const char *path, struct err *e)
         for (ssize_t size = 0; at < hole; at += size) {
             if ((size = pread(fd, packer->plain, MIN((size_t)(hole - at), sizeof packer->plain), at)) <= 0)
                 return err_code(e, size ? errno : EIO, "read %s", path);
-            if (put_run(packer, (uint64_t)at, packer->plain, (size_t)size, e) < 0)
+            if (put_all_but_zeros(packer, (uint64_t)at, (size_t)size, e) < 0)
                 return -1;
         }
     return errno == ENXIO ? put_run(packer, (uint64_t)status.st_size, "", 0, e) : err_sys(e, "read %s", path);
@@ -89,6 +106,8 @@ int archive_pack(const Hedge__Checkpoint__Manifest *manifest, char *const *paths
     packer->out = (ZSTD_outBuffer){packer->packed, sizeof packer->packed, 0};
     ZSTD_CCtx_setParameter(packer->zstd, ZSTD_c_compressionLevel, LEVEL);
     ZSTD_CCtx_setParameter(packer->zstd, ZSTD_c_checksumFlag, 1);
+    ZSTD_CCtx_setParameter(packer->zstd, ZSTD_c_nbWorkers, WORKERS);
+    ZSTD_CCtx_setParameter(packer->zstd, ZSTD_c_jobSize, JOB_BYTES);
     int result = put_all(packer, manifest, paths, e);
     ZSTD_freeCCtx(packer->zstd);
     return result;

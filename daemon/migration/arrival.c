@@ -92,7 +92,7 @@ static int loop_admit(void *context, struct err *e)
 static void on_zone_changed(void *owner)
 {
     const struct arrival *arrival = owner;
-    if (zone_is_live(arrival->zone) || arrival->has_arrived)
+    if ((zone_is_live(arrival->zone) && !arrival->zone->closed) || arrival->has_arrived)
         return;
     shutdown(arrival->peer->framed.fd, SHUT_RD);
     if (arrival->memory >= 0)

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "daemon/migration/copy.h"
+#include "lib/zeros.h"
 
 enum { BLOCKS_AT_ONCE = 16, DIRECT_ALIGNMENT = 4096 };
 
@@ -43,7 +44,7 @@ static int follow_size(const struct pass *pass, uint64_t size, struct err *e)
 /* A zone that finds two blocks with one hash harms only its own disk. `data` is NULL for a hole. */
 static int update_block(const struct pass *pass, uint64_t offset, uint8_t *data, size_t size, struct err *e)
 {
-    bool is_zeros = !data || (data[0] == 0 && memcmp(data, data + 1, size - 1) == 0);
+    bool is_zeros = !data || bytes_are_zeros(data, size);
     uint64_t hash = is_zeros ? 0 : XXH64(data, size, 0) | 1,
              *known = &pass->copy->hashes[offset / COPY_BLOCK];
     if (hash == *known)

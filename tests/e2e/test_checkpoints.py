@@ -14,6 +14,7 @@ def complaint(node, *words):
     return node.zonectl(*words, check=False).stderr.decode()
 
 
+@pytest.mark.usefixtures("both_modes")
 def test_a_zone_goes_on_and_so_do_its_copies(node, zone, tmp_path):
     file = tmp_path / "file"
     original = zone("--network", "default", command=COUNTER)
@@ -36,6 +37,7 @@ def test_a_zone_goes_on_and_so_do_its_copies(node, zone, tmp_path):
     node.sh("ip link del hedge0")
 
 
+@pytest.mark.usefixtures("both_modes")
 def test_copies_find_the_clock_right_and_draw_different_numbers(node, zone, tmp_path):
     script = "while :; do read -r id </proc/sys/kernel/random/uuid; echo $id $(date +%s); sleep 0.05; done"
     name = zone(command=("sh", "-c", script))
@@ -53,9 +55,9 @@ def test_copies_find_the_clock_right_and_draw_different_numbers(node, zone, tmp_
     assert not draws[0] & draws[1]
 
 
-def test_a_pod_is_restored_with_every_kind_of_volume(node, api, sources, tmp_path):
+def test_a_pod_is_restored_with_every_kind_of_volume(node, api, sources, tmp_path, mode):
     sources("mkdir config disk memory; echo old >config/key; echo copied >file")
-    pod = Pod(api, name="pod")
+    pod = Pod(api, name="pod", mode=mode)
     image = {"volume": {"kind": "IMAGE", "source": "busybox"}, "destination": "/image", "read_only": True}
     pod.start("main", mounts=[mount("MIRROR", "config", "/config"), mount("COPY", "file", "/copy"), image,
                               mount("DISK", "disk", "/disk"), mount("MEMORY", "memory", "/memory")])
@@ -73,6 +75,14 @@ def test_a_pod_is_restored_with_every_kind_of_volume(node, api, sources, tmp_pat
                    mounts=[{"volume": pod.call("Get", "main").containers[0].mounts[3].volume,
                             "destination": "/d"}]) == "flushed\n"
     assert node.zonectl("logs", "copy/done").stdout == b"gone\n"
+
+
+def test_a_restored_zone_publishes_its_ports_again(node, zone, tmp_path):
+    node.zonectl("checkpoint", "--stop", zone("--network", "default", "-p", "8080:80"), tmp_path / "file")
+    node.zonectl("restore", "--name", "first", tmp_path / "file")
+    assert "already published by zone first" in complaint(node, "restore", "--name", "second", tmp_path / "file")
+    node.remove_zones()
+    node.sh("ip link del hedge0")
 
 
 def test_what_cannot_be_restored_is_refused_before_anything_is_made(node, zone, tmp_path):

@@ -94,9 +94,9 @@ def test_cpus_go_when_idle_and_come_back(node):
     assert node.zonectl("exec", "wide", "nproc").stdout == b"2\n"
 
 
-def test_a_pod_without_a_limit_plugs_cpus_under_load(node, api):
+def test_a_pod_without_a_limit_plugs_cpus_under_load(node, api, mode):
     terms = {"unlimited_cpus": True, "cpu_request_millis": 500}
-    name = api.call("Create", name="open", terms=terms).zone.name
+    name = api.call("Create", name="open", terms=terms, mode=mode).zone.name
     assert (weight_and_cap(node, name), domain_of(node, name).vcpus) == ((128, 0), 1)
     node.zonectl("run", "-d", "--zone", name, IMAGE, "sh", "-c", "{0} & {0}".format(" ".join(SPIN)))
     wait_for(lambda: domain_of(node, name).vcpus == 2, "a CPU to be plugged")

@@ -183,6 +183,8 @@ def test_debians_kernel(node, zone, sources):
 def test_kernel_without_pv_support(node):
     pvh_only = load(node, oci.kernel_image(oci.elf_kernel(18)))
     assert "has no Xen PV support" in complaint(node, "run", "--kernel", pvh_only, "busybox", "true")
+    pv_only = load(node, oci.kernel_image(oci.elf_kernel(1)))
+    assert "has no Xen PVH support" in complaint(node, "run", "--mode", "pvh", "--kernel", pv_only, "busybox")
     assert "is not a kernel image" in complaint(node, "run", "--kernel", "busybox", "busybox", "true")
     assert node.zonectl("ps", "-aq").stdout == b""
 

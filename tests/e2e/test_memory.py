@@ -29,9 +29,11 @@ def refusal(node, *args):
     return result.stderr.decode()
 
 
-def test_a_zone_grows_to_its_limit_and_shrinks_back(node, zone):
+@pytest.mark.usefixtures("both_modes")
+def test_a_zone_grows_to_its_limit_and_shrinks_back(node, zone, mode):
     name = zone("--memory", "1g", "--network", "default", image=IMAGE)
-    assert domain_of(node, name).memory <= 48 * MIB
+    # Under PVH, Xen's eight special pages and the ACPI tables come on top.
+    assert domain_of(node, name).memory <= 48 * MIB + (mode == "pvh") * 9 * 4096
     total, *buffers = sh(node, name,
                          "awk '/MemTotal/ { print $2 }' /proc/meminfo; cat /proc/sys/net/ipv4/tcp_mem")
     assert 950 * MIB < int(total) * 1024 < 1024 * MIB
@@ -62,6 +64,7 @@ def test_pages_that_a_running_zone_gives_back_are_scrubbed(node):
     assert pages_left_readable(node) == 0
 
 
+@pytest.mark.usefixtures("both_modes")
 def test_a_lowered_limit_holds_whatever_the_zone_does(node, zone):
     with node.configured("resources:\n  shrink_deadline: 10s\n"):
         name = zone("--memory", "256m", image=IMAGE)

@@ -33,6 +33,8 @@ def test_a_drain_is_graceful_and_only_a_users_stop_is_final(node, zone, sources)
     shared = sources("mkdir data; pwd").strip() + "/data"
     name = zone("--restart", "unless-stopped", "-v", f"{shared}:/data", command=POLITE)
     await_running(node, name, 0)
+    # Nobody waits for this one, which is the last to go.
+    zone("--rm", command=("sh", "-c", "trap 'sleep 3; exit' TERM; sleep infinity & wait"))
     node.zonectl("drain")
     try:
         assert node.zonectl("logs", name).stdout == b"hello\nbye\n"

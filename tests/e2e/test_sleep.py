@@ -20,6 +20,7 @@ def is_asleep(node, name):
     return bool(node.inspect(name).get("sleep"))
 
 
+@pytest.mark.usefixtures("both_modes")
 def test_a_sleeping_zone_holds_no_memory_and_a_packet_an_exec_or_a_stop_wakes_it(node, counter):
     address, = node.inspect(counter)["addresses"]
     node.zonectl("exec", counter, "dd", "if=/dev/urandom", "of=/dev/shm/grown", "bs=1M", "count=40")

@@ -4,6 +4,8 @@ import json
 import signal
 import subprocess
 
+import pytest
+
 from support.node import DEADLINE, wait_for
 
 READ_NOISE = "dd if=/dev/urandom of=/dev/null bs=1M"
@@ -24,6 +26,7 @@ def events_of(node, name, *options):
     return [event for event in map(json.loads, lines) if event["zone_id"] == name]
 
 
+@pytest.mark.usefixtures("both_modes")
 def test_a_profile_names_what_the_kernel_does(node, zone):
     name = zone("--cpus", "1", command=READ_NOISE.split())
     stacks = stacks_in(node.zonectl("profile", "-t", "2s", name).stdout)

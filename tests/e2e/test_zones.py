@@ -18,6 +18,7 @@ def test_the_product_links_no_libxl(node):
     assert "libxenguest" in libraries and "libxenlight" not in libraries
 
 
+@pytest.mark.usefixtures("both_modes")
 def test_a_128_mib_zone_writes_512_mib_to_its_root(node, repeat):
     # Still more than its memory goes through the page cache, which is many times slower once it is full.
     cached = repeat(quick=160, soak=512)
@@ -29,6 +30,7 @@ def test_a_128_mib_zone_writes_512_mib_to_its_root(node, repeat):
 
 
 @pytest.mark.soak
+@pytest.mark.usefixtures("both_modes")
 def test_zones_come_and_go_side_by_side(node):
     runs = [node.spawn("run", "--rm", "-m", "64M", "busybox", "echo", str(n), stdout=subprocess.PIPE)
             for n in range(5)]
@@ -36,12 +38,20 @@ def test_zones_come_and_go_side_by_side(node):
     assert [run.returncode for run in runs] == [0] * 5
 
 
+@pytest.mark.usefixtures("both_modes")
 def test_sizes_that_cannot_work_are_refused(node):
     assert "too little memory" in refusal(node, "run", "--memory", "16M", "busybox", "true")
     assert "not enough memory" in refusal(node, "run", "--memory", "1T", "busybox", "true")
     assert "not enough memory" in refusal(node, "run", "--memory", "3900M", "busybox", "true")
     assert "CPUs" in refusal(node, "run", "--cpus", "31", "busybox", "true")
     assert node.zonectl("ps", "-aq").stdout == b""
+
+
+def test_each_mode_is_what_it_says(node):
+    for asked, given in ("pv", "PV"), ("PVH", "PVH"), ("auto", "PVH"):
+        said = node.zonectl("run", "--name", asked, "--mode", asked, "busybox", "cat", "/sys/hypervisor/guest_type")
+        assert said.stdout.decode().strip() == given and node.inspect(asked)["mode"] == given.lower()
+    assert '"hvm" is not pv, pvh or auto' in refusal(node, "run", "--mode", "hvm", "busybox")
 
 
 def test_a_missing_kernel_leaves_nothing_and_a_retry_works(node, assert_nothing_held):

@@ -29,6 +29,7 @@ void waking_take_up_domain(struct zone *zone)
     struct xen_domain domain;
     struct err e;
     zone->warden = (struct warden){.listener = -1};
+    zone->has_card = true;
     zone->sleep.is_roused = false;
     zone->filter.throttle = THROTTLE_UNKNOWN;
     zone->resources = (struct zone_resources){0};
@@ -92,7 +93,6 @@ static void on_restored(struct job *job, const struct err *failure)
     } else if (failure) {
         sleep_on(zone, failure);
     } else {
-        zone->has_card = true;
         waking_take_up_domain(zone);
     }
 }

@@ -134,6 +134,8 @@ def test_a_zone_that_outruns_the_link_is_cancelled_or_finishes(pair):
         assert "is being migrated" in complaint(a, "sleep", "busy")
         moving.send_signal(signal.SIGINT)
     assert settled_place(pair, "busy") is a
+    # It then goes on under a zoned that has not seen it start.
+    a.sh("systemctl restart zoned")
     assert "changes its memory or disks too fast" in complaint(a, "migrate", "busy", "--to", "b", "--max-pause", "20ms")
     assert settled_place(pair, "busy") is a
     a.zonectl("migrate", "busy", "--to", "b")

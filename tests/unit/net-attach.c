@@ -56,7 +56,7 @@ static void script(const char *on_add, const char *on_delete)
 
 static Hedge__Net__Added *add(void)
 {
-    return attachment_add(&settings, ZONE, &network, -1, &e);
+    return attachment_add(&settings, ZONE, &network, NULL, -1, &e);
 }
 
 static int apply_at_far_end(const Hedge__Net__Link *link)
@@ -261,7 +261,7 @@ static void nothing_is_made_for_a_client_that_has_gone(void **state)
     int ends[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
     close(ends[1]);
-    assert_null(attachment_add(&settings, ZONE, &network, ends[0], &e));
+    assert_null(attachment_add(&settings, ZONE, &network, NULL, ends[0], &e));
     assert_int_equal(e.code, ECANCELED);
     close(ends[0]);
     assert_shell("[ ! -e calls ]");

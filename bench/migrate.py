@@ -30,7 +30,8 @@ def watch(pair: Pair, move: Callable[[], object]) -> tuple[float, float]:
 
 def take_turn(pair: Pair, source: Node) -> dict[str, float]:
     target = pair.other(source)
-    source.zonectl("run", "-d", "--name", "ticker", "--network", "default", "ticker", "/ticker", "send", WATCHER)
+    source.zonectl("run", "-d", "--name", "ticker", "--network", "default", "ticker",
+                   "/ticker", "send", WATCHER)
     # Until then its balloon and its caches have not settled.
     time.sleep(3)
     ours = watch(pair, lambda: source.zonectl("migrate", "ticker", "--to", target.name))

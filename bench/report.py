@@ -90,7 +90,8 @@ def table(rows: Sequence[Row], as_pvh: Sequence[Row] = ()) -> str:
               [row.name, row.peer, f"{row.ours:g} {row.unit}", f"{row.theirs:g} {row.unit}",
                f"{row.ratio:.2f} ± {row.stderr:.2f}", verdict(row)] for row in rows]
     if twins := {(row.name, row.peer): row for row in as_pvh}:
-        for line, cell in zip(cells, ["As PVH", *(pvh_cell(twins.get((row.name, row.peer))) for row in rows)]):
+        column = ["As PVH", *(pvh_cell(twins.get((row.name, row.peer))) for row in rows)]
+        for line, cell in zip(cells, column):
             line.append(cell)
     widths = [max(map(len, column)) for column in zip(*cells)]
     cells.insert(1, ["-" * width for width in widths])

@@ -80,7 +80,8 @@ def test_a_pod_is_restored_with_every_kind_of_volume(node, api, sources, tmp_pat
 def test_a_restored_zone_publishes_its_ports_again(node, zone, tmp_path):
     node.zonectl("checkpoint", "--stop", zone("--network", "default", "-p", "8080:80"), tmp_path / "file")
     node.zonectl("restore", "--name", "first", tmp_path / "file")
-    assert "already published by zone first" in complaint(node, "restore", "--name", "second", tmp_path / "file")
+    said = complaint(node, "restore", "--name", "second", tmp_path / "file")
+    assert "already published by zone first" in said
     node.remove_zones()
     node.sh("ip link del hedge0")
 

@@ -17,13 +17,15 @@ def own_peer(node, tmp_path):
 
 def test_a_pod_takes_a_zone_over_with_a_grant_and_the_old_pod_ends(node, kube, own_peer):
     def counter(name, **annotations):
-        mounts = {"volumeMounts": [{"name": "www", "mountPath": "/www"}, {"name": name, "mountPath": "/config"}]}
+        mounts = {"volumeMounts": [{"name": "www", "mountPath": "/www"},
+                                   {"name": name, "mountPath": "/config"}]}
         return pod(name, container("main", COUNTER[2], **mounts),
                    annotations={"hedge/memory": "128", "hedge/mode": "Auto", **annotations},
                    initContainers=[container("first", "echo once >>/www/inits", **mounts)],
                    volumes=[{"name": "www", "emptyDir": {}}, {"name": name, "configMap": {"name": name}}])
 
-    kube.apply(*(resource("v1", "ConfigMap", name, data={"whose": name}) for name in ("old", "new")), counter("old"))
+    kube.apply(*(resource("v1", "ConfigMap", name, data={"whose": name}) for name in ("old", "new")),
+               counter("old"))
     old = kube.wait_ready("old")
     zone, = zones_of(node, old)
     assert zone["mode"] == "pvh"

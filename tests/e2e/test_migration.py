@@ -73,7 +73,8 @@ def test_redis_moves_there_and_back_also_when_a_zoned_is_killed(pair):
     assert client.ask("DEBUG POPULATE 50 key 1048576") == "+OK"
     for number in range(50):
         assert client.ask(f"SETRANGE key:{number} {number * 20000} {number}") == ":1048576"
-    values = "EVAL \"local all = '' for n = 0, 49 do all = all .. redis.sha1hex(redis.call('get', 'key:' .. n)) " \
+    values = "EVAL \"local all = '' for n = 0, 49 do " \
+             "all = all .. redis.sha1hex(redis.call('get', 'key:' .. n)) " \
              "end return {ok = redis.sha1hex(all)}\" 0"
     digest = client.ask(values)
 
@@ -136,7 +137,8 @@ def test_a_zone_that_outruns_the_link_is_cancelled_or_finishes(pair):
     assert settled_place(pair, "busy") is a
     # It then goes on under a zoned that has not seen it start.
     a.sh("systemctl restart zoned")
-    assert "changes its memory or disks too fast" in complaint(a, "migrate", "busy", "--to", "b", "--max-pause", "20ms")
+    said = complaint(a, "migrate", "busy", "--to", "b", "--max-pause", "20ms")
+    assert "changes its memory or disks too fast" in said
     assert settled_place(pair, "busy") is a
     a.zonectl("migrate", "busy", "--to", "b")
     rounds = len(b.zonectl("logs", "busy").stdout)
@@ -161,7 +163,8 @@ def test_a_zone_stays_paused_until_somebody_knows_where_it_is(pair, decision):
         a.sh(f"{KILL_ZONED}; systemctl restart zoned")
         assert b"(in doubt)" in a.zonectl("ps").stdout
         advice = complaint(a, "exec", "counter", "true")
-        assert "zonectl migrate --settle here counter" in advice and advice == complaint(a, "rm", "-f", "counter")
+        assert "zonectl migrate --settle here counter" in advice
+        assert advice == complaint(a, "rm", "-f", "counter")
         question = advice.split('"')[1].split()[1:]
         assert b"--settle there" in b.zonectl(*question).stdout
         assert b"--settle here" in b.zonectl(*question[:-1], a.inspect("counter")["id"]).stdout
@@ -222,8 +225,9 @@ def test_a_pod_is_taken_over_from_another_node_once(pair):
                 "network": {"cni_args": [{"name": key, "value": value} for key, value in pairs.items()]}}
 
     with contextlib.ExitStack() as stack:
-        source, target = (stack.enter_context(contextlib.closing(ZoneApi(pair.home / f"nodes/{node.name}/api.sock")))
-                          for node in pair.nodes)
+        source, target = (
+            stack.enter_context(contextlib.closing(ZoneApi(pair.home / f"nodes/{node.name}/api.sock")))
+            for node in pair.nodes)
         source.call("Create", **pod("old"))
         a.zonectl("run", "-d", "--zone", "old", "busybox", *COUNTER)
         assert "none of migration.peers" in refusal(target.call, "Create", **pod("new", migrate_from="gone"))
@@ -232,7 +236,8 @@ def test_a_pod_is_taken_over_from_another_node_once(pair):
         assert_counts_on(b, "new")
         assert fetch(a, zone.addresses[0]).startswith(b"1\n") and zone.addresses[0].startswith("192.0.2.1")
         assert target.call("Create", **pod("new", migrate_from="old")).zone.id == zone.id
-        assert "a pod on b has taken it over" in refusal(source.call, "Create", **{**pod("old"), "name": "again"})
+        said = refusal(source.call, "Create", **{**pod("old"), "name": "again"})
+        assert "a pod on b has taken it over" in said
         b.remove_zones()
         assert not target.call("Create", **pod("new", migrate_from="old")).zone.taken_over_at
 

@@ -50,8 +50,10 @@ def test_a_stock_xen_gets_plain_affinity():
 @pytest.mark.parametrize("option, lacks", [("hvm=0", "hardware virtualisation"), ("hap=0", "nested paging")])
 def test_pvh_is_refused_where_it_cannot_run(option, lacks):
     with temporary_node(HEDGE_XEN_OPTIONS=option) as node:
-        assert f"PVH needs {lacks}" in node.zonectl("run", "--mode", "pvh", "busybox", check=False).stderr.decode()
-        assert node.zonectl("run", "--mode", "auto", "busybox", "cat", "/sys/hypervisor/guest_type").stdout == b"PV\n"
+        refused = node.zonectl("run", "--mode", "pvh", "busybox", check=False)
+        assert f"PVH needs {lacks}" in refused.stderr.decode()
+        chosen = node.zonectl("run", "--mode", "auto", "busybox", "cat", "/sys/hypervisor/guest_type")
+        assert chosen.stdout == b"PV\n"
 
 
 def test_the_search_for_unscrubbed_pages_finds_them_where_scrubbing_is_off():

@@ -49,7 +49,8 @@ def test_sizes_that_cannot_work_are_refused(node):
 
 def test_each_mode_is_what_it_says(node):
     for asked, given in ("pv", "PV"), ("PVH", "PVH"), ("auto", "PVH"):
-        said = node.zonectl("run", "--name", asked, "--mode", asked, "busybox", "cat", "/sys/hypervisor/guest_type")
+        said = node.zonectl("run", "--name", asked, "--mode", asked, "busybox",
+                            "cat", "/sys/hypervisor/guest_type")
         assert said.stdout.decode().strip() == given and node.inspect(asked)["mode"] == given.lower()
     assert '"hvm" is not pv, pvh or auto' in refusal(node, "run", "--mode", "hvm", "busybox")
 

@@ -19,7 +19,8 @@ PLACES = {
     "/proc/mounts": ("lines", "^(?!tmpfs /run/netns ).+"),
     "/proc/interrupts": ("lines", "blkif-backend|evtchn:zone.*"),
     "/run/netns/*": ("names", "hedge-.+"),
-    "/proc/[0-9]*/comm": ("lines", "^zone-(warden|image|share|names|tunnel|memory)|xvd[ab]|^vif[0-9]|^containerd-shim"),
+    "/proc/[0-9]*/comm": (
+        "lines", "^zone-(warden|image|share|names|tunnel|memory)|xvd[ab]|^vif[0-9]|^containerd-shim"),
     "/sys/block/loop*/loop/backing_file": ("lines", ALL),
     "/sys/block/dm-*/dm/name": ("lines", ALL),
     "/sys/bus/xen-backend/devices/*": ("names", ALL),

@@ -102,7 +102,8 @@ class Node:
         """`restart` is for the settings that a reload cannot change."""
         finish = RESTART_DAEMONS if restart else "zonectl config reload"
         text = text if text.startswith("pool:") else self.pool_settings + text
-        self.sh(f"mkdir -p /etc/hedge; cat >{CONFIGURATION}; {finish}", input=(self.mode_settings + text).encode())
+        self.sh(f"mkdir -p /etc/hedge; cat >{CONFIGURATION}; {finish}",
+                input=(self.mode_settings + text).encode())
 
     @contextlib.contextmanager
     def configured(self, text: str, restart: bool = False) -> Iterator[None]:

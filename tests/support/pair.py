@@ -69,8 +69,11 @@ class Pair:
 
     def up(self) -> None:
         """Each gets one CPU, since two emulated ones are very slow on one core."""
-        self.each(lambda node: node.zonectl("node", "status", check=False).returncode
-                  and node.up("--cpus", "1", "--memory", "2g"))
+        def boot(node: Node) -> None:
+            if node.zonectl("node", "status", check=False).returncode:
+                node.up("--cpus", "1", "--memory", "2g")
+
+        self.each(boot)
         for node in self.nodes:
             give_certificate(node, self.home, node.name)
         self.each(self._set_up)
@@ -79,7 +82,8 @@ class Pair:
         first, last = POOLS[node.name]
         ranges = [[{"subnet": "192.0.2.0/24", "rangeStart": first, "rangeEnd": last}]]
         network = {"cniVersion": "0.4.0", "name": "lan", "plugins": [
-            {"type": "bridge", "bridge": "lan0", "mtu": MTU, "ipam": {"type": "host-local", "ranges": ranges}},
+            {"type": "bridge", "bridge": "lan0", "mtu": MTU,
+             "ipam": {"type": "host-local", "ranges": ranges}},
             {"type": "portmap", "capabilities": {"portMappings": True}}]}
         node.sh("mkdir -p /etc/cni/net.d; cat >/etc/cni/net.d/lan.conflist\n"
                 + JOIN_LINK.format(name=node.name, address=ADDRESSES[node.name], mtu=MTU),

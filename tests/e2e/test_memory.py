@@ -41,7 +41,8 @@ def test_a_zone_grows_to_its_limit_and_shrinks_back(node, zone, mode):
     assert sh(node, name, "load-probe threads 2000") == ["2000"]
 
     holder = hold(node, name, 900)
-    assert 900 * MIB < domain_of(node, name).memory <= 1024 * MIB
+    # Xen allows 1 MiB above the limit, of which a PVH zone uses some.
+    assert 900 * MIB < domain_of(node, name).memory <= 1024 * MIB + (mode == "pvh") * MIB
     sh(node, name, "rm /tmp/keep")
     assert holder.wait() == 0
     wait_for(lambda: domain_of(node, name).memory < 128 * MIB, "the zone to give its memory back")

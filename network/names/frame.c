@@ -13,7 +13,8 @@ enum {
     V4_FRAGMENT = IP + 6,
     V4_PROTOCOL = IP + 9,
     V4_SUM = IP + 10,
-    V4_SOURCE = IP + 12
+    V4_SOURCE = IP + 12,
+    V4_OPTIONS = IP + 20
 };
 enum { V6_LENGTH = IP + 4, V6_NEXT = IP + 6, V6_SOURCE = IP + 8, V6_END = IP + 40, V6_FRAGMENT_SIZE = 8 };
 enum { UDP_LENGTH = 4, UDP_SUM = 6, UDP_SIZE = 8 };
@@ -46,6 +47,8 @@ static size_t parse_ip(struct frame *frame)
 bool frame_parse(struct frame *frame)
 {
     size_t end = MIN(parse_ip(frame), frame->size);
+    if (frame->transport < V4_OPTIONS)
+        return false;
     const uint8_t *transport = frame->wire.bytes + frame->transport;
     frame->source_port = read_be16(transport), frame->destination_port = read_be16(transport + 2);
     if (frame->protocol == IPPROTO_UDP) {

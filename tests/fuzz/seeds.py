@@ -156,13 +156,14 @@ def name_filter():
 
 
 def probes():
-    def segment(flags, payload=b""):
+    def segment(flags, payload=b"", words=5):
         tcp = struct.pack(">HHIIBBHHH", 4000, 80, 1, 0, 0x50, flags, 9000, 0, 0) + payload
-        ip = struct.pack(">BBHIBBHII", 0x45, 0, 20 + len(tcp), 0, 64, 6, 0, 1, 2)
+        ip = struct.pack(">BBHIBBHII", 0x40 | words, 0, 20 + len(tcp), 0, 64, 6, 0, 1, 2)[:4 * words]
         return b"\0" + part(bytes(12) + b"\x08\0" + ip + tcp)
 
     yield SOUND, segment(2) + segment(16, b"GET / HTTP/1.1\r\nUser-Agent: kube-probe/1\r\n\r\n") + segment(17)
     yield BAD, segment(2) + segment(16, b"GET /hook HTTP/1.1\r\n\r\n")
+    yield BAD, segment(2, words=3)
 
 
 def manifest():

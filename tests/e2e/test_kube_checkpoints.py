@@ -39,13 +39,14 @@ def test_a_pod_stays_running_through_a_checkpoint_and_a_sleep(node, kube):
 
 def test_probes_are_answered_for_an_idle_pod_unless_they_fail(node, kube):
     def server(name, path):
-        often = {"periodSeconds": 2, "timeoutSeconds": 30}
+        # Emulated, more frequent probes would take the tenth of a CPU above which a zone is not idle.
+        often = {"periodSeconds": 6, "timeoutSeconds": 30}
         script = "mkdir /www; echo 1 | tee /www/count >/www/hook; trap exit TERM; httpd -f -vv -h /www & wait"
         main = container("main", script, readinessProbe={"httpGet": {"port": 80, "path": path}, **often},
                          livenessProbe={"tcpSocket": {"port": 80}, **often, "initialDelaySeconds": 20},
                          lifecycle={"preStop": {"httpGet": {"port": 80, "path": "/hook"}}})
         side = container("side", "trap exit TERM; sleep infinity & wait",
-                         readinessProbe={"exec": {"command": ["true"]}, **often, "periodSeconds": 5})
+                         readinessProbe={"exec": {"command": ["true"]}, **often, "periodSeconds": 12})
         return pod(name, main, side, annotations={"hedge/sleep-after": "10s"},
                    terminationGracePeriodSeconds=60)
 
@@ -62,7 +63,7 @@ def test_probes_are_answered_for_an_idle_pod_unless_they_fail(node, kube):
     zone, = zones_of(node, seen)
     since = wait_for(has_slept, "the pod to fall asleep")["since"]
     before = wait_for(lambda: len(counts := probes_passed()) == 3 and counts, "each probe to have run")
-    wait_for(lambda: all(now > then + 2 for now, then in zip(probes_passed(), before)), "each probe to pass")
+    wait_for(lambda: all(now > then + 1 for now, then in zip(probes_passed(), before)), "each probe to pass")
     assert has_slept()["since"] == since and is_ready(kube.get("idle"))
     unready, = zones_of(node, kube.get("unready"))
     events = node.zonectl("events", "--no-follow", "--since", "10m").stdout.decode().splitlines()

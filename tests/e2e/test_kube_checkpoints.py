@@ -47,7 +47,7 @@ def test_probes_are_answered_for_an_idle_pod_unless_they_fail(node, kube):
                          lifecycle={"preStop": {"httpGet": {"port": 80, "path": "/hook"}}})
         side = container("side", "trap exit TERM; sleep infinity & wait",
                          readinessProbe={"exec": {"command": ["true"]}, **often, "periodSeconds": 12})
-        return pod(name, main, side, annotations={"hedge/sleep-after": "10s"},
+        return pod(name, main, side, annotations={"hedge/sleep-after": "15s"},
                    terminationGracePeriodSeconds=60)
 
     def probes_passed():
@@ -61,8 +61,10 @@ def test_probes_are_answered_for_an_idle_pod_unless_they_fail(node, kube):
     kube.apply(server("idle", "/count"), server("unready", "/missing"))
     seen = kube.wait_ready("idle")
     zone, = zones_of(node, seen)
+    # A command is known for a probe once it has run twice.
+    wait_for(lambda: len(counts := probes_passed()) == 3 and min(counts) >= 2, "each probe to have run twice")
     since = wait_for(has_slept, "the pod to fall asleep")["since"]
-    before = wait_for(lambda: len(counts := probes_passed()) == 3 and counts, "each probe to have run")
+    before = probes_passed()
     wait_for(lambda: all(now > then + 1 for now, then in zip(probes_passed(), before)), "each probe to pass")
     assert has_slept()["since"] == since and is_ready(kube.get("idle"))
     unready, = zones_of(node, kube.get("unready"))

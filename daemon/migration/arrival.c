@@ -127,13 +127,6 @@ static int loop_prepare(void *context, struct err *e)
     return arrival->zone->move.built.id != 0;
 }
 
-static void on_placed(struct job *job, const struct err *failure)
-{
-    job->zone->has_disks = true;
-    if (failure)
-        zone_fail(job->zone, failure);
-}
-
 static void on_prepared(struct job *job, const struct err *failure)
 {
     if (failure)
@@ -167,7 +160,7 @@ void arrival_advance(struct arrival *arrival)
     if (!zone_is_live(zone) || zone->working)
         return;
     if (!zone->has_disks)
-        job_start(zone, NULL, job_place_saved_disks, on_placed);
+        waking_place_disks(zone);
     else if (zone->move.built.id && arrival->memory >= 0)
         job_start(zone, NULL, job_read_memory, on_filled);
     else if (!zone->move.built.id && (!zone->info->network || *zone->info->mac) &&
@@ -204,7 +197,7 @@ static int loop_commit(void *context, struct err *e)
         return -1;
     }
     message_free(before.migration);
-    arrival->has_arrived = zone->has_card = true;
+    arrival->has_arrived = true;
     zone->move.built = (struct xen_built_domain){0};
     waking_take_up_domain(zone);
     events_emit_change(zone, "zone.arrive", arrival->peer->name);

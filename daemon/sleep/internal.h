@@ -22,6 +22,7 @@ void idle_advance(struct zone *zone);
 /* waking.c */
 void waking_begin(struct zone *zone);
 void waking_take_up_domain(struct zone *zone); /* once it is on record */
+void waking_place_disks(struct zone *zone);
 void waking_advance(struct zone *zone);
 
 /* jobs.c. The first leaves `job->memory`, and the last two `job->built`. */

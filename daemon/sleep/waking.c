@@ -62,6 +62,11 @@ static void on_placed(struct job *job, const struct err *failure)
         zone_fail(job->zone, failure);
 }
 
+void waking_place_disks(struct zone *zone)
+{
+    job_start(zone, NULL, job_place_saved_disks, on_placed);
+}
+
 /* It has not run, so its file is still good. */
 static void sleep_on(struct zone *zone, const struct err *failure)
 {
@@ -138,7 +143,7 @@ void waking_advance(struct zone *zone)
     if (zone->info->sleep->is_moving && zone_has_booted(zone) && !has_network)
         timer_cancel(&zone->deadline);
     if (!zone->has_disks) {
-        job_start(zone, NULL, job_place_saved_disks, on_placed);
+        waking_place_disks(zone);
     } else if (!zone_has_domain(zone)) {
         /* Its card has to come with the address that the plugins chose. */
         if ((!zone->info->network || *zone->info->mac) && !zone->zoned->pool.is_yielding)

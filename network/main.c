@@ -16,6 +16,7 @@
 #include "network/flows/serve.h"
 #include "network/namespace.h"
 #include "network/request.h"
+#include "network/view.h"
 #include "network/zone-net.h"
 
 enum { WORKERS_MAX = 512, CLIENT_FD = 3 };
@@ -179,8 +180,8 @@ static int start(sd_event *loop, const struct settings *first, struct err *e)
     scoped_free char *path = xasprintf("%s/" ZONE_NET_SOCKET, settings->runtime_directory);
     if (dir_make(settings->runtime_directory, 0755, e) < 0 || dir_make(records, 0700, e) < 0 ||
         service_lock(records, e) < 0 || namespaces_prepare(e) < 0 || dir_make(filters, 0700, e) < 0 ||
-        maps_prepare(settings, e) < 0 || node_addresses_follow(loop, settings, e) < 0 ||
-        flows_start(loop, settings, e) < 0)
+        maps_prepare(settings, e) < 0 || view_protect_system(settings, e) < 0 ||
+        node_addresses_follow(loop, settings, e) < 0 || flows_start(loop, settings, e) < 0)
         return -1;
     int listener = socket_listen(path, e);
     if (listener < 0)

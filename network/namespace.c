@@ -11,7 +11,6 @@
 #include <linux/if.h>
 #include <linux/magic.h>
 
-#define NAMESPACES "/run/netns"
 #define OWN_NAMESPACE "/proc/self/ns/net"
 
 static bool share_mount(void)

@@ -3,6 +3,8 @@
 
 #include "lib/base.h"
 
+#define NAMESPACES "/run/netns"
+
 #define CNI_INTERFACE "eth0"
 
 /* Makes /run/netns a shared mount, as `ip netns` and containerd do. */

@@ -27,7 +27,17 @@ def test_every_unit_is_rated_ok_and_runs_confined(node):
     for name, line in zip(DAEMONS, said.splitlines(), strict=True):
         capabilities, *rest = line.split()
         assert not int(capabilities, 16) & (SYS_MODULE | SYS_RAWIO | SYS_BOOT), name
-        assert rest == ["1", "2", "writable" if name == "zone-net" else "read-only"], name
+        assert rest == ["1", "2", "read-only"], name
+
+
+def test_zone_net_writes_only_the_networks_settings_and_shows_its_namespaces(node, zone):
+    name = node.inspect(zone("--network", "default"))["id"]
+    said = node.sh(f"""stat -f -c %T /run/netns/hedge-{name}
+        nsenter -m -t $(systemctl show -P MainPID zone-net) sh -c 'for f; do [ ! -w $f ] || echo $f; done' - \\
+            /root /sys/fs/cgroup /proc/sys/kernel/core_pattern /proc/sys/net/ipv4/ip_forward""")
+    assert said.stdout.split() == [b"nsfs", b"/proc/sys/net/ipv4/ip_forward"]
+    node.remove_zones()
+    node.sh("ip link del hedge0")
 
 
 def test_nothing_listens_beyond_loopback(node):

@@ -4,7 +4,7 @@
 #include "lib/log.h"
 #include "lib/units.h"
 
-enum { SAMPLE_INTERVAL_MS = 1000, BUSY_MILLIS = 300 };
+enum { SAMPLE_INTERVAL_MS = 1000, CENSUS_INTERVAL_MS = 10000, BUSY_MILLIS = 300 };
 #define SAMPLING_LASTS_NS (10 * NS_PER_S)
 
 /* With less, a pod that requests nothing could miss its heartbeats beside a busy root zone. */
@@ -44,9 +44,39 @@ void cpus_put_last(struct zone *zone)
     xen_schedule_domain(zone->zoned->xen, zone->info->domain, WEIGHT_LEAST, 0, &ignored);
 }
 
+static bool can_gain_by_plugging(const struct zone *zone)
+{
+    return is_managed(zone) && zone->info->terms && zone->info->possible_cpus > 1;
+}
+
+/* A zone plugs its vCPUs itself, and one that is starved, or not ours, does so without a hint. */
+static void on_census_due(void *owner)
+{
+    struct zoned *zoned = owner;
+    struct xen_domains domains;
+    struct err e;
+    if (xen_list_domains(zoned->xen, &domains, &e) < 0) {
+        log_error("%s", e.text);
+        return;
+    }
+    struct zone *zone = NULL;
+    TAILQ_FOREACH (zone, &zoned->zones, siblings) {
+        const struct xen_domain *domain =
+            can_gain_by_plugging(zone) ? xen_domains_find(&domains, &zone->uuid) : NULL;
+        if (!domain)
+            continue;
+        zone->resources.vcpus = MAX(domain->vcpus, 1);
+        cpus_advance(zone);
+    }
+    free(domains.items);
+}
+
 void cpus_advance(struct zone *zone)
 {
     struct zone_resources *resources = &zone->resources;
+    struct zoned *zoned = zone->zoned;
+    if (can_gain_by_plugging(zone) && !zoned->resources.census)
+        timer_set(&zoned->resources.census, zoned->loop, CENSUS_INTERVAL_MS, on_census_due, zoned);
     uint16_t weight = weight_of(zone), cap = cap_of(zone);
     if (weight == resources->weight && cap == resources->cap)
         return;

@@ -32,7 +32,7 @@ struct zone_resources {
 struct node_resources {
     struct xen_topology topology;
     bool has_claims, affinities_are_stale;
-    struct timer *memory_timer, *pins_timer, *sampler;
+    struct timer *memory_timer, *pins_timer, *sampler, *census;
     uint64_t starved_since;
     uint64_t sampled_at, hinted_at, root_cpu_ns;
     uint32_t root_load_millis;

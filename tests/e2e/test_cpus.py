@@ -102,3 +102,12 @@ def test_a_pod_without_a_limit_plugs_cpus_under_load(node, api, mode):
     wait_for(lambda: domain_of(node, name).vcpus == 2, "a CPU to be plugged")
     wait_for(lambda: weight_and_cap(node, name) == (64, 0), "its weight to be spread")
     node.zonectl("rm", "-f", name)
+
+
+def test_a_pod_gains_no_weight_by_plugging_cpus_unannounced(node, api):
+    terms = {"unlimited_cpus": True, "cpu_request_millis": 500}
+    name = api.call("Create", name="quiet", terms=terms).zone.name
+    node.zonectl("run", "-d", "--zone", name, "--privileged", IMAGE, "sh", "-c",
+                 "while :; do echo 1 >/sys/devices/system/cpu/cpu1/online; sleep 3; done")
+    wait_for(lambda: weight_and_cap(node, name) == (64, 0), "its weight to be spread")
+    node.zonectl("rm", "-f", name)

@@ -246,7 +246,7 @@ static Hedge__V1__Zone *describe_restored(const Hedge__V1__Zone *saved, const st
     info.sleep = &sleep, info.sleep_after_ms = saved->sleep_after_ms;
     sleep.phase = SLEEP_PHASE(WAKING), sleep.is_restored = true, sleep.boot_id = (char *)boot_id();
     sleep.memory_bytes = saved->sleep->memory_bytes, sleep.counter_khz = saved->sleep->counter_khz;
-    sleep.paging_bytes = saved->sleep->paging_bytes;
+    sleep.paging_bytes = saved->sleep->paging_bytes, sleep.block_devices = saved->sleep->block_devices;
     if (info.network) {
         network = *info.network;
         network.n_cni_args = network.n_annotations = 0;

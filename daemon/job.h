@@ -17,6 +17,7 @@ struct job {
     pid_t pid;
     int socket;
     dev_t device;
+    Hedge__V1__BlockDevices *block_devices; /* `done` takes it over */
 };
 
 typedef int job_work(const struct zone *zone, struct job *job, struct err *e);

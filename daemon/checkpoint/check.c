@@ -36,6 +36,18 @@ static bool volume_is_sound(const Hedge__Checkpoint__Volume *saved, bool taken[S
     return !saved->slot && !saved->range->size;
 }
 
+static bool block_devices_are_sound(const Hedge__V1__BlockDevices *devices)
+{
+    for (size_t i = 0; devices && i < devices->n_items; i++) {
+        const Hedge__V1__Volume *volume = devices->items[i]->volume;
+        if (i >= XEN_DISKS_MAX - XEN_FIRST_ADDED_DISK ||
+            (volume && (volume->kind != VOLUME_KIND(DEVICE) || *volume->source != '/' ||
+                        (devices->items[i]->is_writable && volume->access != VOLUME_ACCESS(WRITE)))))
+            return false;
+    }
+    return true;
+}
+
 static bool zone_is_sound(const Hedge__Checkpoint__Manifest *manifest)
 {
     const Hedge__V1__Zone *zone = manifest->zone;
@@ -43,7 +55,8 @@ static bool zone_is_sound(const Hedge__Checkpoint__Manifest *manifest)
            zone->possible_cpus <= ZONE_CPUS_MAX && zone->sleep->memory_bytes &&
            zone->sleep->memory_bytes <= 1024 * GIB && zone->sleep->paging_bytes <= 8 * GIB &&
            (uint32_t)zone->mode <= ZONE_MODE(PVH) && manifest->n_containers <= CONTAINERS_KEPT_MAX &&
-           manifest->n_volumes <= VOLUMES_MAX && (manifest->n_containers || zone->kept_open);
+           manifest->n_volumes <= VOLUMES_MAX && (manifest->n_containers || zone->kept_open) &&
+           block_devices_are_sound(zone->sleep->block_devices);
 }
 
 int manifest_check(const Hedge__Checkpoint__Manifest *manifest, struct err *e)

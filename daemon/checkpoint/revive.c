@@ -4,6 +4,7 @@
 #include "daemon/job.h"
 #include "daemon/kernels.h"
 #include "daemon/records.h"
+#include "daemon/volume/block-devices.h"
 #include "daemon/volume/volumes.h"
 #include "lib/db.h"
 #include "lib/message.h"
@@ -124,7 +125,8 @@ int manifest_check_here(struct zoned *zoned, const Hedge__Checkpoint__Manifest *
 struct zone *manifest_revive(struct zoned *zoned, const Hedge__Checkpoint__Manifest *manifest,
                              const struct revival *revival, struct err *e)
 {
-    if (manifest_check_here(zoned, manifest, e) < 0)
+    if (manifest_check_here(zoned, manifest, e) < 0 ||
+        (!revival->migration && block_devices_check_free(zoned, manifest->zone->sleep->block_devices, e) < 0))
         return NULL;
     struct zone *zone = create_restored(zoned, manifest->zone, revival, e);
     if (!zone)

@@ -13,6 +13,7 @@
 #include "daemon/network/network.h"
 #include "daemon/records.h"
 #include "daemon/sleep/internal.h"
+#include "daemon/volume/block-devices.h"
 #include "lib/db.h"
 #include "lib/file.h"
 #include "lib/message.h"
@@ -232,11 +233,21 @@ static int prepare(struct arrival *arrival, const Hedge__Migration__Preparation 
 {
     Hedge__V1__Sleep *sleep = arrival->offer->manifest->zone->sleep;
     sleep->memory_bytes = needs->memory_bytes, sleep->paging_bytes = needs->paging_bytes;
+    message_free(sleep->block_devices);
+    sleep->block_devices = needs->block_devices ? message_copy(needs->block_devices) : NULL;
     copy_writer_close(&arrival->files);
     if (on_loop_until(arrival->zoned, loop_prepare, arrival, "the zone's network, disks and domain",
                       arrival->patience_ms, e) < 0)
         return -1;
     return peer_send(arrival->peer, to_peer(DONE, .done = NO_CONTENT), e);
+}
+
+static int finish(struct arrival *arrival, const Hedge__V1__BlockDevices *as_left, struct err *e)
+{
+    return block_devices_check_contents(as_left, e) < 0
+               ? -1
+               : on_loop_until(arrival->zoned, loop_commit, arrival, "the rest of the memory",
+                               arrival->zoned->settings->migration.timeout, e);
 }
 
 static int take(struct arrival *arrival, const Hedge__Migration__Message *message, struct err *e)
@@ -251,8 +262,7 @@ static int take(struct arrival *arrival, const Hedge__Migration__Message *messag
     if (message->kind_case == SAID(FLOWS) && arrival->zone)
         return message->flows.len ? network_put_flows(zoned, arrival->id.text, message->flows, e) : 0;
     if (message->kind_case == SAID(FINISH) && arrival->zone)
-        return on_loop_until(zoned, loop_commit, arrival, "the rest of the memory",
-                             zoned->settings->migration.timeout, e);
+        return finish(arrival, message->finish, e);
     return err_set(e, EPROTO, "a message is out of order");
 }
 

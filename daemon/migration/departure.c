@@ -8,6 +8,7 @@
 #include "daemon/network/network.h"
 #include "daemon/resources/resources.h"
 #include "daemon/sleep/internal.h"
+#include "daemon/volume/block-devices.h"
 #include "idm/wire.h"
 #include "lib/db.h"
 #include "lib/message.h"
@@ -32,6 +33,7 @@ struct departure {
 
     Hedge__Migration__Offer *offer;
     Hedge__Migration__Preparation needs;
+    Hedge__V1__BlockDevices *devices; /* the volumes that may be block devices */
     struct luggage *luggage;
     struct rounds rounds;
     struct move_progress progress;
@@ -110,6 +112,7 @@ static int loop_describe(void *context, struct err *e)
     if (ready <= 0)
         return ready;
     departure->domain = departure->zone->info->domain;
+    departure->devices = block_devices_suspect(departure->zone);
     departure->luggage = luggage_new(departure->zone, send_piece, departure);
     return (departure->offer = offer_describe(departure->zone, departure->token, e)) ? 1 : -1;
 }
@@ -170,14 +173,24 @@ static int loop_hold_still(void *context, struct err *e)
                                                                                                        : 1;
 }
 
+static Hedge__V1__BlockDevices *describe_devices(const struct departure *departure, struct err *e)
+{
+    return block_devices_describe(departure->zoned->xen, departure->domain, departure->devices,
+                                  departure->is_suspended, e);
+}
+
 static int prepare_target(struct departure *departure, struct err *e)
 {
     begin_step(departure, departure->node, "making room");
     if (peer_dial(&departure->memory, departure->zoned, departure->node, e) < 0 ||
         await_zone(departure, loop_hold_still, e) < 0)
         return -1;
+    scoped_message Hedge__V1__BlockDevices *devices = describe_devices(departure, e);
+    Hedge__Migration__Preparation needs = departure->needs;
+    needs.block_devices = devices;
     scoped_message Hedge__Migration__Message *done =
-        peer_ask(&departure->control, to_peer(PREPARATION, .preparation = &departure->needs), SAID(DONE), e);
+        devices ? peer_ask(&departure->control, to_peer(PREPARATION, .preparation = &needs), SAID(DONE), e)
+                : NULL;
     if (!done || peer_send(&departure->memory, to_peer(MEMORY, .memory = departure->offer->id), e) < 0)
         return -1;
     return peer_make_blocking(&departure->memory, e);
@@ -272,10 +285,11 @@ static int send_the_rest(void *context, struct err *e)
         if (!flows || peer_send(&departure->control, to_peer(FLOWS, .flows = flows->data), e) < 0)
             return -1;
     }
-    if (luggage_send_disks(departure->luggage, e) < 0)
+    scoped_message Hedge__V1__BlockDevices *devices = describe_devices(departure, e);
+    if (!devices || luggage_send_disks(departure->luggage, e) < 0)
         return -1;
     departure->verdict = UNANSWERED;
-    return peer_send(&departure->control, to_peer(FINISH, .finish = NO_CONTENT), e);
+    return peer_send(&departure->control, to_peer(FINISH, .finish = devices), e);
 }
 
 static int send_memory(struct departure *departure, struct err *e)
@@ -361,6 +375,7 @@ static void on_returned(void *context, const struct err *failure)
         loop_end(departure, &(struct err){0});
     }
     message_free(departure->offer);
+    message_free(departure->devices);
     free(departure->id);
     free(departure->node);
     free(departure->token);

@@ -5,8 +5,10 @@
 #include "daemon/records.h"
 #include "daemon/resources/resources.h"
 #include "daemon/sleep/sleep.h"
+#include "daemon/volume/volumes.h"
 #include "lib/log.h"
 #include "lib/message.h"
+#include "lib/mount-table.h"
 #include "lib/units.h"
 #include "lib/zone-network.h"
 
@@ -24,6 +26,19 @@ struct takeover {
     struct watch watch;
 };
 
+/* kubelet names a claim's device only to a container, long after the new pod's zone has to run. */
+static int check_no_block_device(const struct zone *zone, struct err *e)
+{
+    const struct volume *volume = NULL;
+    TAILQ_FOREACH (volume, &zone->volumes, siblings)
+        if (volume->info->kind == VOLUME_KIND(DEVICE) &&
+            path_below(volume->info->source, zone->zoned->settings->kubernetes.kubelet_directory))
+            return err_set(e, ENOTSUP,
+                           "no other pod can take zone %s over, since it has the raw block volume %.300s",
+                           zone->info->name, volume->info->source);
+    return 0;
+}
+
 int migration_grant(struct zone *zone, const char *node, const char *pod, struct err *e)
 {
     const struct peer_settings *peer = peer_find(zone->zoned->settings, node, e);
@@ -33,6 +48,8 @@ int migration_grant(struct zone *zone, const char *node, const char *pod, struct
         return err_set(e, EINVAL, "zone %s is not a pod's, and moves without --pod", zone->info->name);
     if (!pod_name_is_valid(pod))
         return err_set(e, EINVAL, "\"%.100s\" is not the name of a pod in the same namespace", pod);
+    if (check_no_block_device(zone, e) < 0)
+        return -1;
     Hedge__V1__Granted grant = HEDGE__V1__GRANTED__INIT;
     grant.node = peer->name, grant.pod = (char *)pod, grant.expires_at = realtime_ns() + GRANT_LASTS_NS;
     message_free(zone->info->grant);

@@ -74,8 +74,8 @@ static int tell(struct framed *zoned, const Hedge__Share__Answer *answer, struct
 static int start(struct framed *zoned, const Hedge__Share__Order *order, struct err *e)
 {
     Hedge__Share__Opened opened = HEDGE__SHARE__OPENED__INIT;
-    if (refusals_open(e) < 0 || open_xen(order->domain, e) < 0 || view_enter(order, &opened, e) < 0 ||
-        tell(zoned, ANSWER(OPENED, .opened = &opened), e) < 0)
+    if (refusals_open(e) < 0 || (!order->only_device && open_xen(order->domain, e) < 0) ||
+        view_enter(order, &opened, e) < 0 || tell(zoned, ANSWER(OPENED, .opened = &opened), e) < 0)
         return -1;
     if (opened.kind != HEDGE__SHARE__OPENED__KIND__DIRECTORY &&
         opened.kind != HEDGE__SHARE__OPENED__KIND__FILE)

@@ -25,7 +25,7 @@ void waking_take_up_domain(struct zone *zone); /* once it is on record */
 void waking_place_disks(struct zone *zone);
 void waking_advance(struct zone *zone);
 
-/* jobs.c. The first leaves `job->memory`, and the last two `job->built`. */
+/* jobs.c. The first leaves `job->memory` and `job->block_devices`, and the last two `job->built`. */
 job_work job_save_domain, job_put_domain_away, job_rouse_domain, job_place_saved_disks, job_prepare_domain,
     job_restore_domain;
 

@@ -1,22 +1,25 @@
 /* The slow steps of falling asleep and of waking. */
 #include "daemon/disk/rate.h"
 #include "daemon/sleep/internal.h"
+#include "daemon/volume/block-devices.h"
 #include "daemon/volume/volumes.h"
 #include "daemon/warden-process.h"
 #include "daemon/warden/log-segment.h"
 #include "idm/wire.h"
 #include "lib/file.h"
+#include "lib/message.h"
 
 int sleep_close_link(const struct zone *zone, const char *order, struct err *e)
 {
     struct xen *xen = zone->zoned->xen;
     uint32_t domain = zone->info->domain;
     uint64_t timeout_ms = zone->zoned->settings->zones.start_timeout;
+    uint32_t disks = (uint32_t)xen_list_disks(xen, domain, (dev_t[XEN_DISKS_MAX]){0});
     disk_rate_lift(zone);
     /* Linux does not survive the restoring of a device that had not connected. */
     if (xen_schedule_domain(xen, domain, XEN_USUAL_WEIGHT, 0, e) < 0 ||
-        xen_await_disks(xen, domain, DISK_COUNT, timeout_ms, e) < 0 || warden_process_end(zone, e) < 0 ||
-        xen_write_node(xen, domain, IDM_CONTROL_NODE, order, e) < 0)
+        xen_await_disks(xen, domain, MAX(disks, DISK_COUNT), timeout_ms, e) < 0 ||
+        warden_process_end(zone, e) < 0 || xen_write_node(xen, domain, IDM_CONTROL_NODE, order, e) < 0)
         return -1;
     if (xen_await_removal(xen, domain, IDM_XENSTORE_NODE, timeout_ms, e) < 0)
         return err_wrap(e, "wait for zone-init to close its link");
@@ -29,9 +32,12 @@ int job_save_domain(const struct zone *zone, struct job *job, struct err *e)
     scoped_fd int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (file < 0)
         return err_sys(e, "create %s", path);
+    scoped_message Hedge__V1__BlockDevices *suspects = block_devices_suspect(zone);
     if (sleep_close_link(zone, IDM_CONTROL_CLOSE, e) == 0 &&
         xen_suspend_domain(zone->zoned->xen, zone->info->domain, zone->zoned->settings->zones.start_timeout,
                            &job->memory, e) == 0 &&
+        (job->block_devices =
+             block_devices_describe(zone->zoned->xen, zone->info->domain, suspects, true, e)) &&
         xen_save_domain(zone->zoned->xen, zone->info->domain, job->memory, file, e) == 0)
         return 0;
     unlink(path);
@@ -61,7 +67,7 @@ int job_prepare_domain(const struct zone *zone, struct job *job, struct err *e)
                                    .vcpus = info->possible_cpus,
                                    .node = info->n_numa_node ? info->numa_node[0] : XEN_ANY_NODE};
     if (xen_prepare_domain(xen, &spec, &job->built, e) < 0 ||
-        disks_offer(xen, info->id, job->built.id, e) < 0)
+        disks_offer(xen, info->id, job->built.id, e) < 0 || block_devices_offer(zone, job->built.id, e) < 0)
         return -1;
     return info->network ? xen_attach_interface(xen, job->built.id, info->mac, e) : 0;
 }

@@ -37,10 +37,6 @@ int sleep_check_savable(const struct zone *zone, struct err *e)
         if (volume->info->kind == VOLUME_KIND(SHARED))
             return err_set(e, ENOTSUP, "zone %s cannot be saved, since it shares %.300s with the node",
                            zone->info->name, volume->info->source);
-    dev_t disks[XEN_DISKS_MAX];
-    if (xen_list_disks(zone->zoned->xen, zone->info->domain, disks) > DISK_COUNT)
-        return err_set(e, ENOTSUP, "zone %s cannot be saved, since it has a block device of the node's",
-                       zone->info->name);
     return 0;
 }
 
@@ -114,8 +110,10 @@ static void on_saved(struct job *job, const struct err *failure)
 {
     struct zone *zone = job->zone;
     struct err e;
+    scoped_message Hedge__V1__BlockDevices *block_devices = job->block_devices;
     if (!zone_is_live(zone))
         return;
+    zone->info->sleep->block_devices = pointer_take(block_devices);
     if (!failure && record_as_asleep(zone, job->memory, &e) == 0) {
         zone->has_card = false;
         zone->sleep.has_remains = true;

@@ -5,13 +5,16 @@
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "daemon/resident.h"
 #include "daemon/share/refusals.h"
 #include "daemon/share/view.h"
 #include "daemon/volume/volumes.h"
 #include "lib/file.h"
+#include "lib/framed-wait.h"
 #include "lib/message.h"
+#include "lib/text.h"
 
 /* The system, what it runs as root, and the state of the other runtimes. docs/volumes.md lists them. */
 static char *const system_paths[] = {
@@ -109,18 +112,50 @@ uint64_t server_count_refusals(const struct volume *volume)
     return count ? strtoull(strchr(count, ':') + 1, NULL, 16) : 0;
 }
 
-int server_start(const struct zone *zone, struct job *job, struct err *e)
+static int start(const struct volume *volume, pid_t *pid, struct err *e)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return err_sys(e, "make a socket");
     scoped_fd int ours = ends[0], theirs = ends[1];
-    scoped_free char *group = group_of(job->volume);
-    struct resident server = {group, zone->zoned->server_path, (char *[]){SERVER_PROGRAM, NULL}, &theirs, 1};
-    if (resident_start(&server, &job->pid, e) < 0)
-        return -1;
-    job->socket = fd_take(&ours);
-    return 0;
+    scoped_free char *group = group_of(volume);
+    struct resident server = {group, volume->zone->zoned->server_path, (char *[]){SERVER_PROGRAM, NULL},
+                              &theirs, 1};
+    return resident_start(&server, pid, e) < 0 ? -1 : fd_take(&ours);
+}
+
+int server_start(const struct zone *zone, struct job *job, struct err *e)
+{
+    (void)zone;
+    return (job->socket = start(job->volume, &job->pid, e)) < 0 ? -1 : 0;
+}
+
+Hedge__Share__Opened *server_open_device(const struct zone *zone, const Hedge__V1__Volume *info,
+                                         struct err *e)
+{
+    /* No volume has the number 0. */
+    const struct volume volume = {.zone = (struct zone *)zone, .info = (Hedge__V1__Volume *)info};
+    int timeout_ms = (int)(zone->zoned->settings->zones.start_timeout / 2);
+    pid_t pid = 0;
+    int socket = start(&volume, &pid, e);
+    if (socket < 0)
+        return NULL;
+    scoped(framed_close) struct framed server = framed_make(socket, SERVER_ANSWER_MAX);
+    scoped_message Hedge__Share__Order *order = server_order(&volume);
+    scoped_message Hedge__Share__Answer *answer =
+        framed_send_wait(&server, order, timeout_ms, e) < 0
+            ? NULL
+            : framed_receive_wait(&server, &hedge__share__answer__descriptor, timeout_ms, e);
+    scoped_free char *group = group_of(&volume);
+    if (residents_end(group, &(struct err){0}) == 0)
+        waitpid(pid, NULL, 0);
+    if (answer && answer->kind_case == HEDGE__SHARE__ANSWER__KIND_OPENED)
+        return message_copy(answer->opened);
+    if (answer && answer->kind_case == HEDGE__SHARE__ANSWER__KIND_FAILURE)
+        err_record(e, EPERM, "%s", text_make_printable(answer->failure->text));
+    else if (answer)
+        err_record(e, EPROTO, "its file server answered out of turn");
+    return NULL;
 }
 
 /* A job's thread ends with it, so it need not come back from that namespace. */

@@ -21,3 +21,9 @@ job_work server_make_writable;
 job_work server_end;
 
 int servers_end(const struct zone *zone, struct err *e);
+
+#define SERVER_ANSWER_MAX (4 * KIB)
+
+/* Blocks. What the policy makes of a DEVICE volume now. The caller frees it. */
+Hedge__Share__Opened *server_open_device(const struct zone *zone, const Hedge__V1__Volume *info,
+                                         struct err *e);

@@ -13,8 +13,6 @@
 #define ANSWER(name) HEDGE__SHARE__ANSWER__KIND_##name
 #define OPENED(name) HEDGE__SHARE__OPENED__KIND__##name
 
-#define ANSWER_SIZE_MAX (4 * KIB)
-
 _Static_assert((int)DISK_COUNT == (int)XEN_FIRST_ADDED_DISK, "devices come after the zone's own disks");
 
 struct sharing {
@@ -216,7 +214,7 @@ static void on_server_started(struct job *job, const struct err *failure)
     if (!failure) {
         resident_reap(loop, job->pid, "file server");
         sharing->server = connection_adopt(loop, job->socket, &hedge__share__answer__descriptor,
-                                           ANSWER_SIZE_MAX, &observer, sharing, &e);
+                                           SERVER_ANSWER_MAX, &observer, sharing, &e);
     }
     if (!sharing->server) {
         sharing_end(sharing, failure ?: &e);

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from support import oci
+from support.block_devices import raw_device, raw_mount
 from support.counting import COUNTER, assert_counts_on, fetch
 from support.node import wait_for
 from support.pod_zone import Pod, mount
@@ -75,6 +76,39 @@ def test_a_pod_is_restored_with_every_kind_of_volume(node, api, sources, tmp_pat
                    mounts=[{"volume": pod.call("Get", "main").containers[0].mounts[3].volume,
                             "destination": "/d"}]) == "flushed\n"
     assert node.zonectl("logs", "copy/done").stdout == b"gone\n"
+
+
+def test_a_block_device_is_taken_up_again_only_if_it_is_the_same(node, api, sources, tmp_path):
+    file = tmp_path / "file"
+    pod = Pod(api, name="pod")
+
+    def write_and_read(word):
+        pod.exec("main", f"echo {word} | dd of=/dev/data conv=fsync")
+        assert sources("head -n 1 raw.img") == f"{word}\n"
+
+    with raw_device(sources) as device:
+        # This leaves a disk without a volume, ahead of the others.
+        pod.run("done", "head -c 1 /dev/view", mounts=[raw_mount("/dev/view", "READ")])
+        node.zonectl("rm", "pod/done")
+        pod.start("main", mounts=[raw_mount("/dev/data")])
+        node.zonectl("sleep", "pod")
+        write_and_read("woken")
+
+        node.zonectl("sleep", "pod")
+        sources("cp raw.img other.img; mv own/raw own/real; ln -s $(losetup -f --show other.img) own/raw")
+        said = complaint(node, "wake", "pod")
+        sources("losetup -d $(readlink own/raw); mv own/real own/raw")
+        assert "own/raw is no longer the block device that the zone was given" in said
+        node.zonectl("checkpoint", "pod", file)
+        assert "own/raw, which zone pod has" in complaint(node, "restore", "--name", "copy", file)
+        node.zonectl("rm", "-f", "pod")
+
+        sources(f"echo other | dd of={device} conv=fsync")
+        assert "own/raw does not hold what the zone left on it" in complaint(node, "restore", file)
+        sources(f"echo woken | dd of={device} conv=fsync")
+        pod.id = node.zonectl("restore", file).stdout.decode().strip()
+        write_and_read("restored")
+        node.zonectl("rm", "-f", "pod")
 
 
 def test_a_restored_zone_publishes_its_ports_again(node, zone, tmp_path):

@@ -11,7 +11,7 @@ from support import oci, software, strikes
 from support.counting import COUNTER, assert_counts_on, fetch
 from support.holdings import assert_holdings, holdings, install_holdings
 from support.node import wait_for
-from support.pair import give_certificate, temporary_pair
+from support.pair import SHARED_DISK, SHARED_DISK_BYTES, give_certificate, temporary_pair
 from support.pod_zone import refusal
 from support.redis_writer import SERVER, Writer
 from support.resources import IMAGE, install_probes
@@ -123,6 +123,32 @@ def test_disks_logs_and_policy_follow_a_zone(pair, mode):
     b.zonectl("sleep", "web")
     a.sh("ip neighbour flush dev lan0")
     assert fetch(a, address).startswith(b"1\n")
+
+
+def test_a_block_device_follows_only_if_the_target_has_the_same(pair):
+    a, b = pair.nodes
+    link, allowing = "/var/tmp/disk", "volumes: {allowed_paths: [/dev]}\n"
+    # Within the first MiB, by which the target knows the device.
+    scribble = ("n=0; until [ -e /tmp/stop ]; do n=$((n + 1)); printf %512d $n | "
+                "dd of=/dev/data seek=$n iflag=fullblock oflag=direct 2>&-; sleep 0.3; done; echo $n")
+    pair.each(lambda node: node.sh(f"ln -sf {SHARED_DISK} {link}"))
+    a.configure(pair.settings(a) + allowing)
+    a.zonectl("run", "-d", "--name", "writer", "-v", f"{link}:/dev/data", "busybox", "sh", "-c", scribble)
+    assert "would give away the node" in complaint(a, "migrate", "writer", "--to", "b")
+
+    b.configure(pair.settings(b) + allowing)
+    b.sh(f"truncate -s {SHARED_DISK_BYTES} {link}.img; ln -sf $(losetup -f --show {link}.img) {link}")
+    assert f"{link} does not hold what the zone left on it" in complaint(a, "migrate", "writer", "--to", "b")
+    assert settled_place(pair, "writer") is a
+    b.sh(f"losetup -d $(readlink {link}); rm {link}.img; ln -sf {SHARED_DISK} {link}")
+
+    a.zonectl("migrate", "writer", "--to", "b")
+    b.zonectl("exec", "writer", "sh", "-c", "sleep 1; touch /tmp/stop")
+    b.zonectl("wait", "writer")
+    count = int(b.zonectl("logs", "writer").stdout)
+    written = (pair.home / "shared.img").read_bytes()[512:512 * (count + 1)]
+    assert written.split() == [b"%d" % (number + 1) for number in range(count)]
+    pair.each(lambda node: node.configure(pair.settings(node)))
 
 
 def test_a_zone_that_outruns_the_link_is_cancelled_or_finishes(pair):

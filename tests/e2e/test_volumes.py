@@ -1,10 +1,10 @@
 """What of the node a zone is given, and on which terms: directories, files, devices and images."""
 
-import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support.block_devices import raw_device, raw_mount
 from support.node import wait_for
 from support.pod_zone import MIB, SOURCES, Pod, mount, refusal
 from support.zone_api import Refusal
@@ -158,23 +158,11 @@ def test_a_volume_grows_hangs_alone_and_keeps_what_was_synced(node, api, sources
     assert f"the file server of its volume {SOURCES}/other ended" in neighbour.call("Wait", "second").message
 
 
-@contextlib.contextmanager
-def raw_device(sources):
-    device = sources("truncate -s 4M raw.img; losetup --find --show raw.img").strip()
-    try:
-        sources(f"mkdir own; ln -s {device} own/raw; echo from the node | dd of=own/raw conv=fsync")
-        yield device
-    finally:
-        sources(f"losetup -d {device}")
-
-
 def test_block_devices_images_and_what_a_zone_takes_of_the_disk(node, api, sources):
     pod = Pod(api)
     image = {"volume": {"kind": "IMAGE", "source": "busybox"}, "destination": "/image", "read_only": True}
     with raw_device(sources) as device:
-        def raw(destination, access):
-            return shared("own/raw", destination, access, "DEVICE", own_directory=f"{SOURCES}/own")
-        pod.start("main", mounts=[raw("/dev/data", "WRITE"), raw("/dev/view", "READ"), image,
+        pod.start("main", mounts=[raw_mount("/dev/data"), raw_mount("/dev/view", "READ"), image,
                                   {**image, "destination": "/bin2", "sub_path": "bin"}])
         assert pod.exec("main", """
             head -n 1 /dev/data; echo from the zone | dd of=/dev/data conv=fsync

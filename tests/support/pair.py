@@ -1,4 +1,4 @@
-"""Two nodes on a private link, which they and their zones share, set up to migrate to each other."""
+"""Two nodes that share a disk, and with their zones a private link, set up to migrate to each other."""
 
 import contextlib
 import json
@@ -15,6 +15,8 @@ ADDRESSES = {"a": "192.0.2.1", "b": "192.0.2.2"}
 POOLS = {"a": ("192.0.2.10", "192.0.2.99"), "b": ("192.0.2.100", "192.0.2.199")}
 MTU = 9000
 PORT = 9780
+SHARED_DISK_BYTES = 16 << 20
+SHARED_DISK = "/dev/$(grep -l shared /sys/block/vd*/serial | cut -d/ -f4)"
 FILES = "/etc/hedge/migration"
 
 JOIN_LINK = """modprobe -a virtio_net bridge; [ ! -e /sys/class/net/lan0 ] || exit 0
@@ -47,13 +49,17 @@ def migration_settings(listen: str, peers: dict[str, str], **more: object) -> st
 class Pair:
     def __init__(self, home: Path) -> None:
         self.home = home
+        with open(home / "shared.img", "ab") as disk:
+            disk.truncate(SHARED_DISK_BYTES)
         self.a, self.b = self.nodes = [Node(home, name, free_port()) for name in ADDRESSES]
         for node in self.nodes:
             node.pool_settings = "pool: {most: 0}\n"
             node.env["HEDGE_QEMU_OPTIONS"] = (
                 f"-netdev dgram,id=lan,local.type=unix,local.path={home}/{node.name}.link,"
                 f"remote.type=unix,remote.path={home}/{self.other(node).name}.link "
-                f"-device virtio-net-pci,netdev=lan,romfile=,mac=02:00:00:00:01:0{node.name}")
+                f"-device virtio-net-pci,netdev=lan,romfile=,mac=02:00:00:00:01:0{node.name} "
+                f"-drive if=none,id=shared,format=raw,file.locking=off,file={home}/shared.img "
+                "-device virtio-blk-pci,drive=shared,serial=shared")
 
     def other(self, node: Node) -> Node:
         return self.b if node is self.a else self.a

@@ -32,6 +32,11 @@ int disks_wait_idle(struct xs_handle *store, uint32_t domain, uint32_t *added, s
     return 0;
 }
 
+int xen_await_idle_disks(struct xen *xen, uint32_t domain, struct err *e)
+{
+    return disks_wait_idle(xen->store, domain, &(uint32_t){0}, e);
+}
+
 int disks_wait_released(uint32_t domain, uint32_t added, struct err *e)
 {
     for (uint32_t index = XEN_FIRST_ADDED_DISK; index < XEN_FIRST_ADDED_DISK + added; index++) {

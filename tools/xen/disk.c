@@ -52,6 +52,11 @@ bool disk_look_up(struct xs_handle *store, uint32_t domain, struct xen_disk *dis
     return true;
 }
 
+bool xen_look_up_disk(struct xen *xen, uint32_t domain, struct xen_disk *disk)
+{
+    return disk->index < XEN_DISKS_MAX && disk_look_up(xen->store, domain, disk);
+}
+
 int xen_add_disk(struct xen *xen, uint32_t domain, struct xen_disk disk, dev_t *inside, struct err *e)
 {
     for (disk.index = XEN_FIRST_ADDED_DISK; disk.index < XEN_DISKS_MAX; disk.index++) {

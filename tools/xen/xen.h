@@ -217,6 +217,12 @@ int xen_attach_disk(struct xen *xen, uint32_t domain, const struct xen_disk *dis
 enum { XEN_FIRST_ADDED_DISK = 2 };
 int xen_add_disk(struct xen *xen, uint32_t domain, struct xen_disk disk, dev_t *inside, struct err *e);
 
+/* Fills in the rest, if the domain has a disk of that index from that back end. */
+bool xen_look_up_disk(struct xen *xen, uint32_t domain, struct xen_disk *disk);
+
+/* Slow. Waits until the added ones have no request under way. */
+int xen_await_idle_disks(struct xen *xen, uint32_t domain, struct err *e);
+
 /* The devices that this domain serves to that one. */
 size_t xen_list_disks(struct xen *xen, uint32_t domain, dev_t devices[XEN_DISKS_MAX]);
 size_t xen_count_connected_disks(struct xen *xen, uint32_t domain, size_t among);

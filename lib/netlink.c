@@ -241,3 +241,8 @@ struct nlmsghdr *netlink_await_link(const char *name, unsigned flags, int timeou
     } while (await_news(news, client, deadline, e) == 0);
     return NULL;
 }
+
+char *netlink_format_mac(const uint8_t *mac)
+{
+    return xasprintf("%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2], mac[3], mac[4], mac[5]);
+}

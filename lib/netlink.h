@@ -68,3 +68,6 @@ static inline int netlink_link_index(const struct nlmsghdr *link)
 {
     return ((const struct ifinfomsg *)NLMSG_DATA(link))->ifi_index;
 }
+
+/* Six bytes, as `ip link` shows them. The caller frees it. */
+never_null char *netlink_format_mac(const uint8_t *mac);

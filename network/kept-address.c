@@ -24,13 +24,11 @@ Hedge__V1__KeptAddress *kept_address_describe(const struct settings *settings, c
                                               const json_t *result, const Hedge__Net__Filter *filter)
 {
     const json_t *chosen = json_object_get(result, "ips");
-    const uint8_t *at = filter->mac.data;
     if (!patterns_match(settings->migration.shared_networks, network_name(plugins)) ||
         !json_array_size(chosen) || filter->mac.len != ETH_ALEN)
         return NULL;
     char *addresses[ADDRESSES_MAX];
-    scoped_free char *mac =
-        xasprintf("%02x:%02x:%02x:%02x:%02x:%02x", at[0], at[1], at[2], at[3], at[4], at[5]);
+    scoped_free char *mac = netlink_format_mac(filter->mac.data);
     Hedge__V1__KeptAddress kept = HEDGE__V1__KEPT_ADDRESS__INIT;
     kept.network = (char *)network_name(plugins), kept.mac = mac, kept.addresses = addresses;
     kept.gateways = filter->gateways, kept.n_gateways = filter->n_gateways;

@@ -51,17 +51,15 @@ static void add_image(Hedge__Migration__Offer *offer, char *id)
 
 Hedge__Migration__Offer *offer_describe(const struct zone *zone, char *token, struct err *e)
 {
-    struct xen_cpu cpu;
     Hedge__Migration__Preparation needs;
     Hedge__Migration__Offer start = HEDGE__MIGRATION__OFFER__INIT;
     start.id = zone->info->migration->id, start.token = token, start.address = zone->info->kept_address;
     scoped_message Hedge__Migration__Offer *offer = message_copy(&start);
     Hedge__Checkpoint__Manifest *manifest = offer->manifest = describe_lasting(zone, e);
-    if (!manifest || xen_describe_cpu(zone->zoned->xen, false, &cpu, e) < 0 ||
-        offer_measure(zone, &needs, e) < 0)
+    if (!manifest || offer_measure(zone, &needs, e) < 0)
         return NULL;
     Hedge__V1__Sleep sleep = HEDGE__V1__SLEEP__INIT;
-    sleep.memory_bytes = needs.memory_bytes, sleep.counter_khz = cpu.counter_khz;
+    sleep.memory_bytes = needs.memory_bytes, sleep.counter_khz = xen_counter_khz(zone->zoned->xen);
     manifest->zone->sleep = message_copy(&sleep);
     if (manifest->uses_kernel_image)
         add_image(offer, zone->info->kernel_id);

@@ -37,9 +37,7 @@ static void on_request_lost(void *owner)
 static void note_mac(Hedge__V1__Zone *info, const Hedge__Net__Link *link)
 {
     const struct rtattr *found = netlink_find(netlink_message(link->link), IFLA_ADDRESS);
-    const uint8_t *mac = found ? RTA_DATA(found) : (const uint8_t[6]){0};
-    scoped_free char *text =
-        xasprintf("%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2], mac[3], mac[4], mac[5]);
+    scoped_free char *text = netlink_format_mac(found ? RTA_DATA(found) : (const uint8_t[6]){0});
     message_set_text(&info->mac, text);
 }
 

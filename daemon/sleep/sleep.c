@@ -136,13 +136,10 @@ static void release_cpus(struct zone *zone)
 
 int sleep_begin_falling(struct zone *zone, struct err *e)
 {
-    struct xen_cpu cpu;
-    if (xen_describe_cpu(zone->zoned->xen, false, &cpu, e) < 0)
-        return -1;
     Hedge__V1__Sleep sleep = HEDGE__V1__SLEEP__INIT;
     sleep.since = realtime_ns();
     sleep.boot_id = (char *)boot_id();
-    sleep.counter_khz = cpu.counter_khz;
+    sleep.counter_khz = xen_counter_khz(zone->zoned->xen);
     sleep.paging_bytes = xen_paging_memory(zone->zoned->xen, zone->info->domain);
     sleep.is_brief = !zone->sleep.wishes && !zone->sleep.idle.is_reached;
     sleep.is_moving = zone->info->migration != NULL;

@@ -110,10 +110,8 @@ static void on_roused(struct job *job, const struct err *failure)
 
 static bool counter_has_changed(const struct zone *zone)
 {
-    struct xen_cpu cpu;
-    uint32_t before = zone->info->sleep->counter_khz;
-    return xen_describe_cpu(zone->zoned->xen, false, &cpu, &(struct err){0}) < 0 ||
-           MAX(before, cpu.counter_khz) - MIN(before, cpu.counter_khz) > before / COUNTER_TOLERANCE_ONE_IN;
+    uint32_t before = zone->info->sleep->counter_khz, now = xen_counter_khz(zone->zoned->xen);
+    return !now || MAX(before, now) - MIN(before, now) > before / COUNTER_TOLERANCE_ONE_IN;
 }
 
 static void finish(struct zone *zone)

@@ -49,6 +49,7 @@ def migration_settings(listen: str, peers: dict[str, str], **more: object) -> st
 class Pair:
     def __init__(self, home: Path) -> None:
         self.home = home
+        home.mkdir(exist_ok=True)
         with open(home / "shared.img", "ab") as disk:
             disk.truncate(SHARED_DISK_BYTES)
         self.a, self.b = self.nodes = [Node(home, name, free_port()) for name in ADDRESSES]

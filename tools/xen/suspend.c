@@ -68,16 +68,19 @@ int xen_rouse_domain(struct xen *xen, uint32_t id, struct err *e)
 
 int xen_describe_cpu(struct xen *xen, bool is_pvh, struct xen_cpu *cpu, struct err *e)
 {
-    xc_physinfo_t info = {0};
     *cpu = (struct xen_cpu){.word_count = COUNT_OF(cpu->features)};
-    if (xc_physinfo(xen->control, &info) < 0 ||
-        xc_get_cpu_featureset(xen->control,
+    if (xc_get_cpu_featureset(xen->control,
                               is_pvh ? XEN_SYSCTL_cpu_featureset_hvm : XEN_SYSCTL_cpu_featureset_pv,
                               &cpu->word_count, cpu->features) < 0)
         return err_sys(e, "ask Xen about the CPU");
     uint32_t highest = 0, name[3];
     __cpuid(0, highest, name[0], name[2], name[1]);
     memcpy(cpu->vendor, name, sizeof name);
-    cpu->counter_khz = info.cpu_khz;
     return 0;
+}
+
+uint32_t xen_counter_khz(struct xen *xen)
+{
+    xc_physinfo_t info = {0};
+    return xc_physinfo(xen->control, &info) < 0 ? 0 : info.cpu_khz;
 }

@@ -158,9 +158,12 @@ int xen_rouse_domain(struct xen *xen, uint32_t id, struct err *e);
 /* As a domain sees it. */
 struct xen_cpu {
     char vendor[13];
-    uint32_t features[64], word_count, counter_khz;
+    uint32_t features[64], word_count;
 };
 int xen_describe_cpu(struct xen *xen, bool is_pvh, struct xen_cpu *cpu, struct err *e);
+
+/* The rate of the time-stamp counter, or 0 if Xen does not say. */
+uint32_t xen_counter_khz(struct xen *xen);
 
 /* Slow. Hands `write` a core dump of a paused domain, piece by piece, in the ELF format of `xl dump-core`. */
 typedef int xen_dump_writer(void *context, const void *data, size_t size, struct err *e);

@@ -4,13 +4,13 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <sys/wait.h>
 
 #include "daemon/migration/tunnel/launch.h"
 #include "lib/framed-wait.h"
 #include "lib/message.h"
+#include "lib/spawn.h"
 #include "lib/text.h"
 
 #define MESSAGE_MAX (65 * MIB)
@@ -90,15 +90,11 @@ static int start_tunnel(struct peer *peer, const struct zoned *zoned, const stru
     arguments[TUNNEL_AUTHORITY] = settings->migration.ca_file;
     for (size_t i = 0; i < (only ? 1 : settings->migration.peer_count); i++)
         arguments[TUNNEL_FIRST_NAME + i] = (only ?: &settings->migration.peers[i])->name;
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, wire, TUNNEL_WIRE_FD);
-    posix_spawn_file_actions_adddup2(&actions, plain, TUNNEL_PLAIN_FD);
-    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-    int problem =
-        posix_spawn(&peer->tunnel, zoned->migration.tunnel_path, &actions, NULL, arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    return problem ? err_set(e, EIO, "start %s: %s", zoned->migration.tunnel_path, strerror(problem)) : 0;
+    int fds[] = {[TUNNEL_WIRE_FD] = wire, [TUNNEL_PLAIN_FD] = plain};
+    struct helper_launch launch = {zoned->migration.tunnel_path, arguments, environ, fds,
+                                   .fd_count = COUNT_OF(fds)};
+    peer->tunnel = spawn_helper(&launch, e);
+    return peer->tunnel < 0 ? -1 : 0;
 }
 
 static int open_tunnel(struct peer *peer, const struct zoned *zoned, const struct peer_settings *only,

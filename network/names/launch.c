@@ -2,12 +2,12 @@
 
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/pidfd.h>
 #include <sys/stat.h>
 
 #include "lib/file.h"
 #include "lib/service.h"
+#include "lib/spawn.h"
 #include "network/filter/maps.h"
 #include "network/filter/record.h"
 #include "network/namespace.h"
@@ -65,25 +65,6 @@ static int open_learnt(const struct settings *settings, uint32_t index, struct e
     return map < 0 || maps_put(settings, "learnt", index, &map, e) < 0 ? -1 : fd_take(&map);
 }
 
-static int spawn(char *const *arguments, const int *fds, struct err *e)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    /* By way of numbers that none of them has, lest one take another's place. */
-    int spare = NAMES_FD_END, count = NAMES_FD_END - NAMES_FD_LEARNT;
-    for (int i = 0; i < count; i++)
-        spare = MAX(spare, fds[i] + 1);
-    for (int i = 0; i < count; i++)
-        posix_spawn_file_actions_adddup2(&actions, fds[i], spare + i);
-    for (int i = 0; i < count; i++)
-        posix_spawn_file_actions_adddup2(&actions, spare + i, NAMES_FD_LEARNT + i);
-    posix_spawn_file_actions_addclosefrom_np(&actions, NAMES_FD_END);
-    pid_t pid = 0;
-    int result = posix_spawn(&pid, arguments[0], &actions, NULL, arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    return result ? err_code(e, result, "start %s", arguments[0]) : 0;
-}
-
 int names_start(const struct settings *settings, const Hedge__Net__Filter *filter, struct err *e)
 {
     scoped_fd int learnt = open_learnt(settings, filter->index, e);
@@ -97,7 +78,14 @@ int names_start(const struct settings *settings, const Hedge__Net__Filter *filte
     if (previous < 0 || (pipe2(ends, O_CLOEXEC) < 0 && err_sys(e, "make a pipe")))
         return -1;
     scoped_fd int ready = ends[0], theirs = ends[1];
-    if (spawn((char *[]){program, record, user, NULL}, (int[]){learnt, reports, locks, theirs}, e) < 0)
+    int fds[NAMES_FD_END - NAMES_FD_LEARNT] = {learnt, reports, locks, theirs};
+    struct helper_launch launch = {program,
+                                   (char *[]){program, record, user, NULL},
+                                   environ,
+                                   fds,
+                                   .fd_count = COUNT_OF(fds),
+                                   .first_fd = NAMES_FD_LEARNT};
+    if (spawn_helper(&launch, e) < 0)
         return -1;
     fd_close(&theirs);
     poll(&(struct pollfd){ready, POLLIN, 0}, 1, WAIT_MS);

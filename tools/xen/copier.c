@@ -1,12 +1,12 @@
 /* Runs zone-memory. */
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "lib/file.h"
+#include "lib/spawn.h"
 #include "tools/xen/internal.h"
 #include "tools/xen/memory/line.h"
 
@@ -39,15 +39,11 @@ static int start(struct copier *copier, const struct xen *xen, int stream, struc
     copier->line = ends[0];
     if (send(copier->line, &copier->order, sizeof copier->order, MSG_NOSIGNAL) < 0)
         return err_sys(e, "write to a socket");
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, stream, MEMORY_STREAM_FD);
-    posix_spawn_file_actions_adddup2(&actions, theirs, MEMORY_LINE_FD);
-    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-    int problem = posix_spawn(&copier->pid, xen->copier_path, &actions, NULL, (char *[]){"zone-memory", NULL},
-                              (char *[]){NULL});
-    posix_spawn_file_actions_destroy(&actions);
-    return problem ? err_set(e, EIO, "start %s: %s", xen->copier_path, strerror(problem)) : 0;
+    int fds[] = {[MEMORY_STREAM_FD] = stream, [MEMORY_LINE_FD] = theirs};
+    struct helper_launch launch = {xen->copier_path, (char *[]){"zone-memory", NULL}, (char *[]){NULL}, fds,
+                                   .fd_count = COUNT_OF(fds)};
+    copier->pid = spawn_helper(&launch, e);
+    return copier->pid < 0 ? -1 : 0;
 }
 
 static int answer(const struct copier *copier, struct err *e)

@@ -60,7 +60,7 @@ class Pair:
                 f"remote.type=unix,remote.path={home}/{self.other(node).name}.link "
                 f"-device virtio-net-pci,netdev=lan,romfile=,mac=02:00:00:00:01:0{node.name} "
                 f"-drive if=none,id=shared,format=raw,file.locking=off,file={home}/shared.img "
-                "-device virtio-blk-pci,drive=shared,serial=shared")
+                "-device virtio-blk-pci,drive=shared,serial=shared,addr=0x10")  # after the root disk
 
     def other(self, node: Node) -> Node:
         return self.b if node is self.a else self.a

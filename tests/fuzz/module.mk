@@ -48,6 +48,9 @@ $(eval $(call fuzz_target,reference,daemon/image/reference.c,$(call in_helper,au
 $(eval $(call fuzz_target,annotations,cri/plan/annotations.c,$(PLAN_SOURCES),-ljansson -lprotobuf-c -lseccomp -lyaml))
 $(eval $(call fuzz_target,seccomp,cri/seccomp/profile.c cri/seccomp/filter.c,,$(SECCOMP_LIBS)))
 $(eval $(call fuzz_target,checkpoint,$(CHECKPOINT_READERS),$(CHECKPOINT_HELPERS),-lprotobuf-c -lsystemd -lzstd))
+$(eval $(call fuzz_target,migration,daemon/migration/copy-in.c network/kept-address.c,\
+	$(CHECKPOINT_READERS) $(CHECKPOINT_HELPERS) $(patsubst %,network/%.c,configuration namespace plugin-path),\
+	-lprotobuf-c -ljansson -lsystemd -lzstd))
 $(eval $(call fuzz_target,policy,lib/rule.c lib/endpoint.c,,))
 $(eval $(call fuzz_target,configuration,$(addprefix lib/,config.c config-yaml.c settings.c units.c),,-lyaml))
 

@@ -245,6 +245,20 @@ def checkpoint():
     yield BAD, b"\0HEDGECKP\1\0\0\0\x28\xb5\x2f\xfd\x24\0\1\0\0\x99\xe9\xd8\x51"
 
 
+def migration():
+    def piece(offset, rest):
+        return part(field(9, field(1, field(1, 1) + field(2, 2)) + field(2, 100) + field(3, offset) + rest))
+
+    def offer(address):
+        kept = field(1, b"lan") + field(3, b"02:00:00:00:00:01") + field(4, address) + field(4, b"fd00::2/64")
+        return part(field(2, field(4, kept)))
+
+    yield SOUND, offer(b"10.0.0.2/24") + piece(3, field(4, b"data")) + piece(0, field(5, 9))
+    yield SOUND, piece(0, b"") + piece(0, field(6, 1))
+    yield BAD, offer(b"10.0.0.2/33")
+    yield BAD, piece(99, field(4, b"data"))
+
+
 def policy():
     yield SOUND, b"allow 10.0.0.0/8:80-90/tcp, deny [2001:db8::/32]:53/udp\r\n*.Example.:443,*/icmp"
     yield SOUND, b"db:5432=unix:/run/db.sock"
@@ -262,8 +276,8 @@ def configuration():
 
 
 for target in (ring, messages, xenstore, file_server, logs, spdy, websocket, stream_options, dns, name_filter,
-               probes, manifest, layers, kernel, reference, annotations, seccomp, checkpoint, policy,
-               configuration):
+               probes, manifest, layers, kernel, reference, annotations, seccomp, checkpoint, migration,
+               policy, configuration):
     directory = Path(sys.argv[1], target.__name__.replace("_", "-"))
     directory.mkdir(parents=True)
     for number, (kind, content) in enumerate(target()):

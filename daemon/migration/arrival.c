@@ -16,6 +16,7 @@
 #include "daemon/volume/block-devices.h"
 #include "lib/db.h"
 #include "lib/file.h"
+#include "lib/log.h"
 #include "lib/message.h"
 #include "lib/text.h"
 
@@ -198,6 +199,10 @@ static int loop_commit(void *context, struct err *e)
         return -1;
     }
     message_free(before.migration);
+    /* A power cut must not give it back to the source once it has written to storage that both share. */
+    const Hedge__V1__BlockDevices *devices = zone->info->sleep->block_devices;
+    if (devices && devices->n_items && db_sync(zone->zoned->db, e) < 0)
+        log_warning("zone %s: %s", zone->info->name, e->text);
     arrival->has_arrived = true;
     zone->move.built = (struct xen_built_domain){0};
     waking_take_up_domain(zone);

@@ -5,6 +5,7 @@
 #include "daemon/migration/internal.h"
 #include "daemon/records.h"
 #include "daemon/sleep/internal.h"
+#include "daemon/volume/volumes.h"
 #include "lib/message.h"
 #include "lib/text.h"
 
@@ -19,6 +20,15 @@ static size_t count_departures(const struct zoned *zoned)
     return count;
 }
 
+static bool writes_to_a_device(const struct zone *zone)
+{
+    const struct volume *volume = NULL;
+    TAILQ_FOREACH (volume, &zone->volumes, siblings)
+        if (volume->info->kind == VOLUME_KIND(DEVICE) && volume->info->access == VOLUME_ACCESS(WRITE))
+            return true;
+    return false;
+}
+
 int migration_check_none(const struct zone *zone, struct err *e)
 {
     const Hedge__V1__Migration *migration = zone->info->migration;
@@ -27,11 +37,13 @@ int migration_check_none(const struct zone *zone, struct err *e)
         return 0;
     if (!migration->is_in_doubt)
         return err_set(e, EBUSY, "zone %s is being migrated", name);
+    bool may_be_stale = writes_to_a_device(zone);
     return err_set(
         e, EBUSY,
         "zone %s is paused until %s says whether it has arrived there. Without the link, run \"zonectl migrate "
-        "--ask %s\" on that node. If it is gone for good, run \"zonectl migrate --settle here %s\"",
-        name, migration->peer, migration->id, name);
+        "--ask %s\" on that node. If it is gone for good, run \"zonectl migrate --settle %s %s\"%s",
+        name, migration->peer, migration->id, may_be_stale ? "there" : "here", name,
+        may_be_stale ? " and start the zone anew, since it may have written to its block device there" : "");
 }
 
 int migration_begin(struct zone *zone, const char *node, const char *token, uint32_t longest_pause_ms,

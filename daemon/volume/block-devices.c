@@ -131,10 +131,11 @@ Devices *block_devices_describe(struct xen *xen, uint32_t domain, const Devices 
     return pointer_take(devices);
 }
 
+/* A device that has grown is as good as it was. */
 static int check_likeness(const Device *saved, const Device *found, bool compares_heads, struct err *e)
 {
-    if (found->size_bytes != saved->size_bytes)
-        return err_set(e, ESTALE, "the block device %.300s is not of the size that the zone knows",
+    if (found->size_bytes < saved->size_bytes)
+        return err_set(e, ESTALE, "the block device %.300s is smaller than the zone knows it",
                        saved->volume->source);
     if (compares_heads && found->head_hash != saved->head_hash)
         return err_set(e, ESTALE, "the block device %.300s does not hold what the zone left on it",
@@ -166,14 +167,15 @@ static int find_again(const struct zone *zone, const Device *saved, struct xen_d
     if (saved->is_writable && opened->is_read_only)
         return err_set(e, EROFS, "the block device %.300s is read-only, and the zone writes to it", source);
     Device found = *saved;
-    bool is_from_checkpoint = sleep->is_restored && !sleep->is_moving;
-    if (examine(&found, is_from_checkpoint, e) < 0)
+    /* Partitions have their disk's sequence number, also after they have been made anew. */
+    bool compares_heads = sleep->is_restored ? !sleep->is_moving : saved->is_writable;
+    if (examine(&found, compares_heads, e) < 0)
         return -1;
     disk->device = makedev(opened->major, opened->minor), disk->writable = saved->is_writable;
     if (found.number != disk->device ||
         (!sleep->is_restored && (found.number != saved->number || found.sequence != saved->sequence)))
         return err_set(e, ESTALE, "%.300s is no longer the block device that the zone was given", source);
-    return sleep->is_restored ? check_likeness(saved, &found, is_from_checkpoint, e) : 0;
+    return check_likeness(saved, &found, compares_heads, e);
 }
 
 int block_devices_offer(const struct zone *zone, uint32_t domain, struct err *e)

@@ -80,8 +80,8 @@ Hedge__Share__Order *server_order(const struct volume *volume)
     order.read_only = volume->info->access != VOLUME_ACCESS(WRITE);
     order.only_top_read_only = volume->info->access == VOLUME_ACCESS(READ_TOP);
     order.follows_mounts = volume->info->follows_mounts;
-    order.create_missing = volume->info->create_missing;
     order.only_device = volume->info->kind == VOLUME_KIND(DEVICE);
+    order.create_missing = volume->info->create_missing && !order.only_device;
     return message_copy(&order);
 }
 

@@ -87,7 +87,7 @@ def test_a_block_device_is_taken_up_again_only_if_it_is_the_same(node, api, sour
         assert sources("head -n 1 raw.img") == f"{word}\n"
 
     with raw_device(sources) as device:
-        # This leaves a disk without a volume, ahead of the others.
+        # The zone keeps this container's disk, ahead of the next one.
         pod.run("done", "head -c 1 /dev/view", mounts=[raw_mount("/dev/view", "READ")])
         node.zonectl("rm", "pod/done")
         pod.start("main", mounts=[raw_mount("/dev/data")])
@@ -99,13 +99,18 @@ def test_a_block_device_is_taken_up_again_only_if_it_is_the_same(node, api, sour
         said = complaint(node, "wake", "pod")
         sources("losetup -d $(readlink own/raw); mv own/real own/raw")
         assert "own/raw is no longer the block device that the zone was given" in said
+        sources(f"echo other | dd of={device} conv=fsync")
+        assert "own/raw does not hold what the zone left on it" in complaint(node, "wake", "pod")
+        sources(f"echo woken | dd of={device} conv=fsync")
         node.zonectl("checkpoint", "pod", file)
         assert "own/raw, which zone pod has" in complaint(node, "restore", "--name", "copy", file)
         node.zonectl("rm", "-f", "pod")
 
         sources(f"echo other | dd of={device} conv=fsync")
         assert "own/raw does not hold what the zone left on it" in complaint(node, "restore", file)
-        sources(f"echo woken | dd of={device} conv=fsync")
+        sources(f"truncate -s 2M raw.img; losetup -c {device}")
+        assert "own/raw is smaller than the zone knows it" in complaint(node, "restore", file)
+        sources(f"truncate -s 8M raw.img; losetup -c {device}; echo woken | dd of={device} conv=fsync")
         pod.id = node.zonectl("restore", file).stdout.decode().strip()
         write_and_read("restored")
         node.zonectl("rm", "-f", "pod")

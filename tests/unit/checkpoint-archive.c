@@ -117,7 +117,7 @@ static void no_changed_bit_changes_a_file(void **state)
 static void a_cpu_has_to_have_all_that_the_zone_had(void **state)
 {
     (void)state;
-    struct xen_cpu here = {"AuthenticAMD", {0x7, 0x10}, 2, 0};
+    struct xen_cpu here = {"AuthenticAMD", {0x7, 0x10}, 2};
     Hedge__Checkpoint__Cpu saved = HEDGE__CHECKPOINT__CPU__INIT;
     saved.vendor = "AuthenticAMD", saved.features = (uint32_t[]){0x5, 0x10, 0, 0x2}, saved.n_features = 3;
     assert_int_equal(manifest_check_cpu(&saved, &here, &e), 0);

@@ -4,7 +4,7 @@
 #include "daemon/sleep/internal.h"
 #include "lib/units.h"
 
-enum { BUSY_ONE_IN = 10, LOOK_AGAIN_MS = 2000, REST_ONE_IN = 8 };
+enum { BUSY_ONE_IN = 10, LOOK_AGAIN_MS = 2000, REST_ONE_IN = 8, DEBT_MAX_MS = 24 * 3600 * 1000 };
 
 void sleep_note_use(struct zone *zone)
 {
@@ -15,6 +15,15 @@ void sleep_note_use(struct zone *zone)
     timer_cancel(&idle->timer);
     *idle = (struct idleness){0};
     zone_changed(zone);
+}
+
+/* Otherwise a zone could outdo its limit by dawdling, again and again. */
+void idle_charge_uncapped_time(struct zone *zone)
+{
+    struct zone_sleep *state = &zone->sleep;
+    uint64_t millis = MAX(zone->info->cpu_millis, 1), surplus = roundup(millis, 1000) - millis;
+    uint64_t uncapped_ms = (monotonic_ns() - state->uncapped_since) / NS_PER_MS;
+    state->debt_ms = (uint32_t)MIN(state->debt_ms + uncapped_ms * surplus / millis, DEBT_MAX_MS);
 }
 
 static uint64_t cpu_time(const struct zone *zone)
@@ -60,7 +69,8 @@ void idle_advance(struct zone *zone)
     struct idleness *idle = &zone->sleep.idle;
     if (!zone->info->sleep_after_ms || !zone_is_live(zone) || idle->is_reached || idle->watch || idle->timer)
         return;
-    uint32_t duration_ms = idle->has_waited ? LOOK_AGAIN_MS : zone->info->sleep_after_ms;
+    uint32_t duration_ms =
+        idle->has_waited ? LOOK_AGAIN_MS : MAX(zone->info->sleep_after_ms, zone->sleep.debt_ms);
     if (!idle->has_waited)
         *idle = (struct idleness){.since = monotonic_ns(), .cpu_ns = cpu_time(zone)};
     if (!zone->info->n_addresses)

@@ -18,6 +18,7 @@ void sleep_enter_phase(struct zone *zone, Hedge__V1__Sleep__Phase phase);
 
 /* idle.c */
 void idle_advance(struct zone *zone);
+void idle_charge_uncapped_time(struct zone *zone);
 
 /* waking.c */
 void waking_begin(struct zone *zone);

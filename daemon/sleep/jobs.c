@@ -15,7 +15,8 @@ int sleep_close_link(const struct zone *zone, const char *order, struct err *e)
     uint32_t domain = zone->info->domain;
     uint64_t timeout_ms = zone->zoned->settings->zones.start_timeout;
     uint32_t disks = (uint32_t)xen_list_disks(xen, domain, (dev_t[XEN_DISKS_MAX]){0});
-    disk_rate_lift(zone);
+    if (!zone->sleep.is_unasked)
+        disk_rate_lift(zone);
     /* Linux does not survive the restoring of a device that had not connected. */
     if (xen_schedule_domain(xen, domain, XEN_USUAL_WEIGHT, 0, e) < 0 ||
         xen_await_disks(xen, domain, MAX(disks, DISK_COUNT), timeout_ms, e) < 0 ||
@@ -26,6 +27,17 @@ int sleep_close_link(const struct zone *zone, const char *order, struct err *e)
     return 0;
 }
 
+static int suspend(const struct zone *zone, uint64_t *memory, struct err *e)
+{
+    struct zoned *zoned = zone->zoned;
+    if (sleep_close_link(zone, IDM_CONTROL_CLOSE, e) < 0 ||
+        xen_suspend_domain(zoned->xen, zone->info->domain, zoned->settings->zones.start_timeout, memory, e) <
+            0)
+        return -1;
+    disk_rate_lift(zone);
+    return 0;
+}
+
 int job_save_domain(const struct zone *zone, struct job *job, struct err *e)
 {
     scoped_free char *path = zone_memory_path(zone);
@@ -33,9 +45,7 @@ int job_save_domain(const struct zone *zone, struct job *job, struct err *e)
     if (file < 0)
         return err_sys(e, "create %s", path);
     scoped_message Hedge__V1__BlockDevices *suspects = block_devices_suspect(zone);
-    if (sleep_close_link(zone, IDM_CONTROL_CLOSE, e) == 0 &&
-        xen_suspend_domain(zone->zoned->xen, zone->info->domain, zone->zoned->settings->zones.start_timeout,
-                           &job->memory, e) == 0 &&
+    if (suspend(zone, &job->memory, e) == 0 &&
         (job->block_devices =
              block_devices_describe(zone->zoned->xen, zone->info->domain, suspects, true, e)) &&
         xen_save_domain(zone->zoned->xen, zone->info->domain, job->memory, file, e) == 0)

@@ -113,6 +113,7 @@ static void on_saved(struct job *job, const struct err *failure)
     scoped_message Hedge__V1__BlockDevices *block_devices = job->block_devices;
     if (!zone_is_live(zone))
         return;
+    idle_charge_uncapped_time(zone);
     zone->info->sleep->block_devices = pointer_take(block_devices);
     if (!failure && record_as_asleep(zone, job->memory, &e) == 0) {
         zone->has_card = false;
@@ -143,6 +144,9 @@ int sleep_begin_falling(struct zone *zone, struct err *e)
     sleep.paging_bytes = xen_paging_memory(zone->zoned->xen, zone->info->domain);
     sleep.is_brief = !zone->sleep.wishes && !zone->sleep.idle.is_reached;
     sleep.is_moving = zone->info->migration != NULL;
+    zone->sleep.is_unasked = !zone->sleep.wishes && !zone->sleep.readers && !sleep.is_moving;
+    zone->sleep.uncapped_since = monotonic_ns();
+    zone->sleep.debt_ms = 0;
     sleep_note_use(zone);
     zone->info->sleep = message_copy(&sleep);
     /* Or the next zoned would take the suspended domain for one that has ended. */

@@ -13,6 +13,9 @@ struct idleness {
 
 struct zone_sleep {
     struct idleness idle;
+    uint64_t uncapped_since; /* while it falls asleep or wakes */
+    uint32_t debt_ms;        /* for that; it has to be idle at least this long */
+    bool is_unasked;         /* it falls asleep by itself */
     bool is_to_wake;
     unsigned wishes;          /* calls that wait for it to sleep */
     unsigned readers;         /* likewise, and it sleeps until they have read its files */

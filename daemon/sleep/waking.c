@@ -10,6 +10,7 @@
 #include "daemon/warden-link.h"
 #include "lib/log.h"
 #include "lib/message.h"
+#include "lib/units.h"
 
 /* Linux corrects a clock for 500 parts in a million, and measures its counter to about that. */
 enum { COUNTER_TOLERANCE_ONE_IN = 2000 };
@@ -31,6 +32,7 @@ void waking_take_up_domain(struct zone *zone)
     zone->warden = (struct warden){.listener = -1};
     zone->has_card = true;
     zone->sleep.is_roused = false;
+    zone->sleep.uncapped_since = monotonic_ns();
     zone->filter.throttle = THROTTLE_UNKNOWN;
     zone->resources = (struct zone_resources){0};
     zone->disk_rate = (struct disk_rate){0};
@@ -106,6 +108,8 @@ static void on_roused(struct job *job, const struct err *failure)
 {
     if (failure)
         zone_fail(job->zone, failure);
+    else
+        disk_rate_renew(job->zone);
 }
 
 static bool counter_has_changed(const struct zone *zone)
@@ -124,7 +128,7 @@ static void finish(struct zone *zone)
         network_note_new_rules(zone);
     records_note_zone(zone);
     unlink(path);
-    disk_rate_renew(zone);
+    idle_charge_uncapped_time(zone);
     liveness_link_changed(zone);
     if (!was->is_moving)
         events_emit_zone(zone, was->is_restored ? "zone.start" : "zone.wake", "");
@@ -133,6 +137,8 @@ static void finish(struct zone *zone)
 void waking_advance(struct zone *zone)
 {
     bool has_network = network_advance(zone);
+    if (zone->sleep.is_roused)
+        disk_rate_advance(zone);
     if (!zone_is_live(zone) || zone->working)
         return;
     if (zone->info->sleep->is_moving && has_network && zone->warden.listener >= 0)
@@ -157,6 +163,7 @@ void waking_advance(struct zone *zone)
         /* It runs, and only waits for zone-net, which is no reason to end it. */
         timer_cancel(&zone->deadline);
         warden_advance(zone);
+        resources_advance(zone);
     } else if (zone->info->sleep->is_moving && zone->pause) {
         /* Its containers need no warden to run, and its card comes up sooner with the CPUs to itself. */
     } else if (!warden_advance(zone) && (has_network || zone->info->n_addresses) && zone_has_booted(zone) &&

@@ -142,6 +142,19 @@ def test_a_zone_that_stalls_its_devices_handshakes_can_be_removed(rogue):
 
 
 @soak
+def test_a_zone_that_stalls_its_way_to_sleep_is_not_saved(node, rogue):
+    """Paused, it is as deaf as a kernel that ignores the order."""
+    rogue.start("never_stopping")
+    rogue.hand_over_the_link()
+    rogue.await_word("busy")
+    with node.configured("zones: {start_timeout: 10s}"):
+        node.sh(f"xl pause {rogue.info['domain']}")
+        assert b"close its link" in node.zonectl("sleep", "rogue", check=False).stderr
+        wait_for(lambda: not node.inspect("rogue").get("sleep"), "it to go on or be stopped")
+    rogue.assert_no_harm()
+
+
+@soak
 def test_a_zone_that_gives_its_file_server_no_pages_is_stopped(node, rogue, sources):
     rogue.start("never_reading")
     rogue.hand_over_the_link()

@@ -1,5 +1,6 @@
 #include "lib/confine.h"
 
+#include <grp.h>
 #include <linux/capability.h>
 #include <sys/prctl.h>
 
@@ -18,6 +19,14 @@ int confine_capabilities(uint32_t kept, struct err *e)
         prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return err_sys(e, "drop privileges");
     return 0;
+}
+
+int confine_to_user(uid_t user, struct err *e)
+{
+    if (setgroups(0, NULL) < 0 || setresgid(user, user, user) < 0 || setresuid(user, user, user) < 0)
+        return err_sys(e, "become user %u", user);
+    /* Leaving root has done this already, unless a secure bit was inherited. */
+    return confine_capabilities(0, e);
 }
 
 int confine_calls(const struct sock_filter *filter, size_t length, struct err *e)

@@ -37,6 +37,12 @@ static struct sock_filter is_the_zones[] = {
     BPF_STMT(BPF_RET | BPF_K, 0),
 };
 
+static const struct sock_filter permitted[] = {
+    LOAD_NATIVE_CALL,       ALLOW(poll),          ALLOW(recvfrom), ALLOW(sendto), ALLOW(write),
+    ALLOW(newfstatat),      ALLOW(clock_gettime), ALLOW(brk),      ALLOW(mmap),   ALLOW(munmap),
+    ALLOW(restart_syscall), ALLOW(exit_group),    NO_SUCH_CALL,
+};
+
 static struct {
     int packets, sockets, client;
     const char *kubelet_cgroup;
@@ -77,9 +83,10 @@ static int begin_watching(const struct settings *settings, const char *zone, int
     watch.client = client;
     watch.kubelet_cgroup = settings->kubernetes.kubelet_cgroup;
     watch.probes.is_kubelets = is_kubelets;
-    return (watch.sockets = socket_owner_open(e)) < 0 || open_packets(zone, e) < 0
+    return (watch.sockets = socket_owner_open(e)) < 0 || open_packets(zone, e) < 0 ||
+                   confine_to_user((uid_t)settings->zones.first_uid, e) < 0
                ? -1
-               : confine_capabilities(0, e);
+               : confine_calls(permitted, COUNT_OF(permitted), e);
 }
 
 /* Returns 1 with a frame, or 0 after that long. */

@@ -1,6 +1,5 @@
 #include "daemon/warden/confine.h"
 
-#include <grp.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -18,10 +17,7 @@ int confine_identity(int dir, uid_t uid, struct err *e)
         return -1;
     if (fchdir(dir) < 0 || chroot(".") < 0)
         return err_sys(e, "enter the log directory");
-    if (setgroups(0, NULL) < 0 || setresgid(uid, uid, uid) < 0 || setresuid(uid, uid, uid) < 0)
-        return err_sys(e, "become user %u", uid);
-    /* Leaving root has done this already, unless a secure bit was inherited. */
-    return confine_capabilities(0, e);
+    return confine_to_user(uid, e);
 }
 
 /* To map the rings and bind their port, which libxengnttab may wait for; and to load the last filter. */

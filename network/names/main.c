@@ -1,6 +1,5 @@
 /* zone-names runs in one zone's namespace, where the filter diverts that zone's DNS to loopback. A confined
  * child reads those frames and sends them on; the parent only starts it again. */
-#include <grp.h>
 #include <net/ethernet.h>
 #include <net/if.h>
 #include <signal.h>
@@ -108,13 +107,12 @@ static int confine(pid_t parent, struct err *e)
         PERMIT,
         KILL,
     };
-    uid_t user = (uid_t)names.user;
     close(NAMES_FD_LOCK);
-    if (setgroups(0, NULL) < 0 || setresgid(user, user, user) < 0 || setresuid(user, user, user) < 0)
-        return err_sys(e, "become user %u", user);
+    if (confine_to_user((uid_t)names.user, e) < 0)
+        return -1;
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
         return err_set(e, ESRCH, "its parent has gone");
-    return confine_capabilities(0, e) < 0 ? -1 : confine_calls(calls, COUNT_OF(calls), e);
+    return confine_calls(calls, COUNT_OF(calls), e);
 }
 
 static int prepare(const char *record, struct err *e)

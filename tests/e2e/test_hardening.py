@@ -33,7 +33,8 @@ def test_every_unit_is_rated_ok_and_runs_confined(node):
 def test_zone_net_writes_only_the_networks_settings_and_shows_its_namespaces(node, zone):
     name = node.inspect(zone("--network", "default"))["id"]
     said = node.sh(f"""stat -f -c %T /run/netns/hedge-{name}
-        nsenter -m -t $(systemctl show -P MainPID zone-net) sh -c 'for f; do [ ! -w $f ] || echo $f; done' - \\
+        nsenter -m -t $(systemctl show -P MainPID zone-net) \\
+            sh -c 'for f; do [ ! -w $f ] || echo $f; done' - \\
             /root /sys/fs/cgroup /proc/sys/kernel/core_pattern /proc/sys/net/ipv4/ip_forward""")
     assert said.stdout.split() == [b"nsfs", b"/proc/sys/net/ipv4/ip_forward"]
     node.remove_zones()
@@ -48,7 +49,8 @@ def test_nothing_listens_beyond_loopback(node):
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("program", [
     "bin/zonectl", *(f"sbin/{name}" for name in DAEMONS[:4]),
-    *(f"libexec/hedge/zone-{name}" for name in ("warden", "image", "share", "names"))])
+    *(f"libexec/hedge/zone-{name}"
+      for name in ("warden", "image", "share", "names", "tunnel", "memory"))])
 def test_a_program_is_built_hardened(program):
     said = oci.run("readelf", "--wide", "--segments", "--dynamic", "--syms", STAGE / program).decode()
     assert re.search(r"Flags: NOW PIE", said) and "GNU_RELRO" in said

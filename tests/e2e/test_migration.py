@@ -8,11 +8,12 @@ import uuid
 import pytest
 
 from support import oci, software, strikes
+from support.confinement import HELPERS_USER, NO_CAPABILITIES, confinements
 from support.counting import COUNTER, assert_counts_on, fetch
 from support.holdings import assert_holdings, holdings, install_holdings
 from support.node import wait_for
-from support.pair import SHARED_DISK, SHARED_DISK_BYTES, give_certificate, temporary_pair
-from support.pod_zone import refusal
+from support.pair import ADDRESSES, PORT, SHARED_DISK, SHARED_DISK_BYTES, give_certificate, temporary_pair
+from support.pod_zone import Pod, refusal
 from support.redis_writer import SERVER, Writer
 from support.resources import IMAGE, install_probes
 from support.zone_api import ZoneApi
@@ -137,6 +138,9 @@ def test_a_block_device_follows_only_if_the_target_has_the_same(pair):
     assert "would give away the node" in complaint(a, "migrate", "writer", "--to", "b")
 
     b.configure(pair.settings(b) + allowing)
+    b.sh(f"rm {link}")
+    assert f"the block device {link}" in complaint(a, "migrate", "writer", "--to", "b")
+    b.sh(f"test ! -e {link}")
     b.sh(f"truncate -s {SHARED_DISK_BYTES} {link}.img; ln -sf $(losetup -f --show {link}.img) {link}")
     assert f"{link} does not hold what the zone left on it" in complaint(a, "migrate", "writer", "--to", "b")
     assert settled_place(pair, "writer") is a
@@ -219,6 +223,9 @@ def test_strangers_and_what_cannot_move_are_refused(pair):
             assert cause in complaint(a, "migrate", "idle", "--to", "b")
         finally:
             give_certificate(node, pair.home, node.name)
+    with a.dial(f"{ADDRESSES['b']}:{PORT}"):
+        tunnel = (HELPERS_USER, NO_CAPABILITIES, 1)
+        wait_for(lambda: confinements(b, "zone-tunnel") == {tunnel}, "what reads a stranger to be confined")
     b.zonectl("drain")
     assert "b says: the node is drained" in complaint(a, "migrate", "idle", "--to", "b")
     b.zonectl("drain", "--undo")
@@ -266,6 +273,13 @@ def test_a_pod_is_taken_over_from_another_node_once(pair):
         assert "a pod on b has taken it over" in said
         b.remove_zones()
         assert not target.call("Create", **pod("new", migrate_from="old")).zone.taken_over_at
+
+        claim = "/var/lib/kubelet/claim"
+        a.sh(f"mkdir -p {claim}; ln -sf {SHARED_DISK} {claim}/raw")
+        raw = {"kind": "DEVICE", "source": f"{claim}/raw", "access": "WRITE", "own_directory": claim}
+        Pod(source, **pod("raw")).start("main", mounts=[{"volume": raw, "destination": "/dev/data"}])
+        said = complaint(a, "migrate", "raw", "--to", "b", "--pod", "heir")
+        assert f"it has the raw block volume {claim}/raw" in said
 
 
 @pytest.mark.soak

@@ -1,8 +1,12 @@
 """A zone that sleeps, and what wakes it."""
 
+import subprocess
+import time
+
 import pytest
 
 from support import strikes
+from support.confinement import HELPERS_USER, NO_CAPABILITIES, confinements
 from support.counting import COUNTER, assert_counts_on, fetch
 from support.node import wait_for
 from support.pod_zone import SOURCES
@@ -28,6 +32,9 @@ def test_a_sleeping_zone_holds_no_memory_and_a_packet_an_exec_or_a_stop_wakes_it
     node.zonectl("sleep", counter)
     assert node_status(node)["held_memory_bytes"] == 0 and b"(asleep)" in node.zonectl("ps").stdout
     assert node.inspect(counter)["state"] == "running" and node.zonectl("logs", counter).stdout[:2] == b"1\n"
+
+    watcher = (HELPERS_USER, NO_CAPABILITIES, 1)
+    wait_for(lambda: watcher in confinements(node, "zone-net"), "what watches for its packets to be confined")
 
     node.sh("ip neighbour flush dev hedge0; systemctl restart zoned")
     assert is_asleep(node, counter)
@@ -73,6 +80,18 @@ def test_a_zone_wakes_without_zone_net_keeps_its_pin_and_is_stopped_if_it_cannot
     assert node.zonectl("wait", counter).stdout == b"137\n"
 
 
+def test_what_copies_a_zones_memory_is_confined(node, zone):
+    name = zone()
+    node.zonectl("sleep", name)
+    memory = f"/var/lib/hedge/zones/{node.inspect(name)['id']}/memory"
+    node.sh(f"mv {memory} {memory}.saved; mkfifo {memory}")
+    feed = f"exec >{memory}; read _; cat {memory}.saved"
+    with node.spawn("wake", name) as waking:
+        with node.spawn("node", "exec", "--", "sh", "-c", feed, stdin=subprocess.PIPE):
+            wait_for(lambda: confinements(node, "zone-memory") == {("0", NO_CAPABILITIES, 1)}, "that")
+    assert waking.returncode == 0
+
+
 def test_only_an_idle_zone_falls_asleep_by_itself(node, zone, sources):
     idle = zone("--sleep-after", "5s")
     busy = zone("--sleep-after", "5s", command=("sh", "-c", "while :; do :; done"))
@@ -83,6 +102,31 @@ def test_only_an_idle_zone_falls_asleep_by_itself(node, zone, sources):
     assert events.count(b"zone.sleep") == 2
     said = node.zonectl("run", "--sleep-after", "1m", "--volume", f"{SOURCES}:/v", "busybox", check=False)
     assert f"is to sleep cannot share {SOURCES}" in said.stderr.decode()
+
+
+@pytest.mark.soak
+def test_a_zone_gains_nothing_by_dawdling_on_its_way_to_sleep(node, zone):
+    def is_falling():
+        return (node.inspect(name).get("sleep") or {}).get("phase") == "falling"
+
+    def limits():
+        return node.sh(f"cat /sys/fs/cgroup/hedge/{info['id']}-disks/io.max", check=False).stdout
+
+    # A pause stands for the dawdling, and must not cost it a heartbeat.
+    with node.configured("zones: {disk_rate: 2MiB}\nheartbeat: {interval: 5m, deadline: 10m}"):
+        name = zone("--sleep-after", "10s", "--cpus", "0.2")
+        info = node.inspect(name)
+        node.sh(f"xl pause {info['domain']}")
+        wait_for(is_falling, "it to begin falling asleep")
+        time.sleep(5)
+        assert limits().count(b"wbps=2097152") == 2
+        node.sh(f"xl unpause {info['domain']}")
+        wait_for(lambda: not is_falling(), "it to sleep")
+        began = time.monotonic()
+        node.zonectl("wake", name)
+        wait_for(lambda: limits().count(b"wbps=2097152") == 2, "its new domain's disks to be limited")
+        wait_for(lambda: is_asleep(node, name), "it to sleep again")
+        assert time.monotonic() - began > 20, "5 s of a whole CPU are 20 s more than a fifth allows"
 
 
 def test_a_shared_directory_is_refused_by_name(node, zone, sources, tmp_path):

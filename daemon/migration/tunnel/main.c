@@ -1,7 +1,6 @@
 /* zone-tunnel: mutual TLS for one connection between two nodes. It reads the node's key, and gives up all
  * else before it reads a byte from the network. */
 #include <fcntl.h>
-#include <grp.h>
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 #include <poll.h>
@@ -39,7 +38,7 @@ static const struct sock_filter permitted[] = {
     ALLOW(time),
     ALLOW(restart_syscall),
     ALLOW(exit_group),
-    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+    NO_SUCH_CALL,
 };
 
 static const char *last_problem(void)
@@ -91,10 +90,7 @@ static int confine(const char *user, struct err *e)
     if (number_parse(user, 1, UINT32_MAX - 1, &id, e) < 0 || confine_limit(RLIMIT_CORE, 0, e) < 0 ||
         confine_limit(RLIMIT_AS, 256 * MIB, e) < 0)
         return -1;
-    if (setgroups(0, NULL) < 0 || setresgid((gid_t)id, (gid_t)id, (gid_t)id) < 0 ||
-        setresuid((uid_t)id, (uid_t)id, (uid_t)id) < 0)
-        return err_sys(e, "become user %s", user);
-    return confine_capabilities(0, e) < 0 ? -1 : confine_calls(permitted, COUNT_OF(permitted), e);
+    return confine_to_user((uid_t)id, e) < 0 ? -1 : confine_calls(permitted, COUNT_OF(permitted), e);
 }
 
 /* The side that dials hears only with the first byte whether its own certificate has passed. */

@@ -3,14 +3,21 @@
  * hold. */
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <xenctrl.h>
 
+#include "lib/confine.h"
 #include "lib/file.h"
 #include "tools/xen/memory/line.h"
 
 #include <xenguest.h>
+
+static const struct sock_filter permitted[] = {
+    LOAD_NATIVE_CALL,       ALLOW(ioctl),      ALLOW(read),  ALLOW(write),         ALLOW(writev),
+    ALLOW(recvfrom),        ALLOW(sendto),     ALLOW(brk),   ALLOW(mmap),          ALLOW(mremap),
+    ALLOW(munmap),          ALLOW(madvise),    ALLOW(futex), ALLOW(clock_gettime), ALLOW(clock_nanosleep),
+    ALLOW(restart_syscall), ALLOW(exit_group), NO_SUCH_CALL,
+};
 
 static struct memory_order order;
 static struct memory_report outcome = {.kind = MEMORY_END};
@@ -66,14 +73,10 @@ static int has_no_qemu(uint32_t domain, unsigned enable, void *unused)
     return 0;
 }
 
-/* Its kernel says how many pages it has, and could name each of them again and again. */
 static int save(xc_interface *control)
 {
-    uint64_t most = order.memory + order.memory / 8 + 64 * MIB;
     struct save_callbacks callbacks = {
         .suspend = suspend, .precopy_policy = decide, .switch_qemu_logdirty = has_no_qemu};
-    if (setrlimit(RLIMIT_FSIZE, &(struct rlimit){most, most}) < 0)
-        return -1;
     return xc_domain_save(control, MEMORY_STREAM_FD, order.domain,
                           order.work == MEMORY_SEND ? XCFLAGS_LIVE : 0, &callbacks, XC_STREAM_PLAIN, -1);
 }
@@ -94,12 +97,23 @@ static int write_dump(xc_interface *control, void *unused, char *data, unsigned 
     return write_all(MEMORY_STREAM_FD, data, size) < 0 ? -errno : 0;
 }
 
+/* A kernel says how many pages it has, and could name each of them again and again. */
+static int confine(struct err *e)
+{
+    if (order.work == MEMORY_SAVE &&
+        confine_limit(RLIMIT_FSIZE, order.memory + order.memory / 8 + 64 * MIB, e) < 0)
+        return -1;
+    return confine_capabilities(0, e) < 0 ? -1 : confine_calls(permitted, COUNT_OF(permitted), e);
+}
+
 static int work(struct err *e)
 {
     xentoollog_logger logger = {.vmessage = drop_message, .progress = pass_on_progress};
     xc_interface *control = xc_interface_open(&logger, &logger, 0);
     if (!control)
         return err_sys(e, "open Xen's control interface");
+    if (confine(e) < 0)
+        return -1;
     if ((order.work == MEMORY_DUMP ? xc_domain_dumpcore_via_callback(control, order.domain, NULL, write_dump)
          : order.work == MEMORY_RESTORE ? restore(control)
                                         : save(control)) == 0)

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "daemon/create.h"
+#include "daemon/device/devices.h"
 #include "daemon/events.h"
 #include "daemon/job.h"
 #include "daemon/kernels.h"
@@ -67,13 +68,13 @@ static int find_kernel(struct zoned *zoned, const char *reference, struct kernel
     return -1;
 }
 
-static int choose_mode(struct zoned *zoned, const char *wanted, const struct kernel *kernel,
-                       Hedge__V1__Zone *info, struct err *e)
+static int choose_mode(struct zoned *zoned, const Hedge__V1__CreateRequest *request,
+                       const struct kernel *kernel, Hedge__V1__Zone *info, struct err *e)
 {
     enum zone_mode mode;
-    if (zone_mode_parse(*wanted ? wanted : zoned->settings->zones.mode, &mode, e) < 0)
+    if (zone_mode_parse(*request->mode ? request->mode : zoned->settings->zones.mode, &mode, e) < 0)
         return err_wrap(e, "the mode");
-    if (mode == MODE_PV)
+    if (mode == MODE_PV || (mode == MODE_AUTO && request->n_devices))
         return 0;
     int result = xen_check_pvh(zoned->xen, e);
     if (result == 0 && kernel->lacks_pvh)
@@ -95,6 +96,7 @@ static void draft_free(struct draft *draft)
 {
     kernel_free(&draft->kernel);
     free(draft->info.numa_node);
+    devices_forget(&draft->info);
 }
 
 static int draft_fill(struct draft *draft, struct zoned *zoned, const Hedge__V1__CreateRequest *request,
@@ -118,7 +120,8 @@ static int draft_fill(struct draft *draft, struct zoned *zoned, const Hedge__V1_
     info->sleep_after_ms = request->sleep_after_ms;
     info->created_at = realtime_ns();
     if (find_kernel(zoned, info->kernel, &draft->kernel, missing_image, e) < 0 ||
-        choose_mode(zoned, request->mode, &draft->kernel, info, e) < 0)
+        choose_mode(zoned, request, &draft->kernel, info, e) < 0 ||
+        devices_admit(zoned, request->devices, request->n_devices, info, e) < 0)
         return -1;
     info->elastic = draft->kernel.is_elastic;
     info->kernel_id = draft->kernel.id;
@@ -210,6 +213,7 @@ int create_zone_again(struct zone *zone, struct err *e)
     request.network = was->network;
     request.dialling = was->dialling;
     request.sleep_after_ms = was->sleep_after_ms;
+    request.devices = was->devices, request.n_devices = was->n_devices;
     request.mode = was->mode == ZONE_MODE(PVH) ? "pvh" : "pv";
     scoped(draft_free) struct draft draft = {0};
     if (draft_fill(&draft, zone->zoned, &request, &(const char *){NULL}, e) < 0 ||

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "daemon/device/devices.h"
 #include "daemon/disk/rate.h"
 #include "daemon/disk/scratch.h"
 #include "daemon/kept-consoles.h"
@@ -13,6 +14,7 @@
 #include "daemon/warden-process.h"
 #include "daemon/warden/log.h"
 #include "lib/file.h"
+#include "lib/text-append.h"
 
 #define MODULES_ARCHIVE_MAX (64 * MIB)
 
@@ -32,6 +34,9 @@ const char kernel_command_line[] =
 
 /* There are none, and without PCI the search for them ends in errors. */
 #define WITHOUT_ACPI_DEVICES "initcall_blacklist=acpi_init,pnpacpi_init "
+
+/* A PV zone's memory is scattered over the machine, so a device needs bounce buffers. These are 8 MiB. */
+#define WITH_PCI_DEVICES "iommu=soft swiotlb=4096"
 
 /* Linux keeps page structures by the section, so the rest of the first costs little. */
 #define FIRST_SECTION (128 * MIB)
@@ -111,11 +116,14 @@ int job_build_domain(const struct zone *zone, struct job *job, struct err *e)
                                   info->mode == ZONE_MODE(PVH) ? WITHOUT_ACPI_DEVICES : "",
                                   resources_usual_cpus(zone), (uintmax_t)info->memory_bytes)
                       : xstrdup(kernel_command_line);
+    if (info->n_devices)
+        text_append(&command_line, " " WITH_PCI_DEVICES);
     struct xen_domain_spec spec = {
         .uuid = zone->uuid,
         .memory = resources_boot_memory(info),
         .address_space = FIRST_SECTION,
         .is_pvh = info->mode == ZONE_MODE(PVH),
+        .has_pci_devices = info->n_devices > 0,
         .vcpus = info->possible_cpus,
         .node = info->n_numa_node ? info->numa_node[0] : XEN_ANY_NODE,
         .kernel_path = zone->kernel.elf_path,
@@ -127,7 +135,7 @@ int job_build_domain(const struct zone *zone, struct job *job, struct err *e)
     if (zone->kernel.modules_path &&
         !(spec.initrd = joined = initrd_with_modules(zone, &spec.initrd_size, e)))
         return -1;
-    if (xen_build_domain(zoned->xen, &spec, &job->built, e) < 0)
+    if (xen_build_domain(zoned->xen, &spec, &job->built, e) < 0 || devices_attach(zone, job->built.id, e) < 0)
         return -1;
     /* Its disks and its warden are made while it boots. */
     return xen_unpause_domain(zoned->xen, job->built.id, e);

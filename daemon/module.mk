@@ -1,6 +1,6 @@
 PACKAGES += libxxhash-dev libzstd-dev
 
-ZONED_SOURCES := $(wildcard daemon/*.c daemon/api/*.c daemon/checkpoint/*.c daemon/migration/*.c daemon/sleep/*.c daemon/disk/*.c daemon/image/*.c daemon/network/*.c \
+ZONED_SOURCES := $(wildcard daemon/*.c daemon/api/*.c daemon/checkpoint/*.c daemon/migration/*.c daemon/sleep/*.c daemon/device/*.c daemon/disk/*.c daemon/image/*.c daemon/network/*.c \
 	daemon/pool/*.c daemon/resources/*.c daemon/volume/*.c daemon/warden/log*.c tools/xen/*.c)
 ZONED_LIBS := -lxenguest -lxenctrl -lxenforeignmemory -lxenstore -lnghttp2 -lprotobuf-c -lsqlite3 -lyaml -ljansson -lsystemd -lzstd \
 	-l:libxxhash.a
@@ -16,6 +16,7 @@ $(eval $(call unit_test,share-policy,$(wildcard daemon/share/policy*.c),-lprotob
 $(eval $(call unit_test,zoned-memory-plan,daemon/resources/memory-plan.c,))
 $(eval $(call unit_test,zoned-pin-plan,daemon/resources/pin-plan.c,))
 $(eval $(call unit_test,zoned-demand,daemon/pool/demand.c,))
+$(eval $(call unit_test,zoned-isolation,daemon/device/isolation.c,))
 $(eval $(call unit_test,zoned-audit,daemon/audit.c,))
 $(eval $(call unit_test,zoned-stacks,daemon/symbols.c tools/xen/stack.c,))
 

@@ -84,6 +84,7 @@ void zone_configure(struct zone *zone, bool counter_has_changed)
     request.entropy = (ProtobufCBinaryData){sizeof entropy, entropy};
     request.realtime_ns = realtime_ns();
     request.counter_has_changed = counter_has_changed;
+    request.pci_devices = (uint32_t)zone->info->n_devices;
     request.heartbeat_ms = zone->heartbeat_ms;
     request.kernel_addons = addons.size ? &addons : NULL;
     struct err ignored; /* a lost warden is restarted, which brings us here again */

@@ -24,10 +24,12 @@ static int give_first_release(struct err *e)
 int prepare_node(struct err *e)
 {
     int result = give_first_release(e);
-    if (access("/proc/xen", F_OK) == 0)
-        result |=
-            command_run(command_of("modprobe", "--all", "xenfs", "xen-evtchn", "xen-gntdev", "xen-privcmd",
-                                   "xen-blkback", "xen-netback", "loop", "dm-mod", "dm-zero"),
-                        e);
+    if (access("/proc/xen", F_OK) < 0)
+        return result;
+    /* Only a zone that asks for a device misses this one, and is told. */
+    command_run(command_of("modprobe", "xen-pciback"), &(struct err){0});
+    result |= command_run(command_of("modprobe", "--all", "xenfs", "xen-evtchn", "xen-gntdev", "xen-privcmd",
+                                     "xen-blkback", "xen-netback", "loop", "dm-mod", "dm-zero"),
+                          e);
     return result;
 }

@@ -15,6 +15,7 @@
 #include "zone-init/listeners.h"
 #include "zone-init/modules.h"
 #include "zone-init/mounts.h"
+#include "zone-init/pci.h"
 #include "zone-init/suspension.h"
 #include "zone-init/sysctl.h"
 #include "zone-init/userns.h"
@@ -29,6 +30,11 @@ static struct {
     struct child mounter;
     struct err failure;
 } addons;
+static struct {
+    uint32_t awaited; /* until the finder is started */
+    struct child finder;
+    struct err failure;
+} pci;
 static struct child furnisher; /* of the namespaces that the user namespace owns */
 static struct err furnishing_failure;
 
@@ -147,11 +153,14 @@ int configure_apply(const Configure *request, struct err *e)
     const Extent *extent = request->kernel_addons;
     if (extent && extent->size && addons.state == ADDONS_ABSENT && begin_mounting(extent, e) < 0)
         return err_wrap(e, "mount the kernel's addons");
+    if (!configured)
+        pci.awaited = request->pci_devices;
     configured = true;
+    configure_advance();
     return 0;
 }
 
-void configure_advance(void)
+static void advance_addons(void)
 {
     if (addons.state != ADDONS_MOUNTING || addons.mounter.alive)
         return;
@@ -162,15 +171,32 @@ void configure_advance(void)
     }
 }
 
+static int run_finder(const void *count, struct failure *failure)
+{
+    return pci_take_up(*(const uint32_t *)count, &failure->err);
+}
+
+/* Their drivers are among the addons. */
+void configure_advance(void)
+{
+    advance_addons();
+    if (!pci.awaited || addons.state == ADDONS_MOUNTING || addons.failure.code)
+        return;
+    child_spawn(&pci.finder, &(struct child_plan){.run = run_finder, .context = &pci.awaited}, &pci.failure);
+    pci.awaited = 0;
+}
+
 bool configure_is_settled(void)
 {
-    return configured && addons.state != ADDONS_MOUNTING && !furnisher.alive;
+    return configured && addons.state != ADDONS_MOUNTING && !furnisher.alive && !pci.finder.alive;
 }
 
 const struct err *configure_failure(void)
 {
     if (child_result(&furnisher, &furnishing_failure) < 0)
         return &furnishing_failure;
+    if (pci.failure.code || child_result(&pci.finder, &pci.failure) < 0)
+        return &pci.failure;
     return addons.failure.code ? &addons.failure : NULL;
 }
 

@@ -95,17 +95,22 @@ int modules_publish(const char *source, struct err *e)
     return 0;
 }
 
-int modprobe_main(int argc, char **argv)
+bool modules_load(const char *name)
 {
     scoped_free char *path = version_directory();
     scoped_fd int directory = open(path, O_PATH | O_CLOEXEC);
-    if (argc < 2 || directory < 0)
-        return EXIT_FAILURE;
+    if (directory < 0)
+        return false;
     struct err e;
-    if (module_index_load(directory, argv[argc - 1], load_file, NULL, &e) == 0)
-        return EXIT_SUCCESS;
+    if (module_index_load(directory, name, load_file, NULL, &e) == 0)
+        return true;
     /* The kernel asks for many names that need not exist. */
     if (e.code != ENOENT && e.code != ENODEV)
         console_print(e.text);
-    return EXIT_FAILURE;
+    return false;
+}
+
+int modprobe_main(int argc, char **argv)
+{
+    return argc >= 2 && modules_load(argv[argc - 1]) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -175,6 +175,7 @@ void api_serve(struct zoned *zoned, struct rpc_server *server)
         {"Status", api_status},
         {"Reserve", api_reserve},
         {"Pools", api_pools},
+        {"Devices", api_devices},
         {"Drain", api_drain},
         {"SetPolicy", waking_set_policy},
         {"Flows", api_flows},

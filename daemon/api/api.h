@@ -8,9 +8,9 @@ void api_serve(struct zoned *zoned, struct rpc_server *server);
 typedef void api_handler(struct rpc_call *call, const void *request, void *service);
 api_handler api_create, api_run, api_attach, api_exec, api_dial, api_logs, api_console, api_stop, api_kill,
     api_update, api_resize, api_status, api_read_file, api_wait, api_remove, api_usage, api_reserve,
-    api_pools, api_drain, api_set_policy, api_flows, api_capture, api_quarantine, api_release, api_evidence,
-    api_profile, api_sleep, api_wake, api_checkpoint, api_restore, api_migrate, api_grant, api_settle,
-    api_inquire, api_take_over;
+    api_pools, api_devices, api_drain, api_set_policy, api_flows, api_capture, api_quarantine, api_release,
+    api_evidence, api_profile, api_sleep, api_wake, api_checkpoint, api_restore, api_migrate, api_grant,
+    api_settle, api_inquire, api_take_over;
 
 /* If the target is asleep, takes over the call, and hands it to `then` once the zone is awake or has stopped.
  */

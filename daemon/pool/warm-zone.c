@@ -69,7 +69,7 @@ void pool_advance(struct zone *zone)
 static bool would_do(const struct zone *zone, const Hedge__V1__Zone *wanted)
 {
     return is_in_stock(zone) && zone->has_card && zone_has_booted(zone) && !zone->working &&
-           wanted->network && text_equal(zone->info->kernel_id, wanted->kernel_id) &&
+           wanted->network && !wanted->n_devices && text_equal(zone->info->kernel_id, wanted->kernel_id) &&
            zone->info->mode == wanted->mode && zone->info->possible_cpus >= wanted->possible_cpus;
 }
 

@@ -30,6 +30,9 @@ int sleep_check_savable(const struct zone *zone, struct err *e)
         return -1;
     if (zone->closed || zone->winding_down)
         return err_set(e, ESRCH, "zone %s is being stopped", zone->info->name);
+    if (zone->info->n_devices)
+        return err_set(e, ENOTSUP, "zone %s cannot be saved, since it has the device %s", zone->info->name,
+                       zone->info->devices[0]);
     if (zone->is_sampled)
         return err_set(e, EBUSY, "zone %s is being profiled", zone->info->name);
     const struct volume *volume = NULL;

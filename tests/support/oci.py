@@ -200,18 +200,19 @@ def alone_in_cache(name):
 
 
 @alone_in_cache("test-kernels")
-def debian_kernel_archive():
+def debian_kernel_archive(*options):
     """Debian's stock kernel and its modules, as the image debian-kernel:latest. Returns its path."""
     depends = run("apt-cache", "depends", "linux-image-amd64", env={**os.environ, "LC_ALL": "C"}).split()
     package = depends[depends.index(b"Depends:") + 1].decode()
     scripts = [REPOSITORY / "tools/images" / name for name in ("pack-kernel", "oci.sh")]
     home = CACHE / "test-kernels" / package
-    packed = home / (digest(b"".join(script.read_bytes() for script in scripts))[7:23] + ".tar")
+    recipe = b"".join(script.read_bytes() for script in scripts) + " ".join(options).encode()
+    packed = home / (digest(recipe)[7:23] + ".tar")
     if not packed.exists():
         home.mkdir(parents=True, exist_ok=True)
         if not any(home.glob("*.deb")):
             run("apt-get", "download", package, cwd=home)
-        run(scripts[0], "--deb", next(home.glob("*.deb")), "debian-kernel:latest", packed)
+        run(scripts[0], *options, "--deb", next(home.glob("*.deb")), "debian-kernel:latest", packed)
     return packed
 
 

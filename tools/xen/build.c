@@ -22,7 +22,8 @@ static int create(struct build *build, struct err *e)
 {
     bool is_pvh = build->spec->is_pvh;
     struct xen_domctl_createdomain config = {
-        .flags = is_pvh ? XEN_DOMCTL_CDF_hvm | XEN_DOMCTL_CDF_hap : 0,
+        .flags = (is_pvh ? XEN_DOMCTL_CDF_hvm | XEN_DOMCTL_CDF_hap : 0) |
+                 (build->spec->has_pci_devices ? XEN_DOMCTL_CDF_iommu : 0),
         .arch.emulation_flags = is_pvh ? XEN_X86_EMU_LAPIC : 0,
         .max_vcpus = build->spec->vcpus,
         .max_evtchn_port = EVENT_PORTS_MAX,
@@ -50,6 +51,9 @@ static int equip(struct build *build, struct err *e)
              0))
         return err_sys(e, "set the domain's memory limit");
     if (build->spec->is_pvh && pvh_equip(control, build->domain, build->spec, e) < 0)
+        return -1;
+    if (build->spec->has_pci_devices &&
+        pci_leave_room(control, build->domain, MAX(memory, build->spec->address_space), e) < 0)
         return -1;
     int store_port = xc_evtchn_alloc_unbound(control, build->domain, 0);
     int console_port = xc_evtchn_alloc_unbound(control, build->domain, 0);

@@ -39,7 +39,7 @@ printf_like(3) void store_put(struct store_writer *writer, const char *key, cons
 
 /* One device of `domain`, which `backend` serves. */
 struct store_device {
-    const char *kind; /* "vbd" or "vif" */
+    const char *kind; /* "vbd", "vif" or "pci" */
     uint32_t domain, backend, number;
 };
 
@@ -72,6 +72,9 @@ printf_like(3) int store_remove(struct xs_handle *store, struct err *e, const ch
  * list. */
 int store_clear_domain(struct xs_handle *store, uint32_t domain, struct err *e);
 int store_forget_domain(struct xs_handle *store, uint32_t domain, struct err *e);
+
+/* Keeps a PV domain's memory clear of the addresses at which the machine has its devices. */
+int pci_leave_room(xc_interface *control, uint32_t domain, uint64_t memory, struct err *e);
 
 uint32_t disk_number(uint32_t index);
 

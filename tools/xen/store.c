@@ -127,14 +127,16 @@ int store_remove(struct xs_handle *store, struct err *e, const char *format, ...
 
 int store_clear_domain(struct xs_handle *store, uint32_t domain, struct err *e)
 {
+    static const char *const kinds[] = {"vbd", "vif", "pci"};
     char entry[32];
     snprintf(entry, sizeof entry, LEDGER "/%u", domain);
     unsigned count = 0;
     scoped_free char **backends = xs_directory(store, XBT_NULL, entry, &count);
     for (unsigned i = 0; backends && i < count; i++)
-        if (store_remove(store, e, "/local/domain/%s/backend/vbd/%u", backends[i], domain) < 0 ||
-            store_remove(store, e, "/local/domain/%s/backend/vif/%u", backends[i], domain) < 0)
-            return -1;
+        for (size_t kind = 0; kind < COUNT_OF(kinds); kind++)
+            if (store_remove(store, e, "/local/domain/%s/backend/%s/%u", backends[i], kinds[kind], domain) <
+                0)
+                return -1;
     return store_remove(store, e, "/local/domain/%u", domain);
 }
 

@@ -94,7 +94,7 @@ struct xen_domain_spec {
     uint64_t
         address_space; /* if larger: it can grow to this without plugging memory, and pays for that at boot */
     uint64_t paging_memory; /* if larger than what follows from `memory` */
-    bool is_pvh;
+    bool is_pvh, has_pci_devices;
     uint32_t vcpus;
     uint32_t node;           /* whose CPUs and memory it prefers, or XEN_ANY_NODE */
     const char *kernel_path; /* an uncompressed ELF */

@@ -1,4 +1,5 @@
 #include "lib/endpoint.h"
+#include "lib/pci-address.h"
 #include "lib/text.h"
 #include "lib/units.h"
 #include "lib/zone-mode.h"
@@ -69,6 +70,16 @@ static int option_dial(const char *text, void *target, struct err *e)
     return endpoint_parse(text, &(struct endpoint){0}, e);
 }
 
+static int option_device(const char *text, void *target, struct err *e)
+{
+    Hedge__V1__RunRequest *run = target;
+    if (*text == '/')
+        return err_set(e, EINVAL, "this takes a PCI address; for a device file such as %.100s use -v", text);
+    run->devices = xreallocarray(run->devices, run->n_devices + 1, sizeof *run->devices);
+    run->devices[run->n_devices++] = (char *)text;
+    return pci_address_parse(text, &(struct pci_address){0}, e);
+}
+
 static const struct option_spec options[] = {
     {0, "name", "NAME", option_text, &request.name, "name the zone, or with --zone the container"},
     FLAG_OPTION('d', "detach", &given.detach, "leave it running, and print its id"),
@@ -97,6 +108,8 @@ static const struct option_spec options[] = {
     POLICY_OPTIONS(given_policy),
     {'v', "volume", "PATH:PATH[:ro]", option_volume, &request,
      "share a file or directory of the node with it"},
+    {0, "device", "PCI-ADDRESS", option_device, &request,
+     "give it one of \"zonectl device ls\"; needs --kernel"},
     FLAG_OPTION(0, "privileged", &given.privileged, "give it full power over its zone (never over the node)"),
     {0, "zone", "ZONE", option_text, &request.zone,
      "join a running zone; --memory and --cpus are then limits in it"},

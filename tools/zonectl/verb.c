@@ -4,20 +4,49 @@
 #include "lib/text.h"
 
 const struct verb *const verbs[] = {
-    &run_verb,          &exec_verb,          &attach_verb,
-    &ps_verb,           &inspect_verb,       &logs_verb,
-    &stop_verb,         &kill_verb,          &wait_verb,
-    &rm_verb,           &console_verb,       &events_verb,
-    &top_verb,          &update_verb,        &sleep_verb,
-    &wake_verb,         &checkpoint_verb,    &restore_verb,
-    &migrate_verb,      &status_verb,        &pool_verb,
-    &policy_verb,       &flows_verb,         &capture_verb,
-    &profile_verb,      &quarantine_verb,    &evidence_verb,
-    &release_verb,      &image_pull_verb,    &image_import_verb,
-    &image_ls_verb,     &image_rm_verb,      &doctor_verb,
-    &config_check_verb, &config_reload_verb, &metrics_verb,
-    &drain_verb,        &upgrade_verb,       &support_bundle_verb,
-    &version_verb,      &help_verb,          NULL,
+    &run_verb,
+    &exec_verb,
+    &attach_verb,
+    &ps_verb,
+    &inspect_verb,
+    &logs_verb,
+    &stop_verb,
+    &kill_verb,
+    &wait_verb,
+    &rm_verb,
+    &console_verb,
+    &events_verb,
+    &top_verb,
+    &update_verb,
+    &sleep_verb,
+    &wake_verb,
+    &checkpoint_verb,
+    &restore_verb,
+    &migrate_verb,
+    &status_verb,
+    &pool_verb,
+    &policy_verb,
+    &flows_verb,
+    &capture_verb,
+    &profile_verb,
+    &quarantine_verb,
+    &evidence_verb,
+    &release_verb,
+    &image_pull_verb,
+    &image_import_verb,
+    &image_ls_verb,
+    &image_rm_verb,
+    &device_ls_verb,
+    &doctor_verb,
+    &config_check_verb,
+    &config_reload_verb,
+    &metrics_verb,
+    &drain_verb,
+    &upgrade_verb,
+    &support_bundle_verb,
+    &version_verb,
+    &help_verb,
+    NULL,
 };
 
 const struct option_spec common_options[] = {
@@ -25,7 +54,7 @@ const struct option_spec common_options[] = {
     {0},
 };
 
-static const char *const groups[] = {"image", "config"};
+static const char *const groups[] = {"image", "device", "config"};
 
 bool verb_is_group(const char *word)
 {

@@ -22,7 +22,7 @@ extern const struct verb run_verb, exec_verb, attach_verb, ps_verb, inspect_verb
     policy_verb, flows_verb, capture_verb, profile_verb, quarantine_verb, evidence_verb, release_verb,
     image_pull_verb, image_import_verb, image_ls_verb, image_rm_verb, doctor_verb, config_check_verb,
     config_reload_verb, metrics_verb, drain_verb, upgrade_verb, support_bundle_verb, version_verb, help_verb,
-    sleep_verb, wake_verb, checkpoint_verb, restore_verb, migrate_verb;
+    sleep_verb, wake_verb, checkpoint_verb, restore_verb, migrate_verb, device_ls_verb;
 
 /* Ends with NULL. */
 extern const struct verb *const verbs[];

@@ -1,0 +1,108 @@
+#include "daemon/device/devices.h"
+
+#include "daemon/device/survey.h"
+#include "lib/message.h"
+#include "lib/text.h"
+#include "tools/xen/pci.h"
+
+static bool has_device(const Hedge__V1__Zone *info, const char *address)
+{
+    for (size_t i = 0; i < info->n_devices; i++)
+        if (text_equal(info->devices[i], address))
+            return true;
+    return false;
+}
+
+static const struct zone *find_owner(const struct zoned *zoned, const char *address)
+{
+    const struct zone *zone = NULL;
+    TAILQ_FOREACH (zone, &zoned->zones, siblings)
+        if (zone->info->state != ZONE_STATE(STOPPED) && has_device(zone->info, address))
+            break;
+    return zone;
+}
+
+static int check_zone(struct zoned *zoned, const Hedge__V1__Zone *info, size_t count, struct err *e)
+{
+    if (count > ZONE_DEVICES_MAX)
+        return err_set(e, E2BIG, "a zone can have at most %d devices", ZONE_DEVICES_MAX);
+    if (xen_check_passthrough(zoned->xen, e) < 0)
+        return -1;
+    if (info->mode == ZONE_MODE(PVH) || info->sleep_after_ms)
+        return err_set(e, ENOTSUP, "a zone with a device cannot %s",
+                       info->sleep_after_ms ? "sleep" : "be PVH");
+    if (text_equal(info->kernel, BUILTIN_KERNEL))
+        return err_set(e, ENOTSUP,
+                       "the built-in kernel has no drivers for devices; choose one that has with --kernel");
+    return 0;
+}
+
+int devices_admit(struct zoned *zoned, char *const *addresses, size_t count, Hedge__V1__Zone *info,
+                  struct err *e)
+{
+    if (!count)
+        return 0;
+    info->devices = xcalloc(count, sizeof *info->devices);
+    for (size_t i = 0; i < MIN(count, ZONE_DEVICES_MAX); i++) {
+        struct pci_address address;
+        if (pci_address_parse(addresses[i], &address, e) < 0)
+            return -1;
+        const struct zone *owner = find_owner(zoned, address.text);
+        if (owner)
+            return err_set(e, EBUSY, "zone %s has the device %s", owner->info->name, address.text);
+        if (!has_device(info, address.text))
+            info->devices[info->n_devices++] = xstrdup(address.text);
+    }
+    return check_zone(zoned, info, count, e);
+}
+
+void devices_forget(Hedge__V1__Zone *info)
+{
+    while (info->n_devices)
+        free(info->devices[--info->n_devices]);
+    free(pointer_take(info->devices));
+}
+
+static int check_device(const Hedge__V1__DeviceList *list, const Hedge__V1__Zone *info, const char *address,
+                        struct err *e)
+{
+    const Hedge__V1__Device *device = NULL;
+    for (size_t i = 0; i < list->n_devices; i++)
+        device = text_equal(list->devices[i]->address, address) ? list->devices[i] : device;
+    if (!device)
+        return err_set(e, ENODEV, "%s is not among those of \"zonectl device ls\"", address);
+    if (*device->obstacle)
+        return err_set(e, EPERM, "it cannot have the device %s: %s", address, device->obstacle);
+    for (size_t i = 0; i < list->n_devices; i++)
+        if (text_equal(list->devices[i]->group, device->group) &&
+            !has_device(info, list->devices[i]->address))
+            return err_set(e, EPERM, "the IOMMU cannot separate %s from %s, so a zone has to take both",
+                           address, list->devices[i]->address);
+    return 0;
+}
+
+int devices_attach(const struct zone *zone, uint32_t domain, struct err *e)
+{
+    const Hedge__V1__Zone *info = zone->info;
+    if (!info->n_devices)
+        return 0;
+    scoped_message Hedge__V1__DeviceList *list = survey_devices();
+    scoped_free struct pci_address *addresses = xcalloc(info->n_devices, sizeof *addresses);
+    for (size_t i = 0; i < info->n_devices; i++)
+        if (pci_address_parse(info->devices[i], &addresses[i], e) < 0 ||
+            check_device(list, info, info->devices[i], e) < 0)
+            return -1;
+    return xen_attach_pci_devices(zone->zoned->xen, domain, addresses, info->n_devices, e);
+}
+
+void devices_annotate(struct zoned *zoned, Hedge__V1__DeviceList *list)
+{
+    struct err e;
+    if (xen_check_passthrough(zoned->xen, &e) < 0)
+        message_set_text(&list->obstacle, e.text);
+    for (size_t i = 0; i < list->n_devices; i++) {
+        const struct zone *owner = find_owner(zoned, list->devices[i]->address);
+        if (owner)
+            message_set_text(&list->devices[i]->zone, owner->info->name);
+    }
+}

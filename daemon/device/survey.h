@@ -1,0 +1,7 @@
+#pragma once
+
+#include "proto/zones.pb-c.h"
+
+/* Blocks. The node's PCI devices but its bridges, as the root zone sees them: without their zones, and with
+ * only their own obstacles. */
+Hedge__V1__DeviceList *survey_devices(void);

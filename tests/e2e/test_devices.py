@@ -15,7 +15,7 @@ from support.node import temporary_node, wait_for
 soak = pytest.mark.soak
 
 CARD, DISK, TWINS = "0000:01:00.0", "0000:02:00.0", ("0000:00:12.0", "0000:00:12.1")
-HARDWARE = """-device intel-iommu,intremap=on
+HARDWARE = """-device intel-iommu,intremap=on,eim=on
     -device pcie-root-port,id=first,chassis=1,addr=0x10 -device pcie-root-port,id=second,chassis=2,addr=0x11
     -netdev hubport,id=card,hubid=0 -device e1000e,bus=first,netdev=card,romfile=
     -netdev hubport,id=root,hubid=0 -device virtio-net-pci,netdev=root,romfile=,addr=0x13
@@ -23,9 +23,10 @@ HARDWARE = """-device intel-iommu,intremap=on
     -device nvme,serial=twin0,addr=0x12.0,multifunction=on -device nvme,serial=twin1,addr=0x12.1"""
 WITH_DRIVERS = ("--kernel", "debian-kernel", "--privileged")
 
-# NVMe's register for the sizes of its first queues, in the first page of the one device that the zone has.
-QUEUE_SIZES = """cd /sys/bus/pci/devices/*
-    basename $PWD >driver/unbind; echo 1 >enable; register=$(($(head -c 18 resource) + 0x24))"""
+# NVMe's configuration register, in the one device that the zone has.
+FIND_REGISTER = """cd /sys/bus/pci/devices/*
+    [ ! -e driver ] || basename $PWD >driver/unbind
+    echo 1 >enable; register=$(($(head -c 18 resource) + 0x14))"""
 
 
 @pytest.fixture(scope="module")
@@ -111,14 +112,14 @@ def test_a_zone_drives_a_network_card_and_a_disk(equipped):
 def test_a_device_outlives_its_zones_crash_and_is_reset(equipped):
     equipped.zonectl("run", "-d", "--name", "first", *WITH_DRIVERS, "--device", DISK,
                      "busybox", "sleep", "infinity")
-    mark = f"{QUEUE_SIZES}; devmem $register 32 0x01230123; devmem $register"
-    assert equipped.zonectl("exec", "first", "sh", "-ec", mark).stdout == b"0x01230123\n"
+    mark = f"{FIND_REGISTER}; devmem $register 32 0x00460000; devmem $register"
+    assert equipped.zonectl("exec", "first", "sh", "-ec", mark).stdout == b"0x00460000\n"
     equipped.zonectl("exec", "first", "sh", "-c", "echo c >/proc/sysrq-trigger", check=False)
     wait_for(lambda: equipped.inspect("first")["state"] == "stopped", "the crash to be noticed")
     assert (devices(equipped)[DISK]["driver"], devices(equipped)[DISK]["zone"]) == ("pciback", "")
 
     # Without its driver, which would write that register itself.
     equipped.zonectl("image", "import", oci.debian_kernel_archive("--drivers=e1000e"), timeout=600)
-    look = "cd /sys/bus/pci/devices/*; echo 1 >enable; devmem $(($(head -c 18 resource) + 0x24))"
+    look = f"{FIND_REGISTER}; devmem $register"
     seen = equipped.zonectl("run", "--rm", *WITH_DRIVERS, "--device", DISK, "busybox", "sh", "-ec", look)
     assert seen.stdout == b"0x00000000\n"

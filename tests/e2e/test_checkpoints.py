@@ -92,6 +92,7 @@ def test_a_block_device_is_taken_up_again_only_if_it_is_the_same(node, api, sour
         node.zonectl("rm", "pod/done")
         pod.start("main", mounts=[raw_mount("/dev/data")])
         node.zonectl("sleep", "pod")
+        assert len(node.inspect("pod")["sleep"]["block_devices"]["items"]) == 2
         write_and_read("woken")
 
         node.zonectl("sleep", "pod")

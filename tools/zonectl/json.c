@@ -64,6 +64,7 @@ static json_t *item_json(const ProtobufCFieldDescriptor *field, const void *item
     case PROTOBUF_C_TYPE_INT64:
         return json_integer(ITEM(int64_t));
     case PROTOBUF_C_TYPE_UINT64:
+    case PROTOBUF_C_TYPE_FIXED64:
         return uint64_json(field->name, ITEM(uint64_t));
     case PROTOBUF_C_TYPE_ENUM:
         return enum_json(field->descriptor, ITEM(int));

@@ -37,10 +37,11 @@ static struct sock_filter is_the_zones[] = {
     BPF_STMT(BPF_RET | BPF_K, 0),
 };
 
+/* Only ASan needs sigaltstack. */
 static const struct sock_filter permitted[] = {
-    LOAD_NATIVE_CALL,       ALLOW(poll),          ALLOW(recvfrom), ALLOW(sendto), ALLOW(write),
-    ALLOW(newfstatat),      ALLOW(clock_gettime), ALLOW(brk),      ALLOW(mmap),   ALLOW(munmap),
-    ALLOW(restart_syscall), ALLOW(exit_group),    NO_SUCH_CALL,
+    LOAD_NATIVE_CALL,       ALLOW(poll),          ALLOW(recvfrom),   ALLOW(sendto), ALLOW(write),
+    ALLOW(newfstatat),      ALLOW(clock_gettime), ALLOW(brk),        ALLOW(mmap),   ALLOW(munmap),
+    ALLOW(restart_syscall), ALLOW(sigaltstack),   ALLOW(exit_group), NO_SUCH_CALL,
 };
 
 static struct {

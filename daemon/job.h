@@ -13,7 +13,7 @@ struct job {
     /* Results. */
     struct xen_built_domain built;
     struct extent extents[DISK_COUNT];
-    uint64_t memory;
+    uint64_t memory, suspended_at;
     pid_t pid;
     int socket;
     dev_t device;

@@ -18,11 +18,12 @@ void sleep_note_use(struct zone *zone)
 }
 
 /* Otherwise a zone could outdo its limit by dawdling, again and again. */
-void idle_charge_uncapped_time(struct zone *zone)
+void idle_charge_uncapped_time(struct zone *zone, uint64_t until)
 {
     struct zone_sleep *state = &zone->sleep;
     uint64_t millis = MAX(zone->info->cpu_millis, 1), surplus = roundup(millis, 1000) - millis;
-    uint64_t uncapped_ms = (monotonic_ns() - state->uncapped_since) / NS_PER_MS;
+    uint64_t uncapped_ms = state->uncapped_since ? (until - state->uncapped_since) / NS_PER_MS : 0;
+    state->uncapped_since = 0;
     state->debt_ms = (uint32_t)MIN(state->debt_ms + uncapped_ms * surplus / millis, DEBT_MAX_MS);
 }
 

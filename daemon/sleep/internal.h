@@ -18,7 +18,7 @@ void sleep_enter_phase(struct zone *zone, Hedge__V1__Sleep__Phase phase);
 
 /* idle.c */
 void idle_advance(struct zone *zone);
-void idle_charge_uncapped_time(struct zone *zone);
+void idle_charge_uncapped_time(struct zone *zone, uint64_t until);
 
 /* waking.c */
 void waking_begin(struct zone *zone);
@@ -26,9 +26,13 @@ void waking_take_up_domain(struct zone *zone); /* once it is on record */
 void waking_place_disks(struct zone *zone);
 void waking_advance(struct zone *zone);
 
-/* jobs.c. The first leaves `job->memory` and `job->block_devices`, and the last two `job->built`. */
+/* jobs.c. The first leaves `job->memory`, `suspended_at` and `block_devices`, and the last two `job->built`.
+ */
 job_work job_save_domain, job_put_domain_away, job_rouse_domain, job_place_saved_disks, job_prepare_domain,
     job_restore_domain;
+
+/* Rounds its CPU limit up to whole CPUs, since falling asleep and waking have deadlines. */
+int sleep_loosen_cap(const struct zone *zone, struct err *e);
 
 /* Blocks. Ends its warden, and gives zone-init this one of idm/wire.h's orders. */
 int sleep_close_link(const struct zone *zone, const char *order, struct err *e);

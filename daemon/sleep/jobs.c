@@ -8,6 +8,14 @@
 #include "idm/wire.h"
 #include "lib/file.h"
 #include "lib/message.h"
+#include "lib/units.h"
+
+int sleep_loosen_cap(const struct zone *zone, struct err *e)
+{
+    uint32_t cpus = howmany(zone->info->cpu_millis, 1000);
+    return xen_schedule_domain(zone->zoned->xen, zone->info->domain, XEN_USUAL_WEIGHT,
+                               cpus < zone->info->possible_cpus ? (uint16_t)(cpus * 100) : 0, e);
+}
 
 int sleep_close_link(const struct zone *zone, const char *order, struct err *e)
 {
@@ -18,7 +26,7 @@ int sleep_close_link(const struct zone *zone, const char *order, struct err *e)
     if (!zone->sleep.is_unasked)
         disk_rate_lift(zone);
     /* Linux does not survive the restoring of a device that had not connected. */
-    if (xen_schedule_domain(xen, domain, XEN_USUAL_WEIGHT, 0, e) < 0 ||
+    if (sleep_loosen_cap(zone, e) < 0 ||
         xen_await_disks(xen, domain, MAX(disks, DISK_COUNT), timeout_ms, e) < 0 ||
         warden_process_end(zone, e) < 0 || xen_write_node(xen, domain, IDM_CONTROL_NODE, order, e) < 0)
         return -1;
@@ -27,13 +35,14 @@ int sleep_close_link(const struct zone *zone, const char *order, struct err *e)
     return 0;
 }
 
-static int suspend(const struct zone *zone, uint64_t *memory, struct err *e)
+static int suspend(const struct zone *zone, struct job *job, struct err *e)
 {
     struct zoned *zoned = zone->zoned;
     if (sleep_close_link(zone, IDM_CONTROL_CLOSE, e) < 0 ||
-        xen_suspend_domain(zoned->xen, zone->info->domain, zoned->settings->zones.start_timeout, memory, e) <
-            0)
+        xen_suspend_domain(zoned->xen, zone->info->domain, zoned->settings->zones.start_timeout, &job->memory,
+                           e) < 0)
         return -1;
+    job->suspended_at = monotonic_ns();
     disk_rate_lift(zone);
     return 0;
 }
@@ -45,7 +54,7 @@ int job_save_domain(const struct zone *zone, struct job *job, struct err *e)
     if (file < 0)
         return err_sys(e, "create %s", path);
     scoped_message Hedge__V1__BlockDevices *suspects = block_devices_suspect(zone);
-    if (suspend(zone, &job->memory, e) == 0 &&
+    if (suspend(zone, job, e) == 0 &&
         (job->block_devices =
              block_devices_describe(zone->zoned->xen, zone->info->domain, suspects, true, e)) &&
         xen_save_domain(zone->zoned->xen, zone->info->domain, job->memory, file, e) == 0)

@@ -116,7 +116,7 @@ static void on_saved(struct job *job, const struct err *failure)
     scoped_message Hedge__V1__BlockDevices *block_devices = job->block_devices;
     if (!zone_is_live(zone))
         return;
-    idle_charge_uncapped_time(zone);
+    idle_charge_uncapped_time(zone, job->suspended_at ?: monotonic_ns());
     zone->info->sleep->block_devices = pointer_take(block_devices);
     if (!failure && record_as_asleep(zone, job->memory, &e) == 0) {
         zone->has_card = false;

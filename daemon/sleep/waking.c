@@ -39,7 +39,7 @@ void waking_take_up_domain(struct zone *zone)
     timer_set(&zone->deadline, zone->zoned->loop, zone->zoned->settings->zones.start_timeout, on_deadline,
               zone);
     if (xen_find_domain(zone->zoned->xen, zone->info->domain, &domain, &e) < 0 ||
-        warden_prepare(zone, &e) < 0) {
+        sleep_loosen_cap(zone, &e) < 0 || warden_prepare(zone, &e) < 0) {
         zone_fail(zone, &e);
         return;
     }
@@ -128,7 +128,7 @@ static void finish(struct zone *zone)
         network_note_new_rules(zone);
     records_note_zone(zone);
     unlink(path);
-    idle_charge_uncapped_time(zone);
+    idle_charge_uncapped_time(zone, monotonic_ns());
     liveness_link_changed(zone);
     if (!was->is_moving)
         events_emit_zone(zone, was->is_restored ? "zone.start" : "zone.wake", "");
@@ -164,6 +164,7 @@ void waking_advance(struct zone *zone)
         timer_cancel(&zone->deadline);
         warden_advance(zone);
         resources_advance(zone);
+        idle_charge_uncapped_time(zone, monotonic_ns());
     } else if (zone->info->sleep->is_moving && zone->pause) {
         /* Its containers need no warden to run, and its card comes up sooner with the CPUs to itself. */
     } else if (!warden_advance(zone) && (has_network || zone->info->n_addresses) && zone_has_booted(zone) &&

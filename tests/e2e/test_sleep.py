@@ -120,6 +120,7 @@ def test_a_zone_gains_nothing_by_dawdling_on_its_way_to_sleep(node, zone):
         wait_for(is_falling, "it to begin falling asleep")
         time.sleep(5)
         assert limits().count(b"wbps=2097152") == 2
+        assert node.sh(f"xl sched-credit2 -d {info['domain']}").stdout.split()[-1] == b"100"
         node.sh(f"xl unpause {info['domain']}")
         wait_for(lambda: not is_falling(), "it to sleep")
         began = time.monotonic()

@@ -22,6 +22,34 @@ static const struct zone *find_owner(const struct zoned *zoned, const char *addr
     return zone;
 }
 
+/* blkback does not claim a disk, so a survey does not see this use. */
+static bool has_disk_on(const struct zone *zone, const char *address)
+{
+    dev_t disks[XEN_DISKS_MAX];
+    size_t count = zone_has_domain(zone) ? xen_list_disks(zone->zoned->xen, zone->info->domain, disks) : 0;
+    for (size_t i = XEN_FIRST_ADDED_DISK; i < count; i++)
+        if (survey_has_disk(address, disks[i]))
+            return true;
+    const Hedge__V1__BlockDevices *saved = zone->info->sleep ? zone->info->sleep->block_devices : NULL;
+    for (size_t i = 0; saved && i < saved->n_items; i++)
+        if (survey_has_disk(address, saved->items[i]->number))
+            return true;
+    return false;
+}
+
+static int check_unused(const struct zoned *zoned, const char *address, struct err *e)
+{
+    const struct zone *zone = find_owner(zoned, address);
+    if (zone)
+        return err_set(e, EBUSY, "zone %s has the device %s", zone->info->name, address);
+    TAILQ_FOREACH (zone, &zoned->zones, siblings)
+        if (zone->info->state != ZONE_STATE(STOPPED) && !TAILQ_EMPTY(&zone->volumes) &&
+            has_disk_on(zone, address))
+            return err_set(e, EBUSY, "zone %s has a disk of the device %s as a volume", zone->info->name,
+                           address);
+    return 0;
+}
+
 static int check_zone(struct zoned *zoned, const Hedge__V1__Zone *info, size_t count, struct err *e)
 {
     if (count > ZONE_DEVICES_MAX)
@@ -45,11 +73,8 @@ int devices_admit(struct zoned *zoned, char *const *addresses, size_t count, Hed
     info->devices = xcalloc(count, sizeof *info->devices);
     for (size_t i = 0; i < MIN(count, ZONE_DEVICES_MAX); i++) {
         struct pci_address address;
-        if (pci_address_parse(addresses[i], &address, e) < 0)
+        if (pci_address_parse(addresses[i], &address, e) < 0 || check_unused(zoned, address.text, e) < 0)
             return -1;
-        const struct zone *owner = find_owner(zoned, address.text);
-        if (owner)
-            return err_set(e, EBUSY, "zone %s has the device %s", owner->info->name, address.text);
         if (!has_device(info, address.text))
             info->devices[info->n_devices++] = xstrdup(address.text);
     }

@@ -2,6 +2,7 @@
 
 #include <glob.h>
 #include <net/if.h>
+#include <sys/sysmacros.h>
 
 #include "daemon/device/isolation.h"
 #include "lib/file.h"
@@ -125,17 +126,53 @@ static bool has_part_of_a_page(const char *directory)
     return false;
 }
 
+/* sysfs shows only the interfaces of our own namespace. */
+static bool has_hidden_interface(const char *directory)
+{
+    scoped_free char *pattern = xasprintf("%s/net/*", directory);
+    scoped_glob found = {0};
+    return has_attribute(directory, "net") && glob(pattern, 0, NULL, &found) != 0;
+}
+
+static const char *find_flaw(const char *directory, const Hedge__V1__Device *device)
+{
+    if (has_hidden_interface(directory))
+        return "its interface is in another network namespace";
+    if (device->vendor == VENDOR_VIRTIO)
+        return "a virtio device may bypass the IOMMU";
+    if (has_attribute(directory, "virtfn0"))
+        return "it controls its SR-IOV functions";
+    if (!has_attribute(directory, "reset"))
+        return "it cannot be reset";
+    return has_part_of_a_page(directory) ? "its registers may share a page with another device's" : "";
+}
+
 static char *find_obstacle(const char *directory, const Hedge__V1__Device *device)
 {
-    char *use = find_use(directory, "/sys/block/*", describe_disk_use)
-                    ?: find_use(directory, "/sys/class/net/*", describe_interface_use);
-    return use
-               ?: xstrdup(device->vendor == VENDOR_VIRTIO       ? "a virtio device may bypass the IOMMU"
-                          : has_attribute(directory, "virtfn0") ? "it controls its SR-IOV functions"
-                          : !has_attribute(directory, "reset")  ? "it cannot be reset"
-                          : has_part_of_a_page(directory)
-                              ? "its registers may share a page with another device's"
-                              : "");
+    char *use = find_use(directory, "/sys/block/*", describe_disk_use);
+    use = use ?: find_use(directory, "/sys/class/net/*", describe_interface_use);
+    return use ?: xstrdup(find_flaw(directory, device));
+}
+
+bool survey_has_disk(const char *address, dev_t disk)
+{
+    scoped_free char *link = xasprintf("/sys/dev/block/%u:%u", major(disk), minor(disk)),
+                     *part = xasprintf("/%s/", address);
+    scoped_free char *path = realpath(link, NULL);
+    const char *subsystem = path ? strstr(path, "/nvme-subsystem/nvme-subsys") : NULL;
+    if (!subsystem)
+        return path && strstr(path, part);
+    /* Its controllers are its siblings. */
+    const char *end = strchrnul(subsystem + strlen("/nvme-subsystem/"), '/');
+    scoped_free char *pattern = xasprintf("%.*s/nvme*", (int)(end - path), path);
+    scoped_glob siblings = {0};
+    glob(pattern, 0, NULL, &siblings);
+    for (size_t i = 0; i < siblings.gl_pathc; i++) {
+        scoped_free char *sibling = realpath(siblings.gl_pathv[i], NULL);
+        if (sibling && strstr(sibling, part))
+            return true;
+    }
+    return false;
 }
 
 static void add_device(Hedge__V1__DeviceList *list, const char *directory)

@@ -111,7 +111,8 @@ static bool give_way(struct zoned *zoned)
 
 void pool_note_start(struct zoned *zoned, const Hedge__V1__Zone *info, bool is_warm)
 {
-    struct shelf *shelf = zoned->settings->pool.most && info->network ? shelf_for(zoned, info) : NULL;
+    struct shelf *shelf =
+        zoned->settings->pool.most && info->network && !info->n_devices ? shelf_for(zoned, info) : NULL;
     if (!shelf)
         return;
     ++*(is_warm ? &shelf->warm_starts : &shelf->cold_starts);

@@ -17,7 +17,7 @@ VERBS = ["run", "exec", "attach", "ps", "inspect", "logs", "stop", "kill", "wait
          "top", "update", "status", "pool", "policy", "flows", "capture", "profile", "quarantine",
          "evidence", "release", "image pull", "image import", "image ls", "image rm",
          "doctor", "config check", "config reload", "metrics", "drain", "upgrade", "support-bundle",
-         "version", "help"]
+         "version", "help", "device ls"]
 # Nothing listens there, and no name has to be looked up.
 UNREACHABLE_IMAGE = "127.0.0.1:1/absent:1"
 # A shell runs its traps only between commands, or in `wait`.

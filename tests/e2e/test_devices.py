@@ -20,6 +20,7 @@ HARDWARE = """-device intel-iommu,intremap=on,eim=on
     -netdev hubport,id=card,hubid=0 -device e1000e,bus=first,netdev=card,romfile=
     -netdev hubport,id=root,hubid=0 -device virtio-net-pci,netdev=root,romfile=,addr=0x13
     -drive if=none,id=disk,format=raw,file={disk} -device nvme,bus=second,drive=disk,serial=disk
+    -drive if=none,id=spare,driver=null-co,size=4M -device virtio-blk-pci,drive=spare,addr=0x14
     -device nvme,serial=twin0,addr=0x12.0,multifunction=on -device nvme,serial=twin1,addr=0x12.1"""
 WITH_DRIVERS = ("--kernel", "debian-kernel", "--privileged")
 
@@ -85,6 +86,12 @@ def test_what_a_zone_cannot_have_is_refused_with_the_reason(equipped):
     assert "cannot sleep" in refusal(equipped, *WITH_DRIVERS, "--device", CARD, "--sleep-after", "1m")
     assert f"only with {TWINS[1]}".encode() in equipped.zonectl("device", "ls").stdout
     assert devices(equipped)[boot_disk]["driver"] == "virtio-pci"
+
+    with equipped.configured("volumes: {allowed_paths: [/dev]}"):
+        equipped.zonectl("run", "-d", "--name", "user", "-v", "/dev/vdb:/dev/data", "busybox", "sleep", "inf")
+        for verb in "sleep", "wake":
+            equipped.zonectl(verb, "user")
+            assert "zone user has a disk of" in refusal(equipped, *WITH_DRIVERS, "--device", "00:14.0")
 
 
 @soak

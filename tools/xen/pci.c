@@ -85,9 +85,10 @@ static int allow_regions(struct xen *xen, uint32_t domain, int directory, struct
 static int allow_interrupt(struct xen *xen, uint32_t domain, int directory, struct err *e)
 {
     scoped_free char *text = file_read(directory, "irq", KIB, NULL, e);
+    /* A pin that leads nowhere has a number that no int holds. */
     int line = text ? (int)strtol(text, NULL, 10) : 0, mapped = line;
-    if (line && (xc_physdev_map_pirq(xen->control, domain, line, &mapped) < 0 ||
-                 xc_domain_irq_permission(xen->control, domain, (uint32_t)mapped, true) < 0))
+    if (line > 0 && (xc_physdev_map_pirq(xen->control, domain, line, &mapped) < 0 ||
+                     xc_domain_irq_permission(xen->control, domain, (uint32_t)mapped, true) < 0))
         return err_sys(e, "let the domain use interrupt %d", line);
     return text ? 0 : -1;
 }

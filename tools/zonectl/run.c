@@ -232,7 +232,7 @@ const struct verb run_verb = {
                .docker_only =
                    "-P --publish-all --expose --volumes-from --mount --tmpfs "
                    "--dns --add-host --ip --link --hostname -l --label "
-                   "--cap-add --cap-drop --security-opt --read-only --device --gpus --init --pid --ipc "
+                   "--cap-add --cap-drop --security-opt --read-only --gpus --init --pid --ipc "
                    "--uts --userns --group-add --sysctl --ulimit --shm-size --memory-swap -c --cpu-shares "
                    "--cpuset-cpus --pids-limit --platform --runtime --stop-signal --stop-timeout "
                    "--log-driver --health-cmd --cidfile --sig-proxy --detach-keys -a --attach -q --quiet",

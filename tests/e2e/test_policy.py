@@ -184,7 +184,7 @@ def test_a_rule_quarantines_a_zone_whose_evidence_is_then_taken(node, zone, tmp_
     for verb in ("rm", "-f", name), ("stop", name), ("kill", name), ("exec", name, "true"), ("update", "-m",
                                                                                              "99m", name):
         assert "is in quarantine, until zonectl release: forged neighbour" in error_of(node, *verb)
-    assert node.inspect(name)["quarantine"]["paused"] and b"--p---" in node.sh("xl list").stdout
+    assert node.inspect(name)["quarantine"]["paused"] and b"p---" in node.sh("xl list").stdout
 
     read = oci.run(
         "sh", "-ec", f"""cd {tmp_path}; tar -xf evidence.tar; cd {name}-evidence; sha256sum -c SHA256SUMS

@@ -21,17 +21,18 @@ def pools(node):
 
 def await_full(node):
     """Returns the warm zones' domains."""
-    def is_full():
+    def domains_if_full():
         listed = pools(node)
-        return all(pool["ready"] == pool["wanted"] for pool in listed) and listed[0]["ready"]
-    wait_for(is_full, "the pool to fill")
-    return paused_domains(node)
+        if listed[0]["ready"] and all(pool["ready"] == pool["wanted"] for pool in listed):
+            paused = paused_domains(node)
+            return len(paused) == sum(pool["ready"] for pool in listed) and paused
+    return wait_for(domains_if_full, "the pool to fill")
 
 
 def paused_domains(node):
-    """Not the large one that holds memory for memory_left."""
+    """Not memory_left's large one. A domain that was idle also counts as blocked, until its timer fires."""
     rows = map(str.split, node.sh("xl list").stdout.decode().splitlines()[2:])
-    return {int(row[1]) for row in rows if row[4] == "--p---" and 0 < int(row[2]) <= 48}
+    return {int(row[1]) for row in rows if row[4].endswith("p---") and 0 < int(row[2]) <= 48}
 
 
 def was_warm(node, zone):
@@ -111,7 +112,8 @@ def test_a_pool_follows_its_kernel(node, zone):
     wait_for(lambda: await_full(node) - default - first and not first & paused_domains(node),
              "its replacement")
     node.zonectl("image", "rm", "other-kernel")
-    wait_for(lambda: paused_domains(node) == default, "its pool to go")
+    # The demand for the default kernel may lapse meanwhile.
+    wait_for(lambda: paused_domains(node) <= default, "its pool to go")
     assert len(pools(node)) == 1
 
 

@@ -24,32 +24,41 @@ def describe_machine(status: Any) -> str:
     qemu = shutil.which(QEMU, path=BUILD / "node/qemu") or QEMU
     version = re.findall(r"\d+\.\d+", subprocess.check_output([qemu, "--version"], text=True))[0]
     how = "Under KVM" if status["accelerator"] == "kvm" else f"**Emulated**, by QEMU {version} without KVM"
-    return f"{how}, on {len(os.sched_getaffinity(0))} cores ({model})."
+    brevity = ", with `BRIEF=1`" if report.IS_BRIEF else ""
+    return f"{how}, on {len(os.sched_getaffinity(0))} cores ({model}){brevity}."
 
 
-def run(name: str, mode: str) -> tuple[list[report.Row], Any]:
+def run(name: str, mode: str) -> None:
     with temporary_node() as node:
         status = json.loads(node.zonectl("node", "status", "-o", "json").stdout)
         node.set_mode(mode)
         rows = BENCHMARKS[name](node)
         # Cutting its power is quicker than any cleaning up.
         node.zonectl("node", "rm", check=False)
-    report.save(rows, BUILD / "bench" / f"{name}{'' if mode == 'pv' else '-' + mode}.json")
-    return rows, status
+    title = name if mode == "pv" else f"{name}-{mode}"
+    text = f"{describe_machine(status)}\n\n{report.table(report.cells(rows))}\n"
+    print(f"\n{title}: {text}")
+    report.save(rows, BUILD / "bench" / f"{title}.json")
+    (BUILD / "bench" / f"{title}.md").write_text(text)
 
 
-def main(names: list[str]) -> int:
+def refuse(reason: str) -> int:
+    print(reason, file=sys.stderr)
+    return 2
+
+
+def main(names: list[str], only_mode: str) -> int:
     if unknown := sorted(set(names) - set(BENCHMARKS)):
-        print(f"no benchmark is called {', '.join(unknown)}; there are: {', '.join(BENCHMARKS)}",
-              file=sys.stderr)
-        return 2
+        return refuse(f"no benchmark is called {', '.join(unknown)}; there are: {', '.join(BENCHMARKS)}")
+    if only_mode not in ("", "pv", "pvh"):
+        return refuse(f"MODE is pv or pvh, not {only_mode}")
+    if only_mode == "pvh" and set(names) - set(IN_BOTH_MODES):
+        return refuse(f"only these run with PVH zones: {', '.join(IN_BOTH_MODES)}")
     for name in names or BENCHMARKS:
-        rows, status = run(name, "pv")
-        as_pvh = run(name, "pvh")[0] if name in IN_BOTH_MODES and not os.environ.get("ONLY_PV") else []
-        text = f"{describe_machine(status)}\n\n{report.table(rows, as_pvh)}\n"
-        print(f"\n{name}: {text}")
-        (BUILD / "bench" / f"{name}.md").write_text(text)
+        for mode in ("pv", "pvh") if name in IN_BOTH_MODES else ("pv",):
+            if only_mode in ("", mode):
+                run(name, mode)
     return 0
 
 
-sys.exit(main(sys.argv[1:]))
+sys.exit(main(sys.argv[1:], os.environ.get("MODE", "").lower()))

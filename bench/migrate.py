@@ -48,7 +48,7 @@ def measure(node: Node) -> list[Row]:
     ticker = oci.file("ticker", (BUILD / "bench/ticker").read_bytes(), mode=0o755)
 
     def prepare(each: Node) -> None:
-        each.mode_settings = node.mode_settings
+        each.mode = node.mode
         each.configure(pair.settings(each) + f"network: {{node_access: allow {WATCHER}}}\n")
         each.zonectl("image", "import", "-", input=oci.archive(oci.Image(oci.tar(ticker)), "ticker:latest"))
         Peers(each).describe_guest("guest")

@@ -8,12 +8,12 @@ import statistics
 from bench import machines, profiling, workloads
 from bench.cri import CONTAINERD, Client
 from bench.pods import Pod, import_image, open_shell
-from bench.report import Row, compare_turns, in_turns, progress
+from bench.report import Row, compare_turns, in_turns, progress, usual_turns
 from bench.workloads import IMAGE, LIMITS, START_SERVERS, Subject, figure
 from support.node import Node
 from tools.cluster.cri import Cri
 
-TURNS, PINGS, FLOODS = 20, 120, 8
+TURNS, PINGS, FLOODS = map(usual_turns, (20, 120, 8))
 BARE, FEW, MANY = "a bare interface", "10 rules", "1,000 rules"
 CALM, BUSY = "an idle zone", "a zone that only computes"
 FLOOD, LIMITED = "a flood", "a flood under a limit of 250 kbit/s"

@@ -13,12 +13,12 @@ from bench import gvisor, machines
 from bench.cri import CONTAINERD, OURS
 from bench.machines import BARE, KATA, ROOT
 from bench.pods import FILL_USUAL_VOLUMES, KUBELET_PODS, USUAL_VOLUMES
-from bench.report import Row, Statistic, compare, percentile_95, progress
+from bench.report import Row, Statistic, compare, percentile_95, progress, usual_turns
 from support import oci
 from support.node import Node, wait_for
 from tools.cluster.cri import Cri
 
-ROUNDS = 5
+ROUNDS = usual_turns(5)
 STARTS_IN_A_ROUND = 2
 BURST = 10
 TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount"

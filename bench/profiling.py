@@ -1,11 +1,11 @@
 """What a profile costs the zone that it looks at, beside perf inside that zone."""
 
 from bench.pods import Shell, open_shell
-from bench.report import Row, compare_turns, in_turns
+from bench.report import Row, compare_turns, in_turns, usual_turns
 from bench.workloads import IMAGE, figure
 from support.node import Node
 
-TURNS = 10
+TURNS = usual_turns(10)
 ALONE, OUTSIDE, INSIDE = "without a profile", "zonectl profile", "perf record inside the zone"
 ELSEWHERE = "a profile of another, idle zone"
 WORK = {"computing": "sysbench --time=0 cpu --cpu-max-prime=50000 --events=40 run",

@@ -5,10 +5,13 @@ import subprocess
 from pathlib import Path
 from typing import Iterator
 
+from bench.report import Cells, table
 from support.node import BUILD
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/performance.md"
 BLOCK = re.compile(r"<!-- (\w+): generated -->\n(.*?)<!-- end -->", re.DOTALL)
+PV_COLUMNS = 6
+PVH_CAPTION = " As PVH: "
 PLOTTED = ("start", "runtime", "idm")
 TARGETED_ROW = re.compile(r"^\| (.+?) +\| (.+?) +\|.*\| ([\d.]+) ± ([\d.]+) +\| ([\d.]+): \w+ +\|",
                           re.MULTILINE)
@@ -23,17 +26,44 @@ plot $rows using 2:0:3:ytic(1) with xerrorbars pt 7 lc "#1f6f43" title "measured
 """
 
 
+def read_cells(text: str) -> Cells:
+    lines = [line for line in text.splitlines() if line.startswith("| ") and not line.startswith("| --")]
+    return [[cell.strip() for cell in line[1:-1].split("|")] for line in lines]
+
+
+def identify(line: list[str]) -> tuple[str, str]:
+    """The pool's size is a result, though it stands in a name."""
+    return re.sub(r"\d+ MiB in all", "", line[0]), line[1]
+
+
+def pvh_cell(line: list[str]) -> str:
+    _, _, ours, _, ratio, verdict = line
+    return ours and f"{ours}: {ratio}{verdict.partition(':')[2]}"
+
+
 def renew(block: "re.Match[str]") -> str:
-    """A benchmark that has not been run keeps its table."""
-    result = BUILD / "bench" / f"{block[1]}.md"
-    if not result.exists():
-        return block[0]
-    return f"<!-- {block[1]}: generated -->\n{result.read_text()}<!-- end -->"
+    """What has not been run keeps its figures: the table, or its column for PVH."""
+    name, published = block[1], block[2]
+    as_pv, as_pvh = (BUILD / "bench" / f"{title}.md" for title in (name, f"{name}-pvh"))
+    text = as_pv.read_text() if as_pv.exists() else published
+    caption = text.splitlines()[0].partition(PVH_CAPTION)[0]
+    if as_pvh.exists():
+        pvh_caption = as_pvh.read_text().splitlines()[0]
+        column = {identify(line): pvh_cell(line) for line in read_cells(as_pvh.read_text())[1:]}
+    else:
+        pvh_caption = published.splitlines()[0].partition(PVH_CAPTION)[2] or published.splitlines()[0]
+        column = {identify(line): line[-1] for line in read_cells(published)[1:] if len(line) > PV_COLUMNS}
+    head, *lines = (line[:PV_COLUMNS] for line in read_cells(text))
+    if column:
+        head.append("As PVH")
+        lines = [[*line, column.get(identify(line), "")] for line in lines]
+        caption += "" if pvh_caption == caption else PVH_CAPTION + pvh_caption
+    return f"<!-- {name}: generated -->\n{caption}\n\n{table([head, *lines])}\n<!-- end -->"
 
 
 def points(page: str) -> Iterator[str]:
-    for name, table in BLOCK.findall(page):
-        for measure, peer, ratio, error, target in TARGETED_ROW.findall(table) if name in PLOTTED else ():
+    for name, text in BLOCK.findall(page):
+        for measure, peer, ratio, error, target in TARGETED_ROW.findall(text) if name in PLOTTED else ():
             if not measure.startswith("idle"):
                 yield f'"{measure.split(", with")[0]} / {peer}" {ratio} {error} {target}\n'
 

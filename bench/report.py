@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import os
 import random
 import statistics
 import sys
@@ -21,6 +22,14 @@ class Row:
     stderr: float  # of the ratio
     target: Optional[float]
     failure: str = ""  # why the peer could not be measured; then the figures are 0
+
+
+Cells = list[list[str]]
+IS_BRIEF = bool(os.environ.get("BRIEF"))
+
+
+def usual_turns(count: int) -> int:
+    return math.ceil(count / 2) if IS_BRIEF else count
 
 
 def progress(text: str) -> None:
@@ -78,24 +87,17 @@ def verdict(row: Row) -> str:
     return f"{row.target:g}: {'met' if row.ratio <= row.target else 'MISSED'}"
 
 
-def pvh_cell(row: Optional[Row]) -> str:
-    if not row or row.failure:
-        return ""
-    return f"{row.ours:g} {row.unit}: {row.ratio:.2f} ± {row.stderr:.2f}{verdict(row).partition(':')[2]}"
-
-
-def table(rows: Sequence[Row], as_pvh: Sequence[Row] = ()) -> str:
-    cells = [["Measure", "Peer", "Ours", "Theirs", "Ratio", "Target"]]
-    cells += [[row.name, row.peer, "", row.failure, "", ""] if row.failure else
+def cells(rows: Sequence[Row]) -> Cells:
+    return [["Measure", "Peer", "Ours", "Theirs", "Ratio", "Target"],
+            *([row.name, row.peer, "", row.failure, "", ""] if row.failure else
               [row.name, row.peer, f"{row.ours:g} {row.unit}", f"{row.theirs:g} {row.unit}",
-               f"{row.ratio:.2f} ± {row.stderr:.2f}", verdict(row)] for row in rows]
-    if twins := {(row.name, row.peer): row for row in as_pvh}:
-        column = ["As PVH", *(pvh_cell(twins.get((row.name, row.peer))) for row in rows)]
-        for line, cell in zip(cells, column):
-            line.append(cell)
-    widths = [max(map(len, column)) for column in zip(*cells)]
-    cells.insert(1, ["-" * width for width in widths])
-    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in cells)
+               f"{row.ratio:.2f} ± {row.stderr:.2f}", verdict(row)] for row in rows)]
+
+
+def table(lines: Cells) -> str:
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    ruled = [lines[0], ["-" * width for width in widths], *lines[1:]]
+    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in ruled)
 
 
 def save(rows: Sequence[Row], path: Path) -> None:

@@ -7,12 +7,12 @@ from bench import gvisor, machines, meltdown
 from bench.cri import CONTAINERD, OURS, Client
 from bench.machines import BARE, KATA, ROOT
 from bench.pods import Pod, ShellFailure, import_image, open_shell
-from bench.report import Row, compare, progress
+from bench.report import Row, compare, progress, usual_turns
 from bench.workloads import IMAGE, LIMITS, START_SERVERS, WORKLOADS, Subject, Workload, archive
 from support.node import Node
 from tools.cluster.cri import Cri
 
-ROUNDS = 5
+ROUNDS = usual_turns(5)
 ZONE, GVISOR = "zone", gvisor.WITHOUT_XEN
 
 
@@ -63,5 +63,7 @@ def measure(node: Node) -> list[Row]:
         subjects = {**start_subjects(stack, Client(node, cri), {ZONE: "hedge", ROOT: ""}),
                     **start_subjects(stack, Client(bare, cri), {BARE: "", GVISOR: "", **kata})}
         rows = [row for workload in WORKLOADS for row in take_turns(workload, subjects)]
+    if node.mode == "pvh":
+        return rows
     node.zonectl("node", "rm")
     return rows + meltdown.measure()

@@ -5,10 +5,10 @@ from collections import defaultdict
 
 from bench import peers as root_zone
 from bench import gvisor, pod_start
-from bench.report import Row, compare, progress
+from bench.report import Row, compare, progress, usual_turns
 from support.node import Node
 
-RUNS = 10
+RUNS = usual_turns(10)
 IDLE_ZONES = 8
 IDLE_SECONDS = 30
 HEARTBEAT_SECONDS = 5

@@ -42,7 +42,7 @@ class Node:
         self.home = home
         self.name = name
         self.registry_port = registry_port
-        self.pool_settings = self.mode_settings = ""
+        self.pool_settings = self.mode = ""
         self.env = {key: value for key, value in os.environ.items() if key != "HEDGE_SOCKET"}
         self.env.update(HEDGE_HOME=str(home), HEDGE_NODE=name, HEDGE_NETWORK="none",
                         DOCKER_CONFIG=str(home / "docker"))
@@ -102,8 +102,8 @@ class Node:
         """`restart` is for the settings that a reload cannot change."""
         finish = RESTART_DAEMONS if restart else "zonectl config reload"
         text = text if text.startswith("pool:") else self.pool_settings + text
-        self.sh(f"mkdir -p /etc/hedge; cat >{CONFIGURATION}; {finish}",
-                input=(self.mode_settings + text).encode())
+        mode_settings = f"zones: {{mode: {self.mode}}}\n" if self.mode else ""
+        self.sh(f"mkdir -p /etc/hedge; cat >{CONFIGURATION}; {finish}", input=(mode_settings + text).encode())
 
     @contextlib.contextmanager
     def configured(self, text: str, restart: bool = False) -> Iterator[None]:
@@ -116,7 +116,7 @@ class Node:
 
     def set_mode(self, mode: str) -> None:
         """For pods too."""
-        self.mode_settings = f"zones: {{mode: {mode}}}\n"
+        self.mode = mode
         self.configure("")
 
     def set_pool(self, on: bool) -> None:

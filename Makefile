@@ -74,7 +74,7 @@ test-e2e: as-root built-for-tests
 
 ## The tests on real Xen, with their long repetitions and those marked soak
 soak: as-root built-for-tests
-	+@$(PARALLEL_MAKE) $(BUILD)/hypervisor/debug/xen
+	+@$(PARALLEL_MAKE) $(BUILD)/hypervisor/debug/xen $(BUILD)/images/driver-kernel.tar
 	@HEDGE_SOAK=1 $(PYTEST) tests/e2e
 
 ## The tests on real Xen, with sanitized daemons
@@ -108,4 +108,4 @@ clean:
 
 help:
 	@awk '/^## /{ text = substr($$0, 4); getline; sub(/:.*/, ""); printf "  %-12s %s\n", $$0, text }' \
-		Makefile tools/build/install.mk tools/build/lint.mk tests/fuzz/module.mk
+		Makefile tools/build/install.mk tools/build/lint.mk tools/images/module.mk tests/fuzz/module.mk

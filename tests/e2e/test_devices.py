@@ -10,7 +10,7 @@ import pytest
 
 from support import oci
 from support.holdings import assert_holdings, holdings, install_holdings
-from support.node import temporary_node, wait_for
+from support.node import BUILD, temporary_node, wait_for
 
 soak = pytest.mark.soak
 
@@ -22,7 +22,8 @@ HARDWARE = """-device intel-iommu,intremap=on,eim=on
     -drive if=none,id=disk,format=raw,file={disk} -device nvme,bus=second,drive=disk,serial=disk
     -drive if=none,id=spare,driver=null-co,size=4M -device virtio-blk-pci,drive=spare,addr=0x14
     -device nvme,serial=twin0,addr=0x12.0,multifunction=on -device nvme,serial=twin1,addr=0x12.1"""
-WITH_DRIVERS = ("--kernel", "debian-kernel", "--privileged")
+OURS, DEBIANS = "hedge/kernel:drivers", "debian-kernel"
+WITH_DRIVERS = ("--kernel", OURS, "--privileged")
 
 # NVMe's configuration register, in the one device that the zone has.
 FIND_REGISTER = """cd /sys/bus/pci/devices/*
@@ -37,6 +38,7 @@ def machine(assert_no_faults):
         with temporary_node(HEDGE_QEMU_OPTIONS=" ".join(HARDWARE.format(disk=disk.name).split())) as made:
             made.disk = Path(disk.name)
             made.zonectl("image", "import", oci.debian_kernel_archive("--drivers=e1000e,nvme"), timeout=600)
+            made.zonectl("image", "import", BUILD / "images/driver-kernel.tar")
             install_holdings(made)
             made.at_rest = holdings(made)
             yield made
@@ -95,11 +97,21 @@ def test_what_a_zone_cannot_have_is_refused_with_the_reason(equipped):
 
 
 @soak
-def test_a_zone_drives_a_network_card_and_a_disk(equipped):
-    content = random.Random(1).randbytes(4 << 20)
+def test_a_card_in_another_namespace_is_in_use(equipped):
+    equipped.sh("modprobe virtio_net; ip netns add other; ip link set eth0 netns other")
+    assert "in another network namespace" in devices(equipped)["0000:00:13.0"]["obstacle"]
+    equipped.sh("ip -n other link set eth0 netns 1; ip netns delete other")
+
+
+# The largest has memory on both sides of the addresses that the machine keeps for devices.
+@soak
+@pytest.mark.parametrize("kernel, memory", [(OURS, "64m"), (OURS, "2200m"), (DEBIANS, "256m")])
+def test_a_zone_drives_a_network_card_and_a_disk(equipped, kernel, memory):
+    content = random.Random(memory).randbytes(4 << 20)
     equipped.sh("modprobe virtio_net; ip address replace 192.0.2.1/24 dev eth0; ip link set eth0 up")
     assert "interface eth0 is up" in devices(equipped)["0000:00:13.0"]["obstacle"]
-    equipped.zonectl("run", "-d", "--name", "driver", *WITH_DRIVERS, "--device", CARD[5:], "--device", DISK,
+    equipped.zonectl("run", "-d", "--name", "driver", "--kernel", kernel, "--privileged", "--memory", memory,
+                     "--device", CARD[5:], "--device", DISK,
                      "busybox", "sh", "-ec", """ip address add 192.0.2.2/24 dev eth0; ip link set eth0 up
                      nc -l -p 9 >/got; dd if=/got of=/dev/nvme0n1 bs=1M conv=fsync; sha256sum /got""")
     assert {(devices(equipped)[each]["driver"], devices(equipped)[each]["zone"])
@@ -113,6 +125,7 @@ def test_a_zone_drives_a_network_card_and_a_disk(equipped):
     assert equipped.zonectl("wait", "driver").stdout == b"0\n"
     assert hashlib.sha256(content).hexdigest().encode() in equipped.zonectl("logs", "driver").stdout
     assert equipped.disk.read_bytes().startswith(content)
+    equipped.sh("ip link set eth0 down")
 
 
 @soak
@@ -128,5 +141,6 @@ def test_a_device_outlives_its_zones_crash_and_is_reset(equipped):
     # Without its driver, which would write that register itself.
     equipped.zonectl("image", "import", oci.debian_kernel_archive("--drivers=e1000e"), timeout=600)
     look = f"{FIND_REGISTER}; devmem $register"
-    seen = equipped.zonectl("run", "--rm", *WITH_DRIVERS, "--device", DISK, "busybox", "sh", "-ec", look)
+    seen = equipped.zonectl("run", "--rm", "--kernel", DEBIANS, "--privileged", "--device", DISK,
+                            "busybox", "sh", "-ec", look)
     assert seen.stdout == b"0x00000000\n"

@@ -4,8 +4,9 @@ import time
 
 import pytest
 
+from support.block_devices import raw_device, raw_mount
 from support.node import wait_for
-from support.pod_zone import SOURCES
+from support.pod_zone import SOURCES, Pod
 from support.quotas import quotas_hit
 
 WRITE = "dd if=/dev/zero of=/written oflag=direct conv=notrunc"
@@ -17,10 +18,11 @@ def seconds_for(node, name, script):
     return time.monotonic() - began
 
 
-def await_limit(node, name, text):
+def await_limit(node, name, text, disks=2):
     group = f"/sys/fs/cgroup/hedge/{node.inspect(name)['id']}-disks"
     script = f"grep -c '{text}' {group}/io.max; wc -l <{group}/cgroup.procs"
-    wait_for(lambda: node.sh(script, check=False).stdout.split() == [b"2", b"2"], f"{text} on both disks")
+    wait_for(lambda: node.sh(script, check=False).stdout.split() == [b"%d" % disks] * 2,
+             f"{text} on each disk")
 
 
 def test_logs_are_held_to_their_rate_and_nothing_is_lost(node, zone):
@@ -56,6 +58,19 @@ def test_disks_are_held_to_their_rate_and_size(node, zone):
     full = node.zonectl("exec", newer, "sh", "-c", "! dd if=/dev/zero of=/more bs=1M && sync")
     assert b"No space left" in full.stderr
     assert "disk_size" in quotas_hit(node, newer) and "disk_size" not in quotas_hit(node, older)
+
+
+@pytest.mark.soak
+def test_a_block_device_that_comes_later_is_held_to_the_rate(node, api, sources):
+    with node.configured("zones: {disk_rate: 1MiB}"), raw_device(sources):
+        pod = Pod(api)
+        await_limit(node, pod.id, "wbps=1048576")
+        pod.start("main", mounts=[raw_mount("/dev/data")])
+        await_limit(node, pod.id, "wbps=1048576", disks=3)
+        began = time.monotonic()
+        pod.exec("main", "dd if=/dev/zero of=/dev/data oflag=direct bs=256k count=16")
+        assert time.monotonic() - began > 3
+        node.remove_zones()
 
 
 @pytest.mark.soak

@@ -13,3 +13,14 @@ $(BUILD)/images/kernel.tar: tools/images/pack-kernel tools/images/oci.sh $(BUILD
 	@echo "  OCI $@"
 	@$< --elastic --kernel $(BUILD)/kernel/vmlinux --version "$$(cat $(BUILD)/kernel/release)" \
 		--config $(BUILD)/kernel/config hedge/kernel:default $@
+
+.PHONY: driver-kernel
+## Build the kernel for zones with PCI devices, as build/images/driver-kernel.tar
+driver-kernel: packages
+	+@$(PARALLEL_MAKE) $(BUILD)/images/driver-kernel.tar
+
+# Not elastic: memory that is plugged later would take the addresses of the machine's devices.
+$(BUILD)/images/driver-kernel.tar: tools/images/pack-kernel tools/images/oci.sh $(BUILD)/kernel/drivers/vmlinux
+	@echo "  OCI $@"
+	@$< --flavor drivers --kernel $(BUILD)/kernel/drivers/vmlinux --version "$$(cat $(BUILD)/kernel/drivers/release)" \
+		--config $(BUILD)/kernel/drivers/config hedge/kernel:drivers $@

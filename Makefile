@@ -74,7 +74,7 @@ test-e2e: as-root built-for-tests
 
 ## The tests on real Xen, with their long repetitions and those marked soak
 soak: as-root built-for-tests
-	+@$(PARALLEL_MAKE) $(BUILD)/hypervisor/debug/xen $(BUILD)/images/driver-kernel.tar
+	+@$(PARALLEL_MAKE) $(BUILD)/hypervisor/debug/xen $(DRIVER_IMAGES)
 	@HEDGE_SOAK=1 $(PYTEST) tests/e2e
 
 ## The tests on real Xen, with sanitized daemons
@@ -83,6 +83,7 @@ test-sanitized:
 
 ## The benchmarks, or the one named by BENCH=
 bench: built-for-tests
+	+@$(if $(filter drivers,$(or $(BENCH),drivers)),$(PARALLEL_MAKE) $(DRIVER_IMAGES))
 	@HEDGE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests /usr/bin/python3 -m bench $(BENCH)
 
 ## Put the last results of the benchmarks into docs/performance.md

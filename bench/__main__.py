@@ -7,15 +7,16 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from bench import (change, cri, idm, migrate, move, network, operate, pool, report, resources, runtime, start,
-                   storage)
+from bench import (change, cri, drivers, idm, migrate, move, network, operate, pool, report, resources,
+                   runtime, start, storage)
+from support.drivers import equipped_node
 from support.node import BUILD, temporary_node
 
 QEMU = "qemu-system-x86_64"
 BENCHMARKS = {"start": start.measure, "runtime": runtime.measure, "idm": idm.measure, "cri": cri.measure,
               "network": network.measure, "storage": storage.measure, "resources": resources.measure,
               "operate": operate.measure, "pool": pool.measure, "move": move.measure,
-              "migrate": migrate.measure, "change": change.measure}
+              "migrate": migrate.measure, "change": change.measure, "drivers": drivers.measure}
 IN_BOTH_MODES = ("start", "runtime", "network", "storage", "move", "migrate")
 
 
@@ -29,7 +30,7 @@ def describe_machine(status: Any) -> str:
 
 
 def run(name: str, mode: str) -> None:
-    with temporary_node() as node:
+    with equipped_node(pairs=2) if name == "drivers" else temporary_node() as node:
         status = json.loads(node.zonectl("node", "status", "-o", "json").stdout)
         node.set_mode(mode)
         rows = BENCHMARKS[name](node)

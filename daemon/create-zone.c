@@ -14,6 +14,7 @@
 #include "daemon/request.h"
 #include "daemon/resources/resources.h"
 #include "lib/boot-id.h"
+#include "lib/driver.h"
 #include "lib/message.h"
 #include "lib/text.h"
 #include "lib/units.h"
@@ -59,11 +60,13 @@ static int find_kernel(struct zoned *zoned, const char *reference, struct kernel
 {
     if (kernels_find(zoned, reference, kernel, e) == 0)
         return 0;
-    /* In a registry, our kernel's name is somebody else's. */
+    /* In a registry, our kernels' names are somebody else's. */
     if (e->code == ENOENT && text_equal(reference, BUILTIN_KERNEL))
         return err_set(e, ENOENT,
                        "the built-in kernel %s is missing; import /usr/share/hedge/kernel.tar again",
                        reference);
+    if (e->code == ENOENT && text_equal(reference, DRIVER_KERNEL))
+        return err_set(e, ENOENT, "the kernel %s is missing; import it from \"make drivers\"", reference);
     *missing_image = e->code == ENOENT ? reference : NULL;
     return -1;
 }
@@ -118,12 +121,14 @@ static int draft_fill(struct draft *draft, struct zoned *zoned, const Hedge__V1_
     info->user_namespace = request->user_namespace;
     info->terms = request->terms;
     info->sleep_after_ms = request->sleep_after_ms;
+    info->is_driver = request->is_driver;
     info->created_at = realtime_ns();
     if (find_kernel(zoned, info->kernel, &draft->kernel, missing_image, e) < 0 ||
         choose_mode(zoned, request, &draft->kernel, info, e) < 0 ||
         devices_admit(zoned, request->devices, request->n_devices, info, e) < 0)
         return -1;
-    info->elastic = draft->kernel.is_elastic;
+    /* Memory that is plugged later would take the addresses of the devices. */
+    info->elastic = draft->kernel.is_elastic && !info->n_devices;
     info->kernel_id = draft->kernel.id;
     info->kernel_version = draft->kernel.version;
     return resources_admit(zoned, info, e);
@@ -159,7 +164,9 @@ static struct zone *start_cold(struct zoned *zoned, struct draft *draft, struct 
 
 int create_check_request(struct zoned *zoned, const Hedge__V1__CreateRequest *request, struct err *e)
 {
-    if (zoned->is_drained)
+    if (request->is_driver && (!request->n_devices || request->network))
+        return err_set(e, EINVAL, "a driver zone has a device, and no network");
+    if (zoned->is_drained && !request->is_driver)
         return err_set(e, EBUSY,
                        "the node is drained, and starts no zone; \"zonectl drain --undo\" ends that");
     if ((*request->name && name_check(request->name, e) < 0) || request_check_identity(request, e) < 0 ||
@@ -214,6 +221,7 @@ int create_zone_again(struct zone *zone, struct err *e)
     request.dialling = was->dialling;
     request.sleep_after_ms = was->sleep_after_ms;
     request.devices = was->devices, request.n_devices = was->n_devices;
+    request.is_driver = was->is_driver;
     request.mode = was->mode == ZONE_MODE(PVH) ? "pvh" : "pv";
     scoped(draft_free) struct draft draft = {0};
     if (draft_fill(&draft, zone->zoned, &request, &(const char *){NULL}, e) < 0 ||

@@ -15,6 +15,12 @@ bool drain_is_recorded(const struct zoned *zoned)
     return access(mark, F_OK) == 0;
 }
 
+/* The node's own network and disks may depend on a driver zone. */
+static bool is_spared(const struct zone *zone)
+{
+    return zone->info->quarantine || zone->info->is_driver;
+}
+
 int drain_begin(struct zoned *zoned, uint64_t grace_ms, struct err *e)
 {
     scoped_free char *mark = mark_of(zoned);
@@ -25,7 +31,7 @@ int drain_begin(struct zoned *zoned, uint64_t grace_ms, struct err *e)
     TAILQ_FOREACH (zone, &zoned->zones, siblings)
         if (zone->warmth.is_warm)
             zone_stop(zone, "%s", "");
-        else if (!zone->info->quarantine)
+        else if (!is_spared(zone))
             zone_stop_gracefully(zone, grace_ms);
     return 0;
 }
@@ -51,7 +57,7 @@ int drain_check(const struct zoned *zoned, struct err *e)
     TAILQ_FOREACH (zone, &zoned->zones, siblings)
         if (zone->stuck.code)
             stuck = zone;
-        else if (!zone->info->quarantine &&
+        else if (!is_spared(zone) &&
                  (zone->info->state != ZONE_STATE(STOPPED) || zone_holds_network(zone) || zone->removing))
             return 0;
     return stuck ? err_set(e, stuck->stuck.code, "zone %s: %s", stuck->info->name, stuck->stuck.text) : 1;

@@ -27,6 +27,8 @@ int quarantine_begin(struct zone *zone, const char *reason, bool pause, struct e
     Hedge__V1__Zone *info = zone->info;
     if (!zone_is_live(zone))
         return err_set(e, ESRCH, "zone %s is not running", info->name);
+    if (info->is_driver)
+        return err_set(e, ENOTSUP, "zone %s is a driver zone, whose link no quarantine cuts", info->name);
     if (!info->quarantine) {
         Hedge__V1__Quarantined quarantine = HEDGE__V1__QUARANTINED__INIT;
         quarantine.began_at = realtime_ns();

@@ -227,6 +227,8 @@ static int read_map(struct reader *r, const struct config_key *key, void *base, 
         scoped_free char *inner = text_make_printable(xasprintf("%s.%s", name, entry_name));
         if (read_keys(r, key->keys, entry, node_at(r, pair->value), inner) < 0)
             return -1;
+        if (key->check_entry && key->check_entry(base, r->e) < 0)
+            return locate(r, label, inner);
     }
     return 0;
 }

@@ -33,6 +33,8 @@ struct config_key {
     size_t entry_size, count_offset; /* of a map's structs, and of the size_t that counts them */
     /* Optional. Gets a text, each text of a list, each name of a map, or the struct around a section. */
     int (*check)(const void *value, struct err *e);
+    /* Optional. Gets the struct around a map, each time that an entry has been added. */
+    int (*check_entry)(const void *value, struct err *e);
 };
 
 /* `target` starts zeroed. A missing file is an error only if `required`. A failure leaves nothing to free. */

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 #include "lib/config.h"
+#include "lib/driver.h"
 #include "lib/listen-address.h"
+#include "lib/pci-address.h"
 #include "lib/rule.h"
 #include "lib/text.h"
 #include "lib/units.h"
@@ -131,6 +133,58 @@ static int check_migration(const void *value, struct err *e)
     return settings->migration.certificate && settings->migration.key && settings->migration.ca_file
                ? 0
                : err_set(e, EINVAL, "peers need certificate, key and ca_file");
+}
+
+bool driver_is_network(const struct driver_settings *driver)
+{
+    return strcasecmp(driver->kind, DRIVER_NETWORK) == 0;
+}
+
+const char *driver_kind(const struct driver_settings *driver)
+{
+    return driver_is_network(driver) ? DRIVER_NETWORK : DRIVER_STORAGE;
+}
+
+const struct driver_settings *settings_find_driver(const struct settings *settings, const char *name)
+{
+    for (size_t i = 0; i < settings->driver_count; i++)
+        if (text_equal(settings->drivers[i].name, name))
+            return &settings->drivers[i];
+    return NULL;
+}
+
+static int check_driver_name(const void *value, struct err *e)
+{
+    return driver_check_name(value, e);
+}
+
+static int check_driver_kind(const void *value, struct err *e)
+{
+    return strcasecmp(value, DRIVER_NETWORK) == 0 || strcasecmp(value, DRIVER_STORAGE) == 0
+               ? 0
+               : err_set(e, EINVAL, "\"%.60s\" is not " DRIVER_NETWORK " or " DRIVER_STORAGE,
+                         (const char *)value);
+}
+
+static int check_device(const void *value, struct err *e)
+{
+    return pci_address_parse(value, &(struct pci_address){0}, e);
+}
+
+/* The last is the one that has just been read. */
+static int check_last_driver(const void *value, struct err *e)
+{
+    const struct settings *settings = value;
+    const struct driver_settings *last = &settings->drivers[settings->driver_count - 1];
+    struct pci_address its, others;
+    if (settings->driver_count > DRIVERS_MAX)
+        return err_set(e, EINVAL, "more than the limit of %d drivers", DRIVERS_MAX);
+    if (!last->kind || !last->device || pci_address_parse(last->device, &its, e) < 0)
+        return err_set(e, EINVAL, "a driver needs a kind and a device");
+    for (const struct driver_settings *other = settings->drivers; other < last; other++)
+        if (pci_address_parse(other->device, &others, e) == 0 && others.number == its.number)
+            return err_set(e, EINVAL, "the driver %s has the device %s", other->name, its.text);
+    return 0;
 }
 
 #define AT(member) .offset = offsetof(struct settings, member)
@@ -274,6 +328,16 @@ static const struct config_key migration_keys[] = {
     {0},
 };
 
+#define OF_DRIVER(member) .offset = offsetof(struct driver_settings, member)
+static const struct config_key driver_keys[] = {
+    {"kind", CONFIG_TEXT, OF_DRIVER(kind), .check = check_driver_kind},
+    {"device", CONFIG_TEXT, OF_DRIVER(device), .check = check_device},
+    {"kernel", CONFIG_TEXT, OF_DRIVER(kernel), .initial = DRIVER_KERNEL},
+    {"memory", CONFIG_SIZE, OF_DRIVER(memory), .initial = "128MiB", RANGE(64 * MIB, 512 * GIB)},
+    {"cpus", CONFIG_NUMBER, OF_DRIVER(cpus), .initial = "1", RANGE(1, 32)},
+    {0},
+};
+
 static const struct config_key keys[] = {
     {"state_directory", CONFIG_TEXT, AT(state_directory), .initial = "/var/lib/hedge", .check = check_path},
     {"runtime_directory", CONFIG_TEXT, AT(runtime_directory), .initial = "/run/hedge", .check = check_path},
@@ -293,6 +357,9 @@ static const struct config_key keys[] = {
     {"registries", CONFIG_MAP, AT(registries), .keys = registry_keys, .check = check_host,
      .entry_size = sizeof(struct registry_settings),
      .count_offset = offsetof(struct settings, registry_count)},
+    {"drivers", CONFIG_MAP, AT(drivers), .keys = driver_keys, .check = check_driver_name,
+     .check_entry = check_last_driver, .entry_size = sizeof(struct driver_settings),
+     .count_offset = offsetof(struct settings, driver_count)},
     {0},
 };
 

@@ -24,6 +24,16 @@ struct peer_settings {
     char *address; /* HOST:PORT, or NULL for its name and MIGRATION_PORT */
 };
 
+struct driver_settings {
+    char *name;            /* its key under `drivers`, in lower case */
+    char *kind, *device;   /* as written */
+    char *kernel;          /* hedge/kernel:drivers */
+    uint64_t memory, cpus; /* 128 MiB and 1 */
+};
+
+bool driver_is_network(const struct driver_settings *driver);
+const char *driver_kind(const struct driver_settings *driver); /* in lower case */
+
 struct settings {
     char *state_directory;   /* /var/lib/hedge */
     char *runtime_directory; /* /run/hedge */
@@ -105,11 +115,15 @@ struct settings {
     } migration;
     struct registry_settings *registries;
     size_t registry_count;
+    struct driver_settings *drivers;
+    size_t driver_count;
 };
 
 /* Fills in defaults for what the file leaves out. A missing file is an error only if it is `required`. */
 int settings_load(struct settings *settings, const char *path, bool required, struct err *e);
 void settings_free(struct settings *settings);
+
+const struct driver_settings *settings_find_driver(const struct settings *settings, const char *name);
 
 /* Fails if they differ in what a running daemon cannot change. */
 int settings_check_change(const struct settings *before, const struct settings *after, struct err *e);

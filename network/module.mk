@@ -12,7 +12,7 @@ $(BUILD)/obj/network/filter/object.o $(BUILD)/sanitized/network/filter/object.o:
 	@$(CC) -fcf-protection -DFILTER_OBJECT='"$(FILTER_OBJECT)"' -c -o $@ $<
 
 # The last is no C file, but is linked as one would be.
-NETWORK_SOURCES := $(filter-out network/main.c,$(wildcard network/*.c network/filter/*.c network/flows/*.c)) \
+NETWORK_SOURCES := $(filter-out network/main.c,$(wildcard network/*.c network/filter/*.c network/flows/*.c network/drivers/*.c)) \
 	network/names/launch.c network/names/frame.c network/filter/object.c
 NETWORK_LIBS := -lbpf -lprotobuf-c -ljansson -lyaml -lsystemd
 $(eval $(call program,zone-net,network/main.c $(NETWORK_SOURCES),$(NETWORK_LIBS)))

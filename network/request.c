@@ -14,6 +14,7 @@
 #include "network/attachment.h"
 #include "network/capture.h"
 #include "network/configuration.h"
+#include "network/drivers/drivers.h"
 #include "network/filter/filter.h"
 #include "network/flows/carry.h"
 #include "network/flows/serve.h"
@@ -140,6 +141,8 @@ static int perform(const struct settings *settings, const Hedge__Net__Request *r
     }
     if (request->kind_case == NET_REQUEST(FLOWS))
         return flows_list(request->flows->zone, client, e);
+    if (request->kind_case == NET_REQUEST(DRIVER))
+        return drivers_serve(settings, request->driver, client->fd, e);
     if (request->kind_case == NET_REQUEST(CAPTURE))
         return capture_serve(settings, request->zone, client, e);
     if (request->kind_case == NET_REQUEST(SILENCE_MS))

@@ -45,8 +45,9 @@ int view_protect_system(const struct settings *settings, struct err *e)
     for (size_t i = 0; i < COUNT_OF(protected_paths); i++)
         if (cover(protected_paths[i], false, e) < 0)
             return -1;
-    /* Plugins set up links, and some pin eBPF maps. */
-    const char *own_paths[] = {"/proc/sys/net", "/sys/fs/bpf", settings->state_directory};
+    /* Plugins set up links, and some pin eBPF maps. A storage driver's disks get a timer. */
+    const char *own_paths[] = {"/proc/sys/net", "/sys/fs/bpf", "/sys/devices/virtual/block",
+                               settings->state_directory};
     for (size_t i = 0; i < COUNT_OF(own_paths); i++)
         if (faccessat(AT_FDCWD, own_paths[i], W_OK, 0) < 0 && cover(own_paths[i], true, e) < 0)
             return -1;

@@ -31,14 +31,22 @@ static void *call(const char *path, const ProtobufCServiceDescriptor *service, c
     return answer;
 }
 
-static Hedge__V1__DaemonReport *ask_zone_net(const char *path, int timeout_ms, struct err *e)
+Hedge__Net__Answer *daemon_ask_zone_net(const struct settings *settings, const Hedge__Net__Request *request,
+                                        uint64_t timeout_ms, struct err *e)
 {
+    scoped_free char *path = socket_of(settings, ZONE_NET);
     scoped(framed_close) struct framed framed = framed_make(socket_connect(path, e), ZONE_NET_MESSAGE_MAX);
-    Hedge__Net__Empty empty = HEDGE__NET__EMPTY__INIT;
-    if (framed.fd < 0 || framed_send_wait(&framed, net_request(REPORT, .report = &empty), timeout_ms, e) < 0)
+    if (framed.fd < 0 || framed_send_wait(&framed, request, (int)timeout_ms, e) < 0)
         return NULL;
+    return framed_receive_wait(&framed, &hedge__net__answer__descriptor, (int)timeout_ms, e);
+}
+
+static Hedge__V1__DaemonReport *ask_zone_net(const struct settings *settings, uint64_t timeout_ms,
+                                             struct err *e)
+{
+    Hedge__Net__Empty empty = HEDGE__NET__EMPTY__INIT;
     scoped_message Hedge__Net__Answer *answer =
-        framed_receive_wait(&framed, &hedge__net__answer__descriptor, timeout_ms, e);
+        daemon_ask_zone_net(settings, net_request(REPORT, .report = &empty), timeout_ms, e);
     if (answer && answer->kind_case == NET_ANSWER(REPORT))
         return message_copy(answer->report);
     if (answer)
@@ -52,7 +60,7 @@ Hedge__V1__DaemonReport *daemon_ask_report(const struct settings *settings, enum
     scoped_free char *path = socket_of(settings, index);
     Hedge__V1__Empty empty = HEDGE__V1__EMPTY__INIT;
     Hedge__V1__DaemonReport *report =
-        index == ZONE_NET ? ask_zone_net(path, (int)timeout_ms, e)
+        index == ZONE_NET ? ask_zone_net(settings, timeout_ms, e)
                           : call(path, &hedge__v1__daemon__descriptor, "Report", &empty, timeout_ms, e);
     /* The first is a full queue of connections that it has not taken. */
     if (!report && (e->code == EAGAIN || e->code == ETIMEDOUT))
@@ -60,6 +68,12 @@ Hedge__V1__DaemonReport *daemon_ask_report(const struct settings *settings, enum
     else if (!report && (e->code == ENOENT || e->code == ECONNREFUSED))
         err_record(e, ECONNREFUSED, "it is not running");
     return report;
+}
+
+struct rpc_client *daemon_connect_zoned(const struct settings *settings, struct err *e)
+{
+    scoped_free char *path = socket_of(settings, ZONED);
+    return rpc_client_connect(path, e);
 }
 
 void *daemon_ask_zoned(const struct settings *settings, const char *method, const void *request,

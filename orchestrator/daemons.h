@@ -1,7 +1,9 @@
 /* Hedge's daemons, as whoever watches or replaces them sees them. The calls block. */
 #pragma once
 
+#include "lib/rpc-client.h"
 #include "lib/settings.h"
+#include "proto/network.pb-c.h"
 #include "proto/operations.pb-c.h"
 
 #define ORCHESTRATOR_SOCKET "orchestrator.sock"
@@ -19,6 +21,11 @@ extern const struct daemon daemons[DAEMON_COUNT];
 /* The caller frees the answer. ETIMEDOUT means that the daemon is there, and does not answer. */
 Hedge__V1__DaemonReport *daemon_ask_report(const struct settings *settings, enum daemon_index index,
                                            uint64_t timeout_ms, struct err *e);
+
+Hedge__Net__Answer *daemon_ask_zone_net(const struct settings *settings, const Hedge__Net__Request *request,
+                                        uint64_t timeout_ms, struct err *e);
+
+struct rpc_client *daemon_connect_zoned(const struct settings *settings, struct err *e);
 
 /* A call to its Zones service. */
 void *daemon_ask_zoned(const struct settings *settings, const char *method, const void *request,

@@ -6,6 +6,7 @@
 #include "lib/service.h"
 #include "lib/text.h"
 #include "orchestrator/api.h"
+#include "orchestrator/drivers/keepers.h"
 #include "orchestrator/health.h"
 #include "orchestrator/http.h"
 #include "orchestrator/orchestrator.h"
@@ -30,7 +31,7 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
     /* The daemons are watched all the same. */
     if (http_listen(settings->metrics.listen, e) < 0)
         service_note_configuration_problem(e);
-    return health_start(e);
+    return health_start(e) < 0 ? -1 : keepers_start(settings, e);
 }
 
 static int reload(const struct settings *settings, struct err *e)
@@ -38,14 +39,14 @@ static int reload(const struct settings *settings, struct err *e)
     if (http_listen(settings->metrics.listen, e) < 0)
         return -1;
     current_settings = settings;
-    return 0;
+    return keepers_review(settings, e);
 }
 
 int main(int argc, char **argv)
 {
     static const struct service service = {
         "zone-orchestrator",
-        "Watches Hedge's daemons, and serves the metrics. With --prepare alone, it readies the node and ends.",
+        "Watches Hedge's daemons and driver zones, and serves the metrics. With --prepare alone, it readies the node and ends.",
         start, reload};
     mallopt(M_ARENA_MAX, 1);
     if (argc != 2 || !text_equal(argv[1], "--prepare"))

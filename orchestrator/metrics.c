@@ -4,6 +4,7 @@
 #include <sys/statvfs.h>
 
 #include "lib/message.h"
+#include "orchestrator/drivers/keepers.h"
 #include "orchestrator/orchestrator.h"
 
 static void of_node(struct exposition *to, const Hedge__V1__NodeStatus *node)
@@ -87,6 +88,7 @@ char *metrics_gather(const struct settings *settings)
         abort();
     scoped(survey_free) struct survey survey = survey_take(settings, SCRAPE_TIMEOUT_MS);
     metrics_of_daemons(&to, &survey);
+    metrics_of_drivers(&to);
     of_disk(&to, settings->state_directory);
     if (survey.reports[ZONED])
         ask_zoned(&to, settings);

@@ -34,6 +34,7 @@ static struct {
     uint32_t awaited; /* until the finder is started */
     struct child finder;
     struct err failure;
+    bool settles;
 } pci;
 static struct child furnisher; /* of the namespaces that the user namespace owns */
 static struct err furnishing_failure;
@@ -154,7 +155,7 @@ int configure_apply(const Configure *request, struct err *e)
     if (extent && extent->size && addons.state == ADDONS_ABSENT && begin_mounting(extent, e) < 0)
         return err_wrap(e, "mount the kernel's addons");
     if (!configured)
-        pci.awaited = request->pci_devices;
+        pci.awaited = request->pci_devices, pci.settles = !request->skips_settling;
     configured = true;
     configure_advance();
     return 0;
@@ -173,7 +174,10 @@ static void advance_addons(void)
 
 static int run_finder(const void *count, struct failure *failure)
 {
-    return pci_take_up(*(const uint32_t *)count, &failure->err);
+    int result = pci_take_up(*(const uint32_t *)count, &failure->err);
+    if (result == 0 && pci.settles)
+        pci_settle();
+    return result;
 }
 
 /* Their drivers are among the addons. */

@@ -15,8 +15,7 @@ static char *read_line(const char *path)
     return text;
 }
 
-/* A driver may find its disks or ports after it has loaded, and says nothing when it has found the last. */
-static void settle(void)
+void pci_settle(void)
 {
     for (int round = 0; round < SETTLE_ROUNDS_MAX; round++) {
         scoped_free char *before = read_line("/sys/kernel/uevent_seqnum");
@@ -43,7 +42,6 @@ int pci_take_up(uint32_t count, struct err *e)
             scoped_free char *alias = read_line(found.gl_pathv[i]);
             modules_load(alias);
         }
-        settle();
         return 0;
     }
     return err_set(e, ETIMEDOUT, "its devices did not appear");

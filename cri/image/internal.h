@@ -53,7 +53,8 @@ void survey_store(struct cri *cri, enum image_store store, const char *reference
                   void *owner);
 void survey_both(struct cri *cri, const char *reference, surveyed *done, void *owner);
 
-/* Whether zones boot from the image with this full name. No pod may give such a name to another image. */
+/* Whether zones boot from the image with this full name, or driver zones run it. No pod may give such a name
+ * to another image. */
 bool names_a_kernel(const struct cri *cri, const struct findings *findings, const char *name);
 
 /* transfer.c */

@@ -1,6 +1,7 @@
 #include "cri/image/kernels.h"
 
 #include "daemon/image/reference.h"
+#include "lib/driver.h"
 #include "lib/patterns.h"
 #include "lib/text.h"
 
@@ -18,6 +19,18 @@ bool kernel_is_default(const struct settings *settings, const char *name)
     struct err not_a_name;
     return reference_parse(name, &kernel, &not_a_name) == 0 &&
            is_spelling_of(&kernel, settings->zones.kernel);
+}
+
+bool image_is_for_drivers(const struct settings *settings, const char *name)
+{
+    struct reference image;
+    struct err not_a_name;
+    if (reference_parse(name, &image, &not_a_name) < 0)
+        return false;
+    bool found = is_spelling_of(&image, DRIVER_IMAGE) || is_spelling_of(&image, DRIVER_KERNEL);
+    for (size_t i = 0; i < settings->driver_count; i++)
+        found |= is_spelling_of(&image, settings->drivers[i].kernel);
+    return found;
 }
 
 bool kernel_is_allowed(const struct settings *settings, const char *name)

@@ -92,7 +92,8 @@ static int check_pull(const struct pull *pull, const struct findings *findings, 
     if (findings->failure)
         return err_set(e, findings->failure->code, "%s", findings->failure->text);
     if (!*name->digest && names_a_kernel(pull->cri, findings, reference_full(name).text))
-        return err_set(e, EACCES, "%s is one of this node's zone kernels, which a pod cannot replace",
+        return err_set(e, EACCES,
+                       "%s is one of this node's zone kernels or drivers, which a pod cannot replace",
                        reference_short(name).text);
     return 0;
 }

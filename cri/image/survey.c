@@ -94,7 +94,8 @@ static bool is_pinned(const struct cri *cri, const Hedge__V1__Image *image)
 {
     bool pinned = image->built_in;
     for (size_t i = 0; *image->kernel_version && i < image->n_names; i++)
-        pinned |= kernel_is_allowed(cri->settings, image->names[i]);
+        pinned |= kernel_is_allowed(cri->settings, image->names[i]) ||
+                  image_is_for_drivers(cri->settings, image->names[i]);
     return pinned;
 }
 
@@ -172,7 +173,7 @@ void survey_both(struct cri *cri, const char *reference, surveyed *done, void *o
 
 bool names_a_kernel(const struct cri *cri, const struct findings *findings, const char *name)
 {
-    bool found = kernel_is_default(cri->settings, name);
+    bool found = kernel_is_default(cri->settings, name) || image_is_for_drivers(cri->settings, name);
     for (size_t i = 0; i < findings->zoned->n_images; i++) {
         const Hedge__V1__Image *image = findings->zoned->images[i];
         for (size_t n = 0; *image->kernel_version && n < image->n_names; n++)

@@ -12,6 +12,11 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.daemon }} does not answer"}
+      - alert: HedgeDriverDown
+        expr: hedge_driver_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "The driver {{ $labels.driver }} does not serve"}
       - alert: HedgeDaemonRestarting
         expr: changes(hedge_daemon_start_time_seconds[15m]) > 3
         labels: {severity: warning}

@@ -30,6 +30,16 @@ tests:
     alert_rule_test: [{alertname: HedgeDaemonDown, eval_time: 15m}]
   - interval: 1m
     input_series:
+      - {series: 'hedge_driver_up{driver="uplink", instance="n"}', values: 0x20}
+      - {series: 'hedge_driver_up{driver="data", instance="n"}', values: 1x13 0 1x6}
+    alert_rule_test:
+      - alertname: HedgeDriverDown
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {driver: uplink, instance: "n", severity: critical}
+            exp_annotations: {summary: "The driver uplink does not serve"}
+  - interval: 1m
+    input_series:
       - {series: 'hedge_daemon_start_time_seconds{daemon="zoned", instance="n"}', values: 0+60x20}
     alert_rule_test:
       - alertname: HedgeDaemonRestarting

@@ -51,6 +51,7 @@ $(eval $(call fuzz_target,checkpoint,$(CHECKPOINT_READERS),$(CHECKPOINT_HELPERS)
 $(eval $(call fuzz_target,migration,daemon/migration/copy-in.c network/kept-address.c,\
 	$(CHECKPOINT_READERS) $(CHECKPOINT_HELPERS) $(patsubst %,network/%.c,configuration namespace plugin-path),\
 	-lprotobuf-c -ljansson -lsystemd -lzstd))
+$(eval $(call fuzz_target,offers,orchestrator/drivers/offers.c,,))
 $(eval $(call fuzz_target,policy,lib/rule.c lib/endpoint.c,,))
 $(eval $(call fuzz_target,configuration,$(addprefix lib/,config.c config-yaml.c settings.c units.c),,-lyaml))
 

@@ -259,6 +259,17 @@ def migration():
     yield BAD, piece(99, field(4, b"data"))
 
 
+def offers():
+    yield SOUND, b"card 52:54:00:12:34:56\n"
+    yield SOUND, b"disk eui-1 4096 512\ndisk t10-ATA-2 8192 4096\n"
+    yield BAD, b"card 52:54:00:12:34:56\n" * 2
+    yield BAD, b"disk a 512 512\n" * 17
+    yield BAD, b"disk " + b"a" * 300
+    for fields in (b"../a 512 512", b".. 512 512", b"a 0 512", b"a 513 512", b"a 1536 768", b"a 512",
+                   b"a\0 512 512"):
+        yield BAD, b"disk " + fields + b"\n"
+
+
 def policy():
     yield SOUND, b"allow 10.0.0.0/8:80-90/tcp, deny [2001:db8::/32]:53/udp\r\n*.Example.:443,*/icmp"
     yield SOUND, b"db:5432=unix:/run/db.sock"
@@ -273,11 +284,17 @@ def configuration():
     yield SOUND, text.encode("utf-8-sig")
     yield SOUND, text.encode("utf-16")
     yield BAD, b"zones: &a [*a]"
+    yield SOUND, b"drivers: {Uplink: {kind: Network, device: 01:00.0}, b: {kind: storage, device: 02:00.0}}"
+    yield BAD, b"drivers: {a: {kind: network, device: '01:00.0'}, b: {kind: storage, device: '0000:01:00.0'}}"
+    yield BAD, b"drivers: {a: {kind: network}}"
+    yield BAD, b"drivers: {a: }"
+    yield BAD, b"drivers: {a: {kind: gpu, device: '01:00.0'}}"
+    yield BAD, b"drivers: {../a: {kind: network, device: '01:00.0'}}"
 
 
 for target in (ring, messages, xenstore, file_server, logs, spdy, websocket, stream_options, dns, name_filter,
                probes, manifest, layers, kernel, reference, annotations, seccomp, checkpoint, migration,
-               policy, configuration):
+               offers, policy, configuration):
     directory = Path(sys.argv[1], target.__name__.replace("_", "-"))
     directory.mkdir(parents=True)
     for number, (kind, content) in enumerate(target()):

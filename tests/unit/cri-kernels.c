@@ -35,9 +35,21 @@ static void a_name_that_only_looks_alike_does_not(void **state)
             fail_msg("%s is allowed", names[i]);
 }
 
+static void drivers_images_are_known_by_every_spelling(void **state)
+{
+    (void)state;
+    struct settings with_one = {.drivers = &(struct driver_settings){.kernel = "own"}, .driver_count = 1};
+    assert_true(image_is_for_drivers(&settings, "docker.io/hedge/driver:default"));
+    assert_true(image_is_for_drivers(&settings, "hedge/kernel:drivers"));
+    assert_true(image_is_for_drivers(&with_one, "docker.io/library/own:latest"));
+    assert_false(image_is_for_drivers(&with_one, "own:2"));
+    assert_false(image_is_for_drivers(&settings, "own"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(drivers_images_are_known_by_every_spelling),
         cmocka_unit_test(every_spelling_of_an_allowed_kernel_passes),
         cmocka_unit_test(a_name_that_only_looks_alike_does_not),
     };

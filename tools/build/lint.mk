@@ -12,7 +12,7 @@ CALL_GRAPHS := $(PRODUCT_SOURCES:%.c=$(BUILD)/analysed/%.ci)
 # What handles a zone's bytes in the root zone: docs/analysis.md.
 ZONE_BYTES_SOURCES := $(filter-out idm/zone-end.c,$(filter idm/% daemon/warden/% daemon/share/% network/names/%,\
 	$(PRODUCT_SOURCES))) $(patsubst %,network/%.c,filter/policy probes socket-owner stand-in) \
-	tools/xen/stack.c tools/xen/sample.c \
+	tools/xen/stack.c tools/xen/sample.c orchestrator/drivers/offers.c \
 	$(patsubst %,lib/%.c,base err file framed log message rule text units)
 
 .PHONY: tidy analyse misra

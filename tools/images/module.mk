@@ -14,12 +14,13 @@ $(BUILD)/images/kernel.tar: tools/images/pack-kernel tools/images/oci.sh $(BUILD
 	@$< --elastic --kernel $(BUILD)/kernel/vmlinux --version "$$(cat $(BUILD)/kernel/release)" \
 		--config $(BUILD)/kernel/config hedge/kernel:default $@
 
-.PHONY: driver-kernel
-## Build the kernel for zones with PCI devices, as build/images/driver-kernel.tar
-driver-kernel: packages
-	+@$(PARALLEL_MAKE) $(BUILD)/images/driver-kernel.tar
+DRIVER_IMAGES := $(BUILD)/images/driver-kernel.tar $(BUILD)/images/driver.tar
 
-# Not elastic: memory that is plugged later would take the addresses of the machine's devices.
+.PHONY: drivers
+## Build the kernel for zones with PCI devices, and the image of driver zones, into build/images
+drivers: packages
+	+@$(PARALLEL_MAKE) $(DRIVER_IMAGES)
+
 $(BUILD)/images/driver-kernel.tar: tools/images/pack-kernel tools/images/oci.sh $(BUILD)/kernel/drivers/vmlinux
 	@echo "  OCI $@"
 	@$< --flavor drivers --kernel $(BUILD)/kernel/drivers/vmlinux --version "$$(cat $(BUILD)/kernel/drivers/release)" \

@@ -1,0 +1,23 @@
+/* What a driver zone prints. */
+#include "orchestrator/drivers/offers.h"
+
+#include "tests/fuzz/fuzz.h"
+
+static bool takes_all(struct input input, bool are_cards)
+{
+    struct offers offers = {.are_cards = are_cards};
+    for (size_t i = 0; i < input.size; i++) {
+        struct offer offer;
+        struct err e;
+        int taken = offers_take(&offers, input.data[i], &offer, &e);
+        if (taken < 0)
+            return false;
+        require(!taken || are_cards || (driver_is_disk_id(offer.id) && offer.number < DRIVER_DISKS_MAX));
+    }
+    return true;
+}
+
+bool fuzz(struct input input)
+{
+    return takes_all(input, true) || takes_all(input, false);
+}

@@ -1,0 +1,47 @@
+/* The container of a driver zone. It passes its device's service on to the root zone. */
+#include <poll.h>
+#include <stdio.h>
+
+#include "lib/driver.h"
+#include "lib/file.h"
+#include "lib/log.h"
+#include "lib/netlink.h"
+#include "lib/text.h"
+#include "zone-driver/services.h"
+#include "zone-driver/sysfs.h"
+
+enum { PATIENCE_MS = 60000, KERNEL_EVENTS = 1 };
+
+static int serve(bool is_network, struct err *e)
+{
+    scoped_fd int events = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_KOBJECT_UEVENT);
+    struct sockaddr_nl group = {.nl_family = AF_NETLINK, .nl_groups = KERNEL_EVENTS};
+    if (events < 0 || bind(events, (struct sockaddr *)&group, sizeof group) < 0)
+        return err_sys(e, "watch for devices");
+    /* The zone has nothing of its own to say. */
+    file_write_text(AT_FDCWD, "/proc/sys/net/ipv6/conf/all/disable_ipv6", "1", &(struct err){0});
+    for (;;) {
+        scoped_free char *link = sysfs_find("/sys/bus/xen/devices/vif-0/net/*");
+        int offered = !link ? 0 : is_network ? offer_card(link, e) : offer_disks(link, e);
+        if (offered < 0)
+            return -1;
+        if (poll(&(struct pollfd){events, POLLIN, 0}, 1, offered ? -1 : PATIENCE_MS) == 0)
+            return err_set(e, ENODEV, "no %s has appeared; does the kernel have a driver for the device?",
+                           is_network ? "network card" : "disk");
+        while (recv(events, NULL, 0, MSG_DONTWAIT) >= 0 || errno == ENOBUFS)
+            continue;
+    }
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 2 || !(text_equal(argv[1], DRIVER_NETWORK) || text_equal(argv[1], DRIVER_STORAGE))) {
+        log_error("usage: zone-driver " DRIVER_NETWORK "|" DRIVER_STORAGE);
+        return EXIT_FAILURE;
+    }
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    struct err e;
+    serve(text_equal(argv[1], DRIVER_NETWORK), &e);
+    log_error("%s", e.text);
+    return EXIT_FAILURE;
+}

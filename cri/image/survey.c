@@ -93,8 +93,8 @@ static void store_answered(struct survey *survey, enum image_store store, listin
 static bool is_pinned(const struct cri *cri, const Hedge__V1__Image *image)
 {
     bool pinned = image->built_in;
-    for (size_t i = 0; *image->kernel_version && i < image->n_names; i++)
-        pinned |= kernel_is_allowed(cri->settings, image->names[i]) ||
+    for (size_t i = 0; i < image->n_names; i++)
+        pinned |= (*image->kernel_version && kernel_is_allowed(cri->settings, image->names[i])) ||
                   image_is_for_drivers(cri->settings, image->names[i]);
     return pinned;
 }

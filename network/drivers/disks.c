@@ -17,6 +17,8 @@
 
 #define LINKS "/dev/hedge"
 
+enum { RETRIES_IN_15_S = 3 };
+
 static struct sockaddr_in end_of(uint32_t address, uint32_t disk)
 {
     return (struct sockaddr_in){.sin_family = AF_INET,
@@ -39,6 +41,7 @@ static int dial(uint32_t disk, const char *space, const char *link, int timeout_
     struct sockaddr_in ours = end_of(DRIVER_ROOT_ADDRESS, disk), theirs = end_of(DRIVER_ZONE_ADDRESS, disk);
     scoped_fd int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
+        setsockopt(fd, IPPROTO_TCP, TCP_SYNCNT, &(int){RETRIES_IN_15_S}, sizeof(int)) < 0 ||
         bind(fd, (struct sockaddr *)&ours, sizeof ours) < 0 ||
         connect(fd, (struct sockaddr *)&theirs, sizeof theirs) < 0)
         return err_sys(e, "connect to its disk");

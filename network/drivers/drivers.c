@@ -15,8 +15,10 @@
 
 #define WISH(name) HEDGE__NET__DRIVER__WISH_##name
 
-/* Far from the indexes that Linux gives out by itself. */
-enum { FIRST_LINK_INDEX = 1 << 20 };
+enum {
+    FIRST_LINK_INDEX = 1 << 20, /* far from those that Linux gives out by itself */
+    LINK_WAIT_MS = 15000, /* short, since a zone that makes an offer has its link unless it has crashed */
+};
 
 /* The pair outlasts the zones behind it, and so do the addresses, routes and connections on it. */
 static int make_uplink(const char *name, const char *space, ProtobufCBinaryData mac, struct err *e)
@@ -56,14 +58,14 @@ static int raise_inner_end(const char *space, struct err *e)
     return netlink_change(fd, &request.header, 0, e);
 }
 
-static int connect_card(const Hedge__Net__Driver *request, const char *space, const char *link,
-                        int timeout_ms, int client, struct err *e)
+static int connect_card(const Hedge__Net__Driver *request, const char *space, const char *link, int client,
+                        struct err *e)
 {
     if (raise_inner_end(space, e) < 0 &&
         (e->code != ENODEV || make_uplink(request->name, space, request->card, e) < 0 ||
          raise_inner_end(space, e) < 0))
         return -1;
-    return join_connect(space, link, timeout_ms, client, e);
+    return join_connect(space, link, LINK_WAIT_MS, client, e);
 }
 
 static int make_space(const char *space, struct err *e)
@@ -101,13 +103,12 @@ int drivers_serve(const struct settings *settings, const Hedge__Net__Driver *req
         return err_set(e, ENOSYS, "zone-net does not know this request");
 
     const char *space = request->wish_case == WISH(CARD) ? cards : disks;
-    int timeout_ms = (int)settings->zones.start_timeout;
     if (request->wish_case == WISH(CARD) && request->card.len != IFHWADDRLEN)
         return err_set(e, EINVAL, "that is not a card's address");
     if (make_space(space, e) < 0 ||
-        join_fetch(space, link, FIRST_LINK_INDEX + (uint16_t)request->domain, timeout_ms, client, e) < 0)
+        join_fetch(space, link, FIRST_LINK_INDEX + (uint16_t)request->domain, LINK_WAIT_MS, client, e) < 0)
         return -1;
     return request->wish_case == WISH(CARD)
-               ? connect_card(request, space, link, timeout_ms, client, e)
-               : disks_connect(request->name, request->disk, space, link, timeout_ms, client, e);
+               ? connect_card(request, space, link, client, e)
+               : disks_connect(request->name, request->disk, space, link, LINK_WAIT_MS, client, e);
 }

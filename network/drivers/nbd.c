@@ -1,7 +1,5 @@
 #include "network/drivers/nbd.h"
 
-#include <glob.h>
-
 #include "lib/file.h"
 #include "lib/netlink.h"
 #include "lib/text.h"
@@ -68,21 +66,28 @@ static int submit(struct netlink_request *request, struct err *e)
     return netlink_change(fd, &request->header, 0, e);
 }
 
-static int tune(int index, struct err *e)
+static int tune_or_remove(int index, struct err *e)
 {
     scoped_free char *path = xasprintf("/sys/block/nbd%d/queue", index);
     scoped_fd int queue = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return file_write_number(queue, "io_timeout", LOOK_AGAIN_MS, e) < 0 ||
-                   file_write_number(queue, "max_sectors_kb", REQUEST_KIB, e) < 0
-               ? err_wrap(e, "%s", path)
-               : 0;
+    if (file_write_number(queue, "io_timeout", LOOK_AGAIN_MS, e) == 0 &&
+        file_write_number(queue, "max_sectors_kb", REQUEST_KIB, e) == 0)
+        return 0;
+    struct err ignored;
+    nbd_remove(index, &ignored);
+    return err_wrap(e, "%s", path);
+}
+
+static bool is_taken(int index)
+{
+    scoped_free char *path = xasprintf("/sys/block/nbd%d", index);
+    return access(path, F_OK) == 0;
 }
 
 int nbd_add(const char *label, int connection, uint64_t size, uint32_t block_size, struct err *e)
 {
     for (int index = FIRST_INDEX; index < INDEX_MAX; index++) {
-        scoped_free char *path = xasprintf("/sys/block/nbd%d", index);
-        if (access(path, F_OK) == 0)
+        if (is_taken(index))
             continue;
         struct netlink_request request;
         begin(&request, NBD_CMD_CONNECT, index);
@@ -94,24 +99,23 @@ int nbd_add(const char *label, int connection, uint64_t size, uint32_t block_siz
                 NBD_FLAG_HAS_FLAGS | NBD_FLAG_SEND_FLUSH | NBD_FLAG_SEND_FUA);
         put_u64(&request, NBD_ATTR_CLIENT_FLAGS, NBD_CFLAG_DESTROY_ON_DISCONNECT);
         if (submit(&request, e) == 0)
-            return tune(index, e) == 0 ? index : (nbd_remove(index, &(struct err){0}), -1);
+            return tune_or_remove(index, e) < 0 ? -1 : index;
         if (e->code != EBUSY && e->code != EEXIST)
             return err_wrap(e, "add a network block device");
     }
     return err_set(e, ENOSPC, "no network block device is free");
 }
 
-int nbd_find(const char *label)
+int nbd_find(const char *link)
 {
-    scoped_free char *wanted = xasprintf("%s\n", label);
-    scoped(globfree) glob_t found = {0};
-    glob("/sys/block/nbd*/backend", 0, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        scoped_free char *text = file_read(AT_FDCWD, found.gl_pathv[i], 4 * KIB, NULL, &(struct err){0});
-        if (text && text_equal(text, wanted))
-            return (int)strtol(found.gl_pathv[i] + strlen("/sys/block/nbd"), NULL, 10);
-    }
-    return -1;
+    char device[32] = "";
+    const char *number =
+        readlink(link, device, sizeof device - 1) < 0 ? NULL : text_after(device, "/dev/nbd");
+    if (!number)
+        return -1;
+    scoped_free char *path = xasprintf("/sys/block/nbd%s/backend", number), *wanted = xasprintf("%s\n", link),
+                     *label = file_read(AT_FDCWD, path, 4 * KIB, NULL, &(struct err){0});
+    return label && text_equal(label, wanted) ? (int)strtol(number, NULL, 10) : -1;
 }
 
 int nbd_reconnect(int index, const char *label, int connection, struct err *e)

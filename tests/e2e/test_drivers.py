@@ -49,7 +49,9 @@ def zone_ids(node):
 
 
 def assert_serves(node):
-    node.sh(f"/var/tmp/busybox ping -c1 -w60 {OUTSIDE}; dd if={node.path} of=/dev/null count=1 iflag=direct")
+    ping = f"/var/tmp/busybox ping -c1 -W2 {OUTSIDE}"
+    wait_for(lambda: node.sh(ping, check=False).returncode == 0, "an answer")
+    node.sh(f"dd if={node.path} of=/dev/null count=1 iflag=direct")
 
 
 def test_the_root_zone_has_their_service_and_not_their_devices(served):
@@ -118,6 +120,16 @@ def test_they_outlast_the_daemons_and_a_drain(served):
     wait_for(lambda: set(drivers.figures(served, "starts_total").values()) == {1}, "new zones")
     assert_serves(served)
     served.zonectl("drain", "--undo")
+
+
+def test_a_disk_that_is_still_open_does_not_keep_its_driver_from_coming_back(served):
+    served.sh(f"systemd-run -q --unit=holder -p StandardInput=file:{served.path} sleep infinity")
+    served.configure(served.settings.replace("  data:", "  # data:"))
+    wait_for(lambda: not served.sh("ls /dev/hedge").stdout, "the disk to go")
+    served.configure(served.settings)
+    drivers.await_service(served)
+    assert_serves(served)
+    served.sh("systemctl stop holder")
 
 
 def test_a_changed_driver_is_replaced_and_a_dropped_one_leaves_nothing(served):

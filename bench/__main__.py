@@ -10,7 +10,7 @@ from typing import Any
 from bench import (change, cri, drivers, idm, migrate, move, network, operate, pool, report, resources,
                    runtime, start, storage)
 from support.drivers import equipped_node
-from support.node import BUILD, temporary_node
+from support.node import BUILD, Node, temporary_node
 
 QEMU = "qemu-system-x86_64"
 BENCHMARKS = {"start": start.measure, "runtime": runtime.measure, "idm": idm.measure, "cri": cri.measure,
@@ -29,11 +29,21 @@ def describe_machine(status: Any) -> str:
     return f"{how}, on {len(os.sched_getaffinity(0))} cores ({model}){brevity}."
 
 
+def show_logs(node: Node) -> None:
+    """They go with the node, and alone tell why it has died."""
+    for log in sorted((node.home / "nodes" / node.name).glob("*.log")):
+        print(f"The end of {log.name}:\n{log.read_text(errors='replace')[-8000:]}", file=sys.stderr)
+
+
 def run(name: str, mode: str) -> None:
     with equipped_node(pairs=2) if name == "drivers" else temporary_node() as node:
         status = json.loads(node.zonectl("node", "status", "-o", "json").stdout)
         node.set_mode(mode)
-        rows = BENCHMARKS[name](node)
+        try:
+            rows = BENCHMARKS[name](node)
+        except Exception:
+            show_logs(node)
+            raise
         # Cutting its power is quicker than any cleaning up.
         node.zonectl("node", "rm", check=False)
     title = name if mode == "pv" else f"{name}-{mode}"

@@ -129,9 +129,9 @@ static bool has_part_of_a_page(const char *directory)
 /* sysfs shows only the interfaces of our own namespace. */
 static bool has_hidden_interface(const char *directory)
 {
-    scoped_free char *pattern = xasprintf("%s/net/*", directory);
-    scoped_glob found = {0};
-    return has_attribute(directory, "net") && glob(pattern, 0, NULL, &found) != 0;
+    scoped_free char *place = xasprintf("%s/{,virtio*/}net", directory), *pattern = xasprintf("%s/*", place);
+    scoped_glob places = {0}, interfaces = {0};
+    return glob(place, GLOB_BRACE, NULL, &places) == 0 && glob(pattern, GLOB_BRACE, NULL, &interfaces) != 0;
 }
 
 static const char *find_flaw(const char *directory, const Hedge__V1__Device *device)

@@ -99,8 +99,9 @@ def test_what_a_zone_cannot_have_is_refused_with_the_reason(equipped):
 @soak
 def test_a_card_in_another_namespace_is_in_use(equipped):
     equipped.sh("modprobe virtio_net; ip netns add other; ip link set eth0 netns other")
-    assert "in another network namespace" in devices(equipped)["0000:00:13.0"]["obstacle"]
+    obstacle = devices(equipped)["0000:00:13.0"]["obstacle"]
     equipped.sh("ip -n other link set eth0 netns 1; ip netns delete other")
+    assert "in another network namespace" in obstacle
 
 
 # The largest has memory on both sides of the addresses that the machine keeps for devices.

@@ -6,6 +6,7 @@
 #include "cri/inherit.h"
 #include "cri/store.h"
 #include "lib/file.h"
+#include "lib/gpu.h"
 #include "lib/message.h"
 #include "lib/text.h"
 #include "lib/units.h"
@@ -41,6 +42,8 @@ void container_create_elsewhere(struct rpc_call *call, const void *request, void
 {
     if (lacks_group_policy(service, request))
         rpc_refuse(call, ENOTSUP, "supplementalGroupsPolicy: Strict needs a zone, or containerd 2");
+    else if (plan_allotted_gpus(((const Runtime__V1__CreateContainerRequest *)request)->config))
+        rpc_refuse(call, ENOTSUP, GPU_RESOURCE " needs a zone; give the pod the runtimeClassName hedge");
     else if (*image_of(request))
         image_provide(service, image_of(request), STORE_CONTAINERD, on_image_elsewhere,
                       errand_new(service, call, "", request));
@@ -115,6 +118,7 @@ static struct container *add_container(struct pod *pod, const Runtime__V1__Conta
     if (has_sub_path(config) && mount_table_read(&node_mounts, e) < 0)
         return NULL;
     site.node_mounts = node_mounts;
+    share(&site, pod->record, gpus);
     list_mounts(&pool, pod, config, &site);
     Hedge__V1__RunRequest *run = plan_container(&pool, &site, id.text, config, e);
     if (!run || check_joining(pod, config->metadata, e) < 0 ||

@@ -14,6 +14,7 @@ struct cri {
     sd_event *loop;
     const struct settings *settings;
     struct rpc_peer *zoned;
+    struct rpc_peer *kubelet;    /* its pod resources API */
     struct rpc_peer *containerd; /* NULL on a node without one */
     struct cri_images *images;
     struct streams *streams;

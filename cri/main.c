@@ -28,6 +28,9 @@ static void open_peers(struct cri *cri)
     scoped_free char *zoned = xasprintf("%s/zoned.sock", cri->settings->runtime_directory);
     if (!text_equal(containerd, NO_CONTAINERD))
         cri->containerd = rpc_peer_new(cri->loop, "containerd", containerd);
+    scoped_free char *kubelet =
+        xasprintf("%s/pod-resources/kubelet.sock", cri->settings->kubernetes.kubelet_directory);
+    cri->kubelet = rpc_peer_new(cri->loop, "kubelet", kubelet);
     cri->zoned = rpc_peer_new(cri->loop, "zoned", zoned);
 }
 

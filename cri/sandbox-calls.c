@@ -12,7 +12,7 @@
 #include "lib/uuid.h"
 #include "proto/images.pb-c.h"
 
-enum { KERNEL_PULL_TIMEOUT_MS = 30 * 60 * 1000 };
+enum { KERNEL_PULL_TIMEOUT_MS = 30 * 60 * 1000, KUBELET_TIMEOUT_MS = 30000 };
 
 struct creation {
     struct rpc_call *call;
@@ -135,18 +135,21 @@ static int check_unique(const struct cri *cri, const Runtime__V1__PodSandboxMeta
     return 0;
 }
 
-static const Hedge__V1__CreateRequest *plan_or_refuse(struct pool *pool, struct cri *cri,
-                                                      struct rpc_call *call,
-                                                      const Runtime__V1__RunPodSandboxRequest *request,
-                                                      char *id)
+static Hedge__V1__CreateRequest *plan_or_refuse(struct pool *pool, struct cri *cri, struct rpc_call *call,
+                                                const Runtime__V1__RunPodSandboxRequest *request, char *id)
 {
     struct err e;
-    const Hedge__V1__CreateRequest *zone =
+    Hedge__V1__CreateRequest *zone =
         plan_zone(pool, cri->settings, accounting_pod_bounds(request->config), id, request->config, &e);
     if (zone && check_unique(cri, request->config->metadata, &e) == 0)
         return zone;
     rpc_finish(call, &e);
     return NULL;
+}
+
+static bool may_be_warm(const struct cri *cri, const Hedge__V1__CreateRequest *zone)
+{
+    return cri->settings->pool.most > 0 && !*zone->migrate_from && !zone->n_devices;
 }
 
 static void create(struct cri *cri, struct rpc_call *call, const Runtime__V1__RunPodSandboxRequest *request,
@@ -155,6 +158,7 @@ static void create(struct cri *cri, struct rpc_call *call, const Runtime__V1__Ru
     Hedge__Cri__Pod record = HEDGE__CRI__POD__INIT;
     record.id = zone->id;
     record.config = request->config;
+    record.gpus = zone->devices, record.n_gpus = zone->n_devices;
     record.handler = request->runtime_handler;
     record.created_at = (int64_t)realtime_ns();
     Hedge__Cri__Pod *kept = message_copy(&record);
@@ -165,7 +169,7 @@ static void create(struct cri *cri, struct rpc_call *call, const Runtime__V1__Ru
     *creation = (struct creation){.call = call,
                                   .pod = pod_new(cri, kept),
                                   .request = message_copy(zone),
-                                  .id_is_reserved = cri->settings->pool.most > 0 && !*zone->migrate_from};
+                                  .id_is_reserved = may_be_warm(cri, zone)};
     creation->pod->is_being_created = true;
     /* It is stored once it is ready. Until then its zone has no pod on record, and goes if we do. */
     rpc_ask(NULL, on_zones(cri, "Create"), zone, on_created, creation);
@@ -190,6 +194,33 @@ static void on_reserved(void *owner, void *answer, const struct err *failure)
         create(errand->cri, errand->call, errand->request, zone);
 }
 
+static void run(struct cri *cri, struct rpc_call *call, const Runtime__V1__RunPodSandboxRequest *request,
+                const V1__PodList *allotted)
+{
+    struct uuid uuid = uuid_random();
+    struct uuid_text id = uuid_format(&uuid);
+    scoped_pool pool = {0};
+    Hedge__V1__CreateRequest *zone = plan_or_refuse(&pool, cri, call, request, id.text);
+    struct err e;
+    if (!zone)
+        return;
+    if (allotted && plan_zone_gpus(&pool, cri->settings, allotted, request->config->metadata, zone, &e) < 0)
+        rpc_finish(call, &e);
+    else if (may_be_warm(cri, zone)) /* A pod has its zone's id, and a warm zone has one already. */
+        rpc_ask(NULL, on_zones(cri, "Reserve"), zone, on_reserved, errand_new(cri, call, "", request));
+    else
+        create(cri, call, request, zone);
+}
+
+static void on_allotted(void *owner, void *answer, const struct err *failure)
+{
+    scoped_errand *errand = owner;
+    if (failure)
+        rpc_refuse(errand->call, failure->code, "ask kubelet for the pod's GPUs: %s", failure->text);
+    else
+        run(errand->cri, errand->call, errand->request, answer);
+}
+
 void sandbox_run(struct rpc_call *call, const void *message, void *service)
 {
     const Runtime__V1__RunPodSandboxRequest *request = message;
@@ -197,17 +228,14 @@ void sandbox_run(struct rpc_call *call, const void *message, void *service)
     if (!plan_wants_zone(cri->settings, request->runtime_handler, request->config)) {
         accounting_cap_runc_pods(cri, request->config);
         list_forward_run(call, request, cri);
-        return;
+    } else if (cri->settings->gpu_count) {
+        struct rpc_target target = {cri->kubelet, &v1__pod_resources_lister__descriptor, "List",
+                                    KUBELET_TIMEOUT_MS};
+        V1__ListRequest all = V1__LIST_REQUEST__INIT;
+        rpc_ask(NULL, target, &all, on_allotted, errand_new(cri, call, "", request));
+    } else {
+        run(cri, call, request, NULL);
     }
-    struct uuid uuid = uuid_random();
-    struct uuid_text id = uuid_format(&uuid);
-    scoped_pool pool = {0};
-    const Hedge__V1__CreateRequest *zone = plan_or_refuse(&pool, cri, call, request, id.text);
-    /* A pod has its zone's id, and a warm zone has one already. */
-    if (zone && cri->settings->pool.most && !*zone->migrate_from)
-        rpc_ask(NULL, on_zones(cri, "Reserve"), zone, on_reserved, errand_new(cri, call, "", request));
-    else if (zone)
-        create(cri, call, request, zone);
 }
 
 static void on_stopped(void *owner, void *answer, const struct err *failure)

@@ -125,7 +125,7 @@ static int draft_fill(struct draft *draft, struct zoned *zoned, const Hedge__V1_
     info->created_at = realtime_ns();
     if (find_kernel(zoned, info->kernel, &draft->kernel, missing_image, e) < 0 ||
         choose_mode(zoned, request, &draft->kernel, info, e) < 0 ||
-        devices_admit(zoned, request->devices, request->n_devices, info, e) < 0)
+        devices_admit(zoned, request, info, e) < 0)
         return -1;
     /* Memory that is plugged later would take the addresses of the devices. */
     info->elastic = draft->kernel.is_elastic && !info->n_devices;

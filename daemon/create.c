@@ -71,7 +71,7 @@ static struct zone *own_zone(struct zoned *zoned, const Hedge__V1__RunRequest *r
     request.dialling = run->dialling;
     request.devices = run->devices, request.n_devices = run->n_devices;
     request.sleep_after_ms = run->sleep_after_ms;
-    request.is_driver = run->is_driver;
+    request.is_driver = run->is_driver, request.is_wiper = run->is_wiper;
     struct zone *zone = create_zone(zoned, &request, missing_image, e);
     if (!zone)
         return NULL;

@@ -106,6 +106,10 @@ int request_check_confinement(const Hedge__V1__Confinement *confinement, struct 
     for (size_t i = 0; i < confinement->n_read_only_paths; i++)
         if (check_absolute(confinement->read_only_paths[i], "read-only path", e) < 0)
             return -1;
+    for (size_t i = 0; i < confinement->n_device_files; i++)
+        if (!text_after(confinement->device_files[i], "/dev/"))
+            return err_set(e, EINVAL, "the device file %.100s is not below /dev",
+                           confinement->device_files[i]);
     if (confinement->n_extra_groups > NGROUPS_MAX)
         return err_set(e, E2BIG, "a process can have at most %d groups", NGROUPS_MAX);
     if (!protobuf_c_enum_descriptor_get_value(&hedge__v1__confinement__processes__descriptor,

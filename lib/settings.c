@@ -4,6 +4,7 @@
 
 #include "lib/config.h"
 #include "lib/driver.h"
+#include "lib/gpu.h"
 #include "lib/listen-address.h"
 #include "lib/pci-address.h"
 #include "lib/rule.h"
@@ -171,6 +172,22 @@ static int check_device(const void *value, struct err *e)
     return pci_address_parse(value, &(struct pci_address){0}, e);
 }
 
+static int check_gpus_have_no_driver(const struct settings *settings, struct err *e)
+{
+    struct pci_address device;
+    for (size_t i = 0; i < settings->driver_count; i++)
+        if (pci_address_parse(settings->drivers[i].device, &device, e) == 0 &&
+            gpu_find(settings, device.text))
+            return err_set(e, EINVAL, "%s is both a GPU and the driver %s's", device.text,
+                           settings->drivers[i].name);
+    return 0;
+}
+
+static int check_last_gpu(const void *value, struct err *e)
+{
+    return gpu_check_last(value, e) < 0 ? -1 : check_gpus_have_no_driver(value, e);
+}
+
 /* The last is the one that has just been read. */
 static int check_last_driver(const void *value, struct err *e)
 {
@@ -184,7 +201,7 @@ static int check_last_driver(const void *value, struct err *e)
     for (const struct driver_settings *other = settings->drivers; other < last; other++)
         if (pci_address_parse(other->device, &others, e) == 0 && others.number == its.number)
             return err_set(e, EINVAL, "the driver %s has the device %s", other->name, its.text);
-    return 0;
+    return check_gpus_have_no_driver(settings, e);
 }
 
 #define AT(member) .offset = offsetof(struct settings, member)
@@ -360,6 +377,8 @@ static const struct config_key keys[] = {
     {"drivers", CONFIG_MAP, AT(drivers), .keys = driver_keys, .check = check_driver_name,
      .check_entry = check_last_driver, .entry_size = sizeof(struct driver_settings),
      .count_offset = offsetof(struct settings, driver_count)},
+    {"gpus", CONFIG_MAP, AT(gpus), .keys = gpu_keys, .check = check_device, .check_entry = check_last_gpu,
+     .entry_size = sizeof(struct gpu_settings), .count_offset = offsetof(struct settings, gpu_count)},
     {0},
 };
 
@@ -384,6 +403,8 @@ int settings_check_change(const struct settings *before, const struct settings *
         {"runtime_directory", text_equal(before->runtime_directory, after->runtime_directory)},
         {"zones.first_uid", before->zones.first_uid == after->zones.first_uid},
         {"kubernetes.containerd", text_equal(before->kubernetes.containerd, after->kubernetes.containerd)},
+        {"kubernetes.kubelet_directory",
+         text_equal(before->kubernetes.kubelet_directory, after->kubernetes.kubelet_directory)},
     };
     for (size_t i = 0; i < COUNT_OF(fixed); i++)
         if (!fixed[i].is_same)

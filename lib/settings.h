@@ -31,6 +31,14 @@ struct driver_settings {
     uint64_t memory, cpus; /* 128 MiB and 1 */
 };
 
+struct gpu_settings {
+    char *device;          /* its key under `gpus` */
+    char *kernel;          /* hedge/kernel:drivers */
+    char **files;          /* shell patterns */
+    char *wiper;           /* an image, or "none" */
+    uint64_t wiper_memory; /* 256 MiB */
+};
+
 bool driver_is_network(const struct driver_settings *driver);
 const char *driver_kind(const struct driver_settings *driver); /* in lower case */
 
@@ -117,6 +125,8 @@ struct settings {
     size_t registry_count;
     struct driver_settings *drivers;
     size_t driver_count;
+    struct gpu_settings *gpus;
+    size_t gpu_count;
 };
 
 /* Fills in defaults for what the file leaves out. A missing file is an error only if it is `required`. */

@@ -7,6 +7,7 @@
 #include "lib/text.h"
 #include "orchestrator/api.h"
 #include "orchestrator/drivers/keepers.h"
+#include "orchestrator/gpus/gpus.h"
 #include "orchestrator/health.h"
 #include "orchestrator/http.h"
 #include "orchestrator/orchestrator.h"
@@ -25,6 +26,7 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
         return -1;
     struct rpc_server *server = rpc_server_new(loop);
     api_serve(server, mailbox);
+    gpus_start(loop, mailbox, server);
     service_serve_reports(server, NULL);
     if (rpc_server_listen(server, path, e) < 0)
         return -1;
@@ -39,6 +41,7 @@ static int reload(const struct settings *settings, struct err *e)
     if (http_listen(settings->metrics.listen, e) < 0)
         return -1;
     current_settings = settings;
+    gpus_review();
     return keepers_review(settings, e);
 }
 
@@ -46,7 +49,7 @@ int main(int argc, char **argv)
 {
     static const struct service service = {
         "zone-orchestrator",
-        "Watches Hedge's daemons and driver zones, and serves the metrics. With --prepare alone, it readies the node and ends.",
+        "Watches Hedge's daemons, driver zones and GPUs, and serves the metrics. With --prepare alone, it readies the node and ends.",
         start, reload};
     mallopt(M_ARENA_MAX, 1);
     if (argc != 2 || !text_equal(argv[1], "--prepare"))

@@ -5,6 +5,7 @@
 
 #include "lib/message.h"
 #include "orchestrator/drivers/keepers.h"
+#include "orchestrator/gpus/gpus.h"
 #include "orchestrator/orchestrator.h"
 
 static void of_node(struct exposition *to, const Hedge__V1__NodeStatus *node)
@@ -89,6 +90,7 @@ char *metrics_gather(const struct settings *settings)
     scoped(survey_free) struct survey survey = survey_take(settings, SCRAPE_TIMEOUT_MS);
     metrics_of_daemons(&to, &survey);
     metrics_of_drivers(&to);
+    metrics_of_gpus(&to);
     of_disk(&to, settings->state_directory);
     if (survey.reports[ZONED])
         ask_zoned(&to, settings);

@@ -1,4 +1,4 @@
-/* The container of a driver zone. It passes its device's service on to the root zone. */
+/* The container of a driver zone. It passes its device's service on to the root zone, or wipes a card. */
 #include <poll.h>
 #include <stdio.h>
 
@@ -9,6 +9,7 @@
 #include "lib/text.h"
 #include "zone-driver/services.h"
 #include "zone-driver/sysfs.h"
+#include "zone-driver/wipe.h"
 
 enum { PATIENCE_MS = 60000, KERNEL_EVENTS = 1 };
 
@@ -35,13 +36,15 @@ static int serve(bool is_network, struct err *e)
 
 int main(int argc, char **argv)
 {
-    if (argc != 2 || !(text_equal(argv[1], DRIVER_NETWORK) || text_equal(argv[1], DRIVER_STORAGE))) {
-        log_error("usage: zone-driver " DRIVER_NETWORK "|" DRIVER_STORAGE);
+    bool wipes = argc == 2 && text_equal(argv[1], "wipe");
+    if (argc != 2 || !(wipes || text_equal(argv[1], DRIVER_NETWORK) || text_equal(argv[1], DRIVER_STORAGE))) {
+        log_error("usage: zone-driver " DRIVER_NETWORK "|" DRIVER_STORAGE "|wipe");
         return EXIT_FAILURE;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
     struct err e;
-    serve(text_equal(argv[1], DRIVER_NETWORK), &e);
+    if ((wipes ? wipe_card(&e) : serve(text_equal(argv[1], DRIVER_NETWORK), &e)) == 0)
+        return EXIT_SUCCESS;
     log_error("%s", e.text);
     return EXIT_FAILURE;
 }

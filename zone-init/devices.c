@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "lib/file.h"
 #include "lib/text.h"
 #include "zone-init/directory.h"
 #include "zone-init/mounts.h"
@@ -41,10 +42,48 @@ static int make_standard_entries(struct err *e)
     return 0;
 }
 
-/* The container may make nodes, so no place that it can write may honour them. The standard ones keep
- * working because each is a mount of its own, made before /dev became nodev. */
-static int allow_only_standard_nodes(struct err *e)
+int device_files_find(struct device_files *files, char *const *patterns, size_t count, struct err *e)
 {
+    for (size_t i = 0; i < count; i++)
+        glob(patterns[i], i ? GLOB_APPEND : 0, NULL, &files->paths);
+    files->numbers = xcalloc(files->paths.gl_pathc + 1, sizeof *files->numbers);
+    bool has_any = !count;
+    for (size_t i = 0; i < files->paths.gl_pathc; i++) {
+        struct stat status;
+        const char *path = files->paths.gl_pathv[i];
+        if (text_after(path, "/dev/") && stat(path, &status) == 0 && S_ISCHR(status.st_mode))
+            files->numbers[i] = status.st_rdev, has_any = true;
+    }
+    return has_any
+               ? 0
+               : err_set(e, ENODEV,
+                         "there is no device file such as %.100s; does the zone's kernel have the driver?",
+                         patterns[0]);
+}
+
+void device_files_free(struct device_files *files)
+{
+    globfree(&files->paths);
+    free(files->numbers);
+}
+
+static int add_file(const char *path, dev_t number, struct err *e)
+{
+    scoped_free char *directory = xstrndup(path, (size_t)(strrchr(path, '/') - path));
+    if (dir_make(directory, 0755, e) < 0)
+        return -1;
+    if (mknod(path, S_IFCHR | 0666, number) < 0)
+        return errno == EEXIST ? 0 : err_sys(e, "make %s", path);
+    return mount_bind(path, path, e);
+}
+
+/* The container may make nodes, so no place that it can write may honour them. Its own keep
+ * working because each is a mount of its own, made before /dev became nodev. */
+static int allow_only_own_nodes(const struct device_files *files, struct err *e)
+{
+    for (size_t i = 0; i < files->paths.gl_pathc; i++)
+        if (files->numbers[i] && add_file(files->paths.gl_pathv[i], files->numbers[i], e) < 0)
+            return -1;
     for (size_t i = 0; i < COUNT_OF(standard_nodes); i++)
         if (mount_bind(standard_nodes[i].path, standard_nodes[i].path, e) < 0)
             return -1;
@@ -103,11 +142,12 @@ static int mount_terminals(struct err *e)
                                                   : -1;
 }
 
-int devices_mount(int shm, int zone_devices, struct err *e)
+int devices_mount(int shm, int zone_devices, const struct device_files *files, struct err *e)
 {
     if (mount_virtual("tmpfs", "/dev", MS_NOSUID | MS_STRICTATIME, "mode=755,size=65536k", e) < 0 ||
         make_standard_entries(e) < 0 ||
-        (zone_devices < 0 ? allow_only_standard_nodes(e) : copy_nodes(zone_devices, ".", "/dev", 0, e)) < 0 ||
+        (zone_devices < 0 ? allow_only_own_nodes(files, e) : copy_nodes(zone_devices, ".", "/dev", 0, e)) <
+            0 ||
         mount_terminals(e) < 0 || mount_virtual("mqueue", "/dev/mqueue", MS_INERT, NULL, e) < 0)
         return -1;
     return mount_attach(shm, "/dev/shm", e);

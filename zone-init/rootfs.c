@@ -152,6 +152,10 @@ int rootfs_enter(const struct rootfs *rootfs, const StartContainer *container, i
         return -1;
     if (privileged && (zone_devices = open("/dev", O_PATH | O_CLOEXEC)) < 0)
         return err_sys(e, "open the zone's /dev");
+    scoped(device_files_free) struct device_files files = {0};
+    const Hedge__V1__Confinement *wishes = privileged ? NULL : container->confinement;
+    if (wishes && device_files_find(&files, wishes->device_files, wishes->n_device_files, e) < 0)
+        return -1;
 
     /* From here on the image's links can only lead to its own files. /proc, whose links could lead out
      * through the descriptors above, comes after the last path that the image has a say in, but for the
@@ -159,7 +163,7 @@ int rootfs_enter(const struct rootfs *rootfs, const StartContainer *container, i
     if (mount_change_root(e) < 0 || ensure_directory("/dev", lstat, e) < 0 ||
         ensure_directory("/sys", lstat, e) < 0 || ensure_directory("/proc", lstat, e) < 0 ||
         write_network_files(&binds, e) < 0 || (modules >= 0 && attach_modules(modules, e) < 0) ||
-        devices_mount(shm, zone_devices, e) < 0 || mount_kernel_views(privileged, e) < 0)
+        devices_mount(shm, zone_devices, &files, e) < 0 || mount_kernel_views(privileged, e) < 0)
         return -1;
     return binds_attach(&binds, with_devices, e) < 0 ? -1 : confine_paths(container, e);
 }

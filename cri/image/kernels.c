@@ -2,6 +2,7 @@
 
 #include "daemon/image/reference.h"
 #include "lib/driver.h"
+#include "lib/gpu.h"
 #include "lib/patterns.h"
 #include "lib/text.h"
 
@@ -30,6 +31,9 @@ bool image_is_for_drivers(const struct settings *settings, const char *name)
     bool found = is_spelling_of(&image, DRIVER_IMAGE) || is_spelling_of(&image, DRIVER_KERNEL);
     for (size_t i = 0; i < settings->driver_count; i++)
         found |= is_spelling_of(&image, settings->drivers[i].kernel);
+    for (size_t i = 0; i < settings->gpu_count; i++)
+        found |= is_spelling_of(&image, settings->gpus[i].kernel) ||
+                 (gpu_has_wiper(&settings->gpus[i]) && is_spelling_of(&image, settings->gpus[i].wiper));
     return found;
 }
 

@@ -65,6 +65,7 @@ static int fill_run(struct pool *pool, const struct plan_site *site,
     }
     const Runtime__V1__LinuxContainerConfig *linux = config->linux ?: cri_new(pool, linux_container_config);
     if (plan_security(pool, linux->security_context, run, e) < 0 ||
+        plan_gpu_files(pool, site, config, run->confinement, e) < 0 ||
         plan_add_limits(pool, site, linux->resources, run, e) < 0)
         return -1;
     return choose_stop_signal(config->stop_signal, run, e);

@@ -39,6 +39,9 @@ int plan_security(struct pool *pool, const Runtime__V1__LinuxContainerSecurityCo
 
 Hedge__V1__Mount *plan_mount(struct pool *pool, const struct plan_site *site, const Runtime__V1__Mount *mount,
                              struct err *e);
+int plan_gpu_files(struct pool *pool, const struct plan_site *site,
+                   const Runtime__V1__ContainerConfig *config, Hedge__V1__Confinement *confinement,
+                   struct err *e);
 Hedge__V1__Mount *plan_device(struct pool *pool, const struct plan_site *site,
                               const Runtime__V1__Device *device, struct err *e);
 

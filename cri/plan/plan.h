@@ -6,6 +6,7 @@
 #include "lib/mount-table.h"
 #include "lib/settings.h"
 #include "proto/cri.pb-c.h"
+#include "proto/kubelet-pods.pb-c.h"
 #include "proto/zones.pb-c.h"
 
 /* It holds the whole pod, with its environments, so it is not stored. */
@@ -29,6 +30,13 @@ Hedge__V1__CreateRequest *plan_zone(struct pool *pool, const struct settings *se
                                     struct plan_bounds bounds, const char *id,
                                     const Runtime__V1__PodSandboxConfig *pod, struct err *e);
 
+/* Adds the GPUs that kubelet has allotted to the pod, and a kernel for them. */
+int plan_zone_gpus(struct pool *pool, const struct settings *settings, const V1__PodList *allotted,
+                   const Runtime__V1__PodSandboxMetadata *pod, Hedge__V1__CreateRequest *zone, struct err *e);
+
+/* NULL for a container that has none. */
+const char *plan_allotted_gpus(const Runtime__V1__ContainerConfig *config);
+
 /* For the pod's zone, if it had these resources. */
 Hedge__V1__ResizeRequest *plan_size(struct pool *pool, const struct settings *settings,
                                     struct plan_bounds bounds, const Runtime__V1__PodSandboxConfig *pod,
@@ -42,6 +50,8 @@ struct plan_site {
     uint32_t cpu_millis;
     uint64_t node_memory;                           /* as kubelet counts it */
     const Runtime__V1__NamespaceOption *namespaces; /* or NULL */
+    char **gpus;
+    size_t n_gpus;
     /* For a new container: those of all the pod's containers, oldest first, its own too. */
     Runtime__V1__Mount **mounts;
     size_t n_mounts;

@@ -1,6 +1,8 @@
 #include "daemon/device/devices.h"
 
 #include "daemon/device/survey.h"
+#include "lib/file.h"
+#include "lib/gpu.h"
 #include "lib/message.h"
 #include "lib/text.h"
 #include "tools/xen/pci.h"
@@ -50,6 +52,29 @@ static int check_unused(const struct zoned *zoned, const char *address, struct e
     return 0;
 }
 
+static int check_health(const struct settings *settings, const char *address, struct err *e)
+{
+    const struct gpu_settings *gpu = gpu_find(settings, address);
+    return gpu ? gpu_check_health(settings, gpu, e) : 0;
+}
+
+static int check_wiped(const struct settings *settings, const char *address, struct err *e)
+{
+    const struct gpu_settings *gpu = gpu_find(settings, address);
+    return gpu && gpu_is_dirty(settings, gpu)
+               ? err_set(e, EBUSY,
+                         "the GPU %s has not been wiped since its last use; zone-orchestrator does that",
+                         address)
+               : 0;
+}
+
+/* Of any device, since it may be declared a GPU later. */
+static int note_use(const struct settings *settings, const char *address, struct err *e)
+{
+    scoped_free char *mark = gpu_wiped_mark(settings, address);
+    return tree_remove(mark, e);
+}
+
 static int check_zone(struct zoned *zoned, const Hedge__V1__Zone *info, size_t count, struct err *e)
 {
     if (count > ZONE_DEVICES_MAX)
@@ -65,15 +90,19 @@ static int check_zone(struct zoned *zoned, const Hedge__V1__Zone *info, size_t c
     return 0;
 }
 
-int devices_admit(struct zoned *zoned, char *const *addresses, size_t count, Hedge__V1__Zone *info,
+int devices_admit(struct zoned *zoned, const Hedge__V1__CreateRequest *request, Hedge__V1__Zone *info,
                   struct err *e)
 {
+    size_t count = request->n_devices;
     if (!count)
         return 0;
     info->devices = xcalloc(count, sizeof *info->devices);
     for (size_t i = 0; i < MIN(count, ZONE_DEVICES_MAX); i++) {
         struct pci_address address;
-        if (pci_address_parse(addresses[i], &address, e) < 0 || check_unused(zoned, address.text, e) < 0)
+        if (pci_address_parse(request->devices[i], &address, e) < 0 ||
+            (!request->is_wiper && check_health(zoned->settings, address.text, e) < 0) ||
+            check_unused(zoned, address.text, e) < 0 ||
+            (!request->is_wiper && check_wiped(zoned->settings, address.text, e) < 0))
             return -1;
         if (!has_device(info, address.text))
             info->devices[info->n_devices++] = xstrdup(address.text);
@@ -115,7 +144,8 @@ int devices_attach(const struct zone *zone, uint32_t domain, struct err *e)
     scoped_free struct pci_address *addresses = xcalloc(info->n_devices, sizeof *addresses);
     for (size_t i = 0; i < info->n_devices; i++)
         if (pci_address_parse(info->devices[i], &addresses[i], e) < 0 ||
-            check_device(list, info, info->devices[i], e) < 0)
+            check_device(list, info, info->devices[i], e) < 0 ||
+            note_use(zone->zoned->settings, info->devices[i], e) < 0)
             return -1;
     return xen_attach_pci_devices(zone->zoned->xen, domain, addresses, info->n_devices, e);
 }

@@ -7,7 +7,7 @@ enum { ZONE_DEVICES_MAX = 16 };
 
 /* Puts the addresses into a new zone's `info` in Linux's spelling, if it may have them. devices_forget frees
  * them. */
-int devices_admit(struct zoned *zoned, char *const *addresses, size_t count, Hedge__V1__Zone *info,
+int devices_admit(struct zoned *zoned, const Hedge__V1__CreateRequest *request, Hedge__V1__Zone *info,
                   struct err *e);
 void devices_forget(Hedge__V1__Zone *info);
 

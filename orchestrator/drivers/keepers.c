@@ -11,15 +11,10 @@
 #include "lib/text.h"
 #include "lib/units.h"
 #include "orchestrator/drivers/zone.h"
+#include "orchestrator/last-words.h"
 #include "orchestrator/orchestrator.h"
 
-enum {
-    FIRST_PAUSE_MS = 250,
-    LONGEST_PAUSE_MS = 30000,
-    GOOD_RUN_S = 10,
-    START_WAIT_MS = 60000,
-    WORDS_MAX = 200
-};
+enum { FIRST_PAUSE_MS = 250, LONGEST_PAUSE_MS = 30000, GOOD_RUN_S = 10, START_WAIT_MS = 60000 };
 
 struct keeper {
     LIST_ENTRY(keeper) siblings;
@@ -70,16 +65,12 @@ struct watch {
     const struct driver_settings *driver;
     const Hedge__V1__Zone *zone;
     struct offers offers;
-    char last_words[WORDS_MAX + 1];
+    struct last_words last_words;
 };
 
 static int take_piece(struct watch *watch, const Hedge__V1__Output *piece, struct err *e)
 {
-    if (piece->kind_case == HEDGE__V1__OUTPUT__KIND_ERROR_OUTPUT && piece->error_output.len) {
-        snprintf(watch->last_words, sizeof watch->last_words, "%.*s",
-                 (int)MIN(piece->error_output.len, WORDS_MAX), piece->error_output.data);
-        *strchrnul(watch->last_words, '\n') = '\0';
-    }
+    last_words_note(&watch->last_words, piece);
     for (size_t i = 0; piece->kind_case == HEDGE__V1__OUTPUT__KIND_OUTPUT && i < piece->output.len; i++) {
         struct offer offer;
         int taken = offers_take(&watch->offers, piece->output.data[i], &offer, e);
@@ -104,7 +95,8 @@ static void read_output(struct watch *watch, struct rpc_stream *stream, struct e
         scoped_message Hedge__V1__Output *output = NULL;
         int received = rpc_stream_receive(stream, &output, e);
         if (received == 0)
-            err_record(e, ESRCH, "its zone has ended%s%s", *watch->last_words ? ": " : "", watch->last_words);
+            err_record(e, ESRCH, "its zone has ended%s%s", *watch->last_words.text ? ": " : "",
+                       watch->last_words.text);
         if (received <= 0)
             return;
         for (size_t i = 0; output->kind_case == HEDGE__V1__OUTPUT__KIND_BATCH && i < output->batch->n_pieces;
@@ -131,7 +123,7 @@ static void serve(struct keeper *keeper, const struct settings *settings,
     request.target = zone->id, request.follow = true;
     scoped_stream struct rpc_stream *stream =
         rpc_stream_open(client, &hedge__v1__zones__descriptor, "Logs", &request, false);
-    struct watch watch = {keeper, settings, driver, zone, {.are_cards = driver_is_network(driver)}, ""};
+    struct watch watch = {keeper, settings, driver, zone, {.are_cards = driver_is_network(driver)}, {""}};
     note_output(keeper, stream);
     read_output(&watch, stream, e);
     note_output(keeper, NULL);

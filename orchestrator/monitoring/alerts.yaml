@@ -17,6 +17,11 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations: {summary: "The driver {{ $labels.driver }} does not serve"}
+      - alert: HedgeGpuUnhealthy
+        expr: hedge_gpu_healthy == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The GPU {{ $labels.gpu }} is gone, or cannot be wiped"}
       - alert: HedgeDaemonRestarting
         expr: changes(hedge_daemon_start_time_seconds[15m]) > 3
         labels: {severity: warning}

@@ -40,6 +40,16 @@ tests:
             exp_annotations: {summary: "The driver uplink does not serve"}
   - interval: 1m
     input_series:
+      - {series: 'hedge_gpu_healthy{gpu="0000:01:00.0", instance="n"}', values: 0x20}
+      - {series: 'hedge_gpu_healthy{gpu="0000:02:00.0", instance="n"}', values: 1x13 0 1x6}
+    alert_rule_test:
+      - alertname: HedgeGpuUnhealthy
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {gpu: "0000:01:00.0", instance: "n", severity: warning}
+            exp_annotations: {summary: "The GPU 0000:01:00.0 is gone, or cannot be wiped"}
+  - interval: 1m
+    input_series:
       - {series: 'hedge_daemon_start_time_seconds{daemon="zoned", instance="n"}', values: 0+60x20}
     alert_rule_test:
       - alertname: HedgeDaemonRestarting

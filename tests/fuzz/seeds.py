@@ -290,6 +290,14 @@ def configuration():
     yield BAD, b"drivers: {a: }"
     yield BAD, b"drivers: {a: {kind: gpu, device: '01:00.0'}}"
     yield BAD, b"drivers: {../a: {kind: network, device: '01:00.0'}}"
+    yield SOUND, b"gpus: {'0A:00.0': {wiper: None, files: [/dev/dri/*, /dev/kfd]}, '0b:00.0': {wiper: own}}"
+    yield BAD, b"gpus: {'01:00.0': }"
+    yield BAD, b"gpus: {card: {wiper: none}}"
+    yield BAD, b"gpus: {'01:00.0': {wiper: none, files: /dev/../etc/*}}"
+    yield BAD, b"gpus: {'01:00.0': {wiper: none}, '0000:01:00.0': {wiper: none}}"
+    both = b"gpus: {'01:00.0': {wiper: none}}\n", b"drivers: {a: {kind: network, device: '01:00.0'}}\n"
+    yield BAD, b"".join(both)
+    yield BAD, b"".join(reversed(both))
 
 
 for target in (ring, messages, xenstore, file_server, logs, spdy, websocket, stream_options, dns, name_filter,

@@ -46,7 +46,8 @@ static int set_up(void **state)
         return -1;
     scoped_free char *text =
         xasprintf("kubernetes:\n  kubelet_directory: %s/\n  kernels: [registry/kernels/*]\n"
-                  "  force_namespaces: [tenant-*]\n  exempt_namespaces: tenant-cni\n",
+                  "  force_namespaces: [tenant-*]\n  exempt_namespaces: tenant-cni\n"
+                  "gpus: {'01:00.0': {wiper: none, kernel: first}, '02:00.0': {wiper: none, kernel: second}}",
                   (char *)*state);
     scratch_write("hedge.yaml", text);
     return settings_load(&settings, "hedge.yaml", true, &e);
@@ -451,6 +452,47 @@ static void an_image_sub_path_is_only_for_an_image(void **state)
     assert_string_equal(mount->sub_path, "bin");
 }
 
+/* kubelet's list, in which the pod "web" of that namespace has those of a resource. */
+static Hedge__V1__CreateRequest *zone_with(char *namespace, char *resource, char **ids, size_t count)
+{
+    V1__Devices *devices = pool_message(&pool, &v1__devices__descriptor);
+    devices->resource_name = resource, devices->ids = ids, devices->n_ids = count;
+    V1__Container *container = pool_message(&pool, &v1__container__descriptor);
+    pool_append(&pool, container, devices, devices);
+    V1__Pod *listed = pool_message(&pool, &v1__pod__descriptor);
+    listed->name = "web", listed->namespace_ = namespace;
+    pool_append(&pool, listed, containers, container);
+    V1__PodList *list = pool_message(&pool, &v1__pod_list__descriptor);
+    pool_append(&pool, list, pods, listed);
+    Hedge__V1__CreateRequest *planned = zone();
+    return plan_zone_gpus(&pool, &settings, list, pod->metadata, planned, &e) < 0 ? NULL : planned;
+}
+
+static void a_zone_gets_only_its_own_gpus(void **state)
+{
+    (void)state;
+    char *ids[] = {"0000:01:00.0", "0000:02:00.0", "0000:03:00.0"};
+    assert_int_equal(zone_with("other", "hedge/gpu", ids, 1)->n_devices, 0);
+    assert_int_equal(zone_with("shop", "example.org/gpu", ids, 1)->n_devices, 0);
+    assert_string_equal(zone_with("shop", "hedge/gpu", ids, 1)->kernel, "first");
+    assert_refused(zone_with("shop", "hedge/gpu", ids + 2, 1), "is not in hedge.yaml");
+    assert_refused(zone_with("shop", "hedge/gpu", ids, 2), "different kernels");
+    annotate("hedge/kernel", "registry/kernels/both");
+    assert_int_equal(zone_with("shop", "hedge/gpu", ids, 2)->n_devices, 2);
+    annotate("hedge/migrate-from", "old");
+    assert_refused(zone_with("shop", "hedge/gpu", ids, 1), "cannot take over");
+
+    Runtime__V1__ContainerConfig__AnnotationsEntry *entry =
+        cri_new(&pool, container_config__annotations_entry);
+    entry->key = "hedge/gpus", entry->value = "0000:01:00.0,0000:02:00.0";
+    pool_append(&pool, config, annotations, entry);
+    site.gpus = ids, site.n_gpus = 2;
+    assert_int_equal(run()->confinement->n_device_files, 1);
+    site.n_gpus = 1;
+    assert_refused(run(), "lacks the GPU 0000:02:00.0");
+    site.gpus = NULL, site.n_gpus = 0;
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -458,6 +500,7 @@ int main(void)
         cmocka_unit_test_setup(a_zone_is_sized_from_its_pod, start_afresh),
         cmocka_unit_test_setup(annotations_choose_within_bounds, start_afresh),
         cmocka_unit_test_setup(annotations_give_a_policy, start_afresh),
+        cmocka_unit_test_setup(a_zone_gets_only_its_own_gpus, start_afresh),
         cmocka_unit_test_setup(what_a_zone_lacks_is_refused_by_name, start_afresh),
         cmocka_unit_test_setup(a_user_namespace_is_one_range_for_all_of_a_pod, start_afresh),
         cmocka_unit_test_setup(limits_stay_within_the_zone, start_afresh),

@@ -32,6 +32,8 @@ LIB_SOURCES := $(wildcard lib/*.c) $(PROTO_SOURCES)
 $(BUILD)/gen/proto/%.pb-c.c: proto/%.proto $(wildcard proto/*.proto)
 	@mkdir -p $(@D)
 	@protoc-c -Iproto --c_out=$(@D) $<
+	@# protoc-c names a member after each method, even one that is a word of C.
+	@sed -i 's/(\*register)/(*register_)/' $(@:.c=.h)
 
 $(BUILD)/obj/%.o: %.c | $(PROTO_SOURCES)
 	@mkdir -p $(@D)

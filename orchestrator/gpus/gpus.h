@@ -1,0 +1,13 @@
+/* Keeps the GPUs wiped, and kubelet informed of them. */
+#pragma once
+
+#include "lib/mailbox.h"
+#include "lib/rpc-server.h"
+#include "orchestrator/exposition.h"
+
+void gpus_start(sd_event *loop, struct mailbox *mailbox, struct rpc_server *server);
+
+/* After new settings. Wipes that have failed are tried again at once. */
+void gpus_review(void);
+
+void metrics_of_gpus(struct exposition *to);

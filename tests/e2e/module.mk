@@ -30,8 +30,8 @@ $(BUILD)/tests/view-probe: tests/e2e/view-probe.c
 	@mkdir -p $(@D)
 	@$(CC) $(C_DIALECT) $(C_WARNINGS) $(CFLAGS) -static -s -o $@ $<
 
-E2E_INPUTS += $(BUILD)/tests/card-probe $(BUILD)/tests/load-probe $(BUILD)/tests/xen-probe
-$(BUILD)/tests/card-probe $(BUILD)/tests/load-probe: $(BUILD)/tests/%: $(BUILD)/obj/tests/e2e/%.o $(BUILD)/obj/libhedge.a
+E2E_INPUTS += $(BUILD)/tests/card-probe $(BUILD)/tests/fpu-probe $(BUILD)/tests/load-probe $(BUILD)/tests/xen-probe
+$(patsubst %,$(BUILD)/tests/%-probe,card fpu load): $(BUILD)/tests/%: $(BUILD)/obj/tests/e2e/%.o $(BUILD)/obj/libhedge.a
 	@mkdir -p $(@D)
 	@$(CC) -s -static-pie $(LD_HARDENING) -o $@ $^
 

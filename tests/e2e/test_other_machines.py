@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from support import oci
 from support.node import BUILD, temporary_node
 from support.resources import (IMAGE, PROBE, SPIN, debians_xen, install_probes, node_status,
                                pages_left_readable, probe)
@@ -85,3 +86,14 @@ def test_siblings_go_together_and_a_zone_stays_on_one_node():
         node.zonectl("update", "--pin", "1", "first")
         assert node.inspect("first")["pin"]["cpus"] == "2-3"
         assert b"CPU 0-1 is kept" in node.zonectl("update", "--pin", "1,", "second", check=False).stderr
+
+
+def test_pvh_zones_survive_a_neighbour_that_reloads_its_fpu():
+    """tools/node/fetch-qemu has the cause."""
+    program = oci.file("bin/fpu-probe", (BUILD / "tests/fpu-probe").read_bytes(), mode=0o755)
+    image = oci.Image(oci.busybox_layer(), oci.tar(program), methods=("plain",))
+    with temporary_node() as node:
+        node.zonectl("image", "import", "-", input=oci.archive(image, "fpu:latest"))
+        for name in "one", "two":
+            node.zonectl("run", "-d", "--name", name, "--mode", "pvh", "fpu", "fpu-probe")
+        assert [node.zonectl("wait", name).stdout for name in ("one", "two")] == [b"0\n"] * 2

@@ -1,4 +1,4 @@
-PACKAGES += cpio e2fsprogs fakeroot kmod libelf1 mmdebstrap patch qemu-system-x86 uidmap xz-utils
+PACKAGES += binutils cpio e2fsprogs fakeroot kmod libelf1 mmdebstrap patch qemu-system-x86 uidmap xz-utils
 
 NODE_SOURCES := $(wildcard tools/node/*.c tools/node/link/*.c)
 NODE_LIBS :=

@@ -1,7 +1,6 @@
 #include "zone-driver/wipe.h"
 
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "lib/file.h"
 #include "lib/text.h"
@@ -9,15 +8,14 @@
 
 enum { REGIONS = 6, IS_PREFETCHABLE = 0x2000 };
 
-static int clear_region(int card, int number, struct err *e)
+/* Linux loses a region's own file in sysfs if pcifront finds the card late in the boot. */
+static int clear_region(int number, uint64_t start, size_t size, struct err *e)
 {
-    scoped_free char *name = xasprintf("resource%d", number);
-    scoped_fd int fd = openat(card, name, O_RDWR | O_CLOEXEC);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return err_sys(e, "open region %d", number);
-    size_t size = (size_t)status.st_size, count = size / sizeof(uint64_t), cleared = 0;
-    void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    scoped_fd int fd = open("/dev/mem", O_RDWR | O_SYNC | O_CLOEXEC);
+    if (fd < 0)
+        return err_sys(e, "open /dev/mem");
+    size_t count = size / sizeof(uint64_t), cleared = 0;
+    void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)start);
     if (mapped == MAP_FAILED)
         return err_sys(e, "map region %d", number);
     volatile uint64_t *words = mapped;
@@ -45,11 +43,14 @@ int wipe_card(struct err *e)
         return -1;
     bool has_memory = false;
     char *rest = regions;
-    for (int i = 0; i < REGIONS && rest; i++) {
-        const char *flags = strrchr(strsep(&rest, "\n"), ' ');
-        if (!flags || !(strtoull(flags, NULL, 16) & IS_PREFETCHABLE))
+    for (int i = 0; i < REGIONS; i++) {
+        uint64_t first = strtoull(rest, &rest, 16), last = strtoull(rest, &rest, 16),
+                 flags = strtoull(rest, &rest, 16);
+        if (!(flags & IS_PREFETCHABLE))
             continue;
-        if (clear_region(card, i, e) < 0)
+        if (!first)
+            return err_set(e, ENXIO, "region %d has no address", i);
+        if (clear_region(i, first, last - first + 1, e) < 0)
             return -1;
         has_memory = true;
     }

@@ -2,7 +2,6 @@
 #include <glob.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "lib/file.h"
 
@@ -12,16 +11,19 @@ int main(int argc, char **argv)
 {
     (void)argv;
     scoped(globfree) glob_t found = {0};
-    if (glob("/sys/bus/pci/devices/*/resource0", 0, NULL, &found) != 0)
+    if (glob("/sys/bus/pci/devices/*/resource", 0, NULL, &found) != 0)
         return EXIT_FAILURE;
-    scoped_fd int fd = open(found.gl_pathv[0], O_RDWR | O_CLOEXEC);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
+    struct err e;
+    scoped_free char *regions = file_read(AT_FDCWD, found.gl_pathv[0], 4 * KIB, NULL, &e);
+    scoped_fd int fd = open("/dev/mem", O_RDWR | O_SYNC | O_CLOEXEC);
+    if (!regions || fd < 0)
         return EXIT_FAILURE;
-    volatile uint64_t *words = mmap(NULL, (size_t)status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    char *rest = regions;
+    uint64_t first = strtoull(rest, &rest, 16), size = strtoull(rest, &rest, 16) - first + 1;
+    volatile uint64_t *words = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)first);
     if (words == MAP_FAILED)
         return EXIT_FAILURE;
-    size_t count = (size_t)status.st_size / sizeof *words, matches = 0;
+    size_t count = size / sizeof *words, matches = 0;
     for (size_t i = 0; argc > 1 && i < count; i++)
         words[i] = PATTERN;
     for (size_t i = 0; i < count; i++)

@@ -1,4 +1,4 @@
-"""Pods that ask kubelet for a GPU, and get a display card that QEMU emulates. The tests build on each other."""
+"""Pods that ask kubelet for a GPU, and get an emulated display card. The tests build on each other."""
 
 import re
 

@@ -41,7 +41,10 @@ def timed(shell: Shell, command: str) -> float:
 
 
 def copy_time(shell: Shell, command: str, count: int) -> float:
-    return float(re.findall(r"([\d.]+) s", shell.run(f"{command} 2>&1"))[0]) * 1000 / count
+    """To 10 ms, since busybox has no finer clock."""
+    clock = "read -r now _ </proc/uptime; echo $now"
+    began, ended = shell.run(f"{clock}; {command} 2>/dev/null; {clock}").split()
+    return (float(ended) - float(began)) * 1000 / count
 
 
 def measure_cards(root_zone: Shell) -> list[Row]:

@@ -133,7 +133,8 @@ def test_a_zone_drives_a_network_card_and_a_disk(equipped, kernel, memory):
 def test_a_device_outlives_its_zones_crash_and_is_reset(equipped):
     equipped.zonectl("run", "-d", "--name", "first", *WITH_DRIVERS, "--device", DISK,
                      "busybox", "sleep", "infinity")
-    mark = f"{FIND_REGISTER}; devmem $register 32 0x00460000; devmem $register"
+    # The first write stops the controller, which clears the register.
+    mark = f"{FIND_REGISTER}; devmem $register 32 0; devmem $register 32 0x00460000; devmem $register"
     assert equipped.zonectl("exec", "first", "sh", "-ec", mark).stdout == b"0x00460000\n"
     equipped.zonectl("exec", "first", "sh", "-c", "echo c >/proc/sysrq-trigger", check=False)
     wait_for(lambda: equipped.inspect("first")["state"] == "stopped", "the crash to be noticed")

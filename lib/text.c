@@ -61,3 +61,11 @@ bool text_is_word(const char *text, size_t limit, const char *forbidden)
         length++;
     return !text[length] && length <= limit;
 }
+
+bool text_is_among(const char *text, char *const *texts, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (text_equal(texts[i], text))
+            return true;
+    return false;
+}

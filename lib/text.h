@@ -30,3 +30,5 @@ char *text_make_printable(char *text);
 
 /* `out` takes 2 * size + 1 bytes. */
 void text_hex(const void *data, size_t size, char *out);
+
+bool text_is_among(const char *text, char *const *texts, size_t count);

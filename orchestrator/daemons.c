@@ -82,3 +82,17 @@ void *daemon_ask_zoned(const struct settings *settings, const char *method, cons
     scoped_free char *path = socket_of(settings, ZONED);
     return call(path, &hedge__v1__zones__descriptor, method, request, timeout_ms, e);
 }
+
+uint64_t daemon_patience_ms(const struct settings *settings)
+{
+    return 3 * settings->zones.start_timeout;
+}
+
+int daemon_remove_zone(const struct settings *settings, char *target, struct err *e)
+{
+    Hedge__V1__RemoveRequest request = HEDGE__V1__REMOVE_REQUEST__INIT;
+    request.target = target, request.force = true;
+    scoped_message void *done =
+        daemon_ask_zoned(settings, "Remove", &request, daemon_patience_ms(settings), e);
+    return done ? 0 : -1;
+}

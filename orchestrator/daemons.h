@@ -30,3 +30,9 @@ struct rpc_client *daemon_connect_zoned(const struct settings *settings, struct 
 /* A call to its Zones service. */
 void *daemon_ask_zoned(const struct settings *settings, const char *method, const void *request,
                        uint64_t timeout_ms, struct err *e);
+
+/* Longer than anything that the daemons wait for themselves. */
+uint64_t daemon_patience_ms(const struct settings *settings);
+
+/* Also one that runs. */
+int daemon_remove_zone(const struct settings *settings, char *target, struct err *e);

@@ -3,20 +3,12 @@
 #include "lib/gpu.h"
 #include "lib/text.h"
 
-static bool is_among(char *const *addresses, size_t count, const char *address)
-{
-    for (size_t i = 0; i < count; i++)
-        if (text_equal(addresses[i], address))
-            return true;
-    return false;
-}
-
 static void add_allotted(struct pool *pool, const V1__Container *container, Hedge__V1__CreateRequest *zone)
 {
     for (size_t i = 0; i < container->n_devices; i++) {
         const V1__Devices *devices = container->devices[i];
         for (size_t k = 0; text_equal(devices->resource_name, GPU_RESOURCE) && k < devices->n_ids; k++)
-            if (!is_among(zone->devices, zone->n_devices, devices->ids[k]))
+            if (!text_is_among(devices->ids[k], zone->devices, zone->n_devices))
                 pool_append(pool, zone, devices, devices->ids[k]);
     }
 }
@@ -69,7 +61,7 @@ int plan_gpu_files(struct pool *pool, const struct plan_site *site,
     const char *allotted = plan_allotted_gpus(config);
     for (char *rest = allotted ? pool_keep(pool, xstrdup(allotted)) : NULL; rest;) {
         const char *address = strsep(&rest, ",");
-        if (!is_among(site->gpus, site->n_gpus, address))
+        if (!text_is_among(address, site->gpus, site->n_gpus))
             return err_set(e, ENOTSUP,
                            "the pod's zone lacks the GPU %.40s; an init container can have only those that "
                            "another container asks for too",
@@ -79,7 +71,7 @@ int plan_gpu_files(struct pool *pool, const struct plan_site *site,
             return -1;
         static char *usual[] = {"/dev/dri/*", NULL};
         for (char **file = gpu->files && *gpu->files ? gpu->files : usual; *file; file++)
-            if (!is_among(confinement->device_files, confinement->n_device_files, *file))
+            if (!text_is_among(*file, confinement->device_files, confinement->n_device_files))
                 pool_append(pool, confinement, device_files, *file);
     }
     return 0;

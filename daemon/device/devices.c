@@ -9,10 +9,7 @@
 
 static bool has_device(const Hedge__V1__Zone *info, const char *address)
 {
-    for (size_t i = 0; i < info->n_devices; i++)
-        if (text_equal(info->devices[i], address))
-            return true;
-    return false;
+    return text_is_among(address, info->devices, info->n_devices);
 }
 
 static const struct zone *find_owner(const struct zoned *zoned, const char *address)

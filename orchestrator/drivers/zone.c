@@ -10,18 +10,12 @@
 
 #define WISH(name) HEDGE__NET__DRIVER__WISH_##name
 
-/* Longer than anything that the daemons wait for themselves. */
-static uint64_t patience_ms(const struct settings *settings)
-{
-    return 3 * settings->zones.start_timeout;
-}
-
 static int tell_zone_net(const struct settings *settings, const char *driver, Hedge__Net__Driver *request,
                          struct err *e)
 {
     request->name = (char *)driver;
-    scoped_message Hedge__Net__Answer *answer =
-        daemon_ask_zone_net(settings, net_request(DRIVER, .driver = request), patience_ms(settings), e);
+    scoped_message Hedge__Net__Answer *answer = daemon_ask_zone_net(
+        settings, net_request(DRIVER, .driver = request), daemon_patience_ms(settings), e);
     if (answer && answer->kind_case == NET_ANSWER(FAILURE))
         return err_set(e, EIO, "%s", answer->failure->text);
     return answer ? 0 : err_set(e, ENOTCONN, "zone-net does not answer");
@@ -41,7 +35,7 @@ static int find(const struct settings *settings, const char *driver, Hedge__V1__
 {
     Hedge__V1__Empty empty = HEDGE__V1__EMPTY__INIT;
     scoped_message Hedge__V1__ZoneList *list =
-        daemon_ask_zoned(settings, "List", &empty, patience_ms(settings), e);
+        daemon_ask_zoned(settings, "List", &empty, daemon_patience_ms(settings), e);
     for (size_t i = 0; list && i < list->n_zones; i++)
         if (list->zones[i]->is_driver &&
             text_equal(text_after(list->zones[i]->name, DRIVER_ZONE_PREFIX) ?: "", driver))
@@ -54,12 +48,7 @@ static int discard(const struct settings *settings, const char *driver, const He
 {
     if (wish(settings, driver, WISH(HOLD), e) < 0)
         return -1;
-    if (!zone)
-        return 0;
-    Hedge__V1__RemoveRequest request = HEDGE__V1__REMOVE_REQUEST__INIT;
-    request.target = zone->id, request.force = true;
-    scoped_message void *done = daemon_ask_zoned(settings, "Remove", &request, patience_ms(settings), e);
-    return done ? 0 : -1;
+    return zone ? daemon_remove_zone(settings, zone->id, e) : 0;
 }
 
 int driver_zone_remove(const struct settings *settings, const char *driver, struct err *e)
@@ -119,7 +108,7 @@ static int run(const struct settings *settings, const struct driver_settings *dr
     Hedge__V1__Input input = HEDGE__V1__INPUT__INIT;
     input.kind_case = HEDGE__V1__INPUT__KIND_RUN, input.run = &request;
     scoped_message Hedge__V1__Output *output =
-        daemon_ask_zoned(settings, "Run", &input, patience_ms(settings), e);
+        daemon_ask_zoned(settings, "Run", &input, daemon_patience_ms(settings), e);
     if (output && output->kind_case == HEDGE__V1__OUTPUT__KIND_MISSING_IMAGE)
         return err_set(e, ENOENT, "the image %s is missing; import it", output->missing_image);
     return output ? 0 : -1;

@@ -14,20 +14,12 @@ enum { WIPE_TIMEOUT_MS = 10 * 60 * 1000, LOOK_AGAIN_S = 1 };
 
 static void *ask(const struct settings *settings, const char *method, const void *request, struct err *e)
 {
-    return daemon_ask_zoned(settings, method, request, 3 * settings->zones.start_timeout, e);
+    return daemon_ask_zoned(settings, method, request, daemon_patience_ms(settings), e);
 }
 
 static bool has_stopped(const Hedge__V1__Zone *zone)
 {
     return zone->state == HEDGE__V1__ZONE__STATE__STOPPED;
-}
-
-static bool has_card(const Hedge__V1__Zone *zone, const char *address)
-{
-    for (size_t i = 0; i < zone->n_devices; i++)
-        if (text_equal(zone->devices[i], address))
-            return true;
-    return false;
 }
 
 static void await_stop(const struct settings *settings, char *id)
@@ -41,14 +33,6 @@ static void await_stop(const struct settings *settings, char *id)
         if (is_over)
             return;
     }
-}
-
-static int remove_zone(const struct settings *settings, char *id, struct err *e)
-{
-    Hedge__V1__RemoveRequest request = HEDGE__V1__REMOVE_REQUEST__INIT;
-    request.target = id, request.force = true;
-    scoped_message void *done = ask(settings, "Remove", &request, e);
-    return done ? 0 : -1;
 }
 
 static int follow(struct rpc_stream *stream, struct err *e)
@@ -120,7 +104,7 @@ static int wipe(const struct settings *settings, const struct gpu_settings *gpu,
             tree_remove(failed, e) < 0 ? -1 : file_replace(wiped, gpu->wiper, strlen(gpu->wiper), 0600, e);
     struct err left_to_the_next_wipe;
     if (result == 0 || e->code != EEXIST)
-        remove_zone(settings, name, &left_to_the_next_wipe);
+        daemon_remove_zone(settings, name, &left_to_the_next_wipe);
     if (result < 0)
         return note_failure(settings, address.text, e);
     log_entry(LOG_INFO, log_fields("HEDGE_EVENT", "gpu.wiped", "HEDGE_GPU", address.text), "wiped the GPU %s",
@@ -140,9 +124,12 @@ int wipe_advance(const struct settings *settings, const struct gpu_settings *gpu
         return err_set(e, ENOTCONN, "zoned does not answer");
     for (size_t i = 0; i < list->n_zones; i++) {
         const Hedge__V1__Zone *zone = list->zones[i];
-        if (has_card(zone, address.text) && text_equal(zone->name, name))
-            return remove_zone(settings, zone->id, e) < 0 ? note_failure(settings, address.text, e) : 0;
-        if (has_card(zone, address.text) && !has_stopped(zone)) {
+        if (!text_is_among(address.text, zone->devices, zone->n_devices))
+            continue;
+        if (text_equal(zone->name, name))
+            return daemon_remove_zone(settings, zone->id, e) < 0 ? note_failure(settings, address.text, e)
+                                                                 : 0;
+        if (!has_stopped(zone)) {
             await_stop(settings, zone->id);
             return 0;
         }

@@ -45,10 +45,13 @@ static bool is_meant_to_run(enum daemon_index daemon)
     return *state && !text_after(state, "inactive");
 }
 
+/* systemd starts it again within 100 ms, so its state would seldom show an end. reset-failed zeroes the
+ * count. */
 static bool has_ended(enum daemon_index daemon)
 {
-    scoped_free char *state = unit_property(daemon, "SubState");
-    return text_after(state, "auto-restart") || text_after(state, "failed");
+    scoped_free char *restarts = unit_property(daemon, "NRestarts"),
+                     *state = unit_property(daemon, "SubState");
+    return strtoul(restarts, NULL, 10) > 0 || text_after(state, "failed");
 }
 
 static int await_health(const struct upgrade *upgrade, enum daemon_index daemon, struct err *e)

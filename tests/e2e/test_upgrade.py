@@ -15,10 +15,12 @@ DAEMONS = ["zone-net", "zoned", "zone-cri", "zone-orchestrator"]
 COPY = f"""mkdir -p {NEW}/sbin {NEW}/libexec; cd {NEW}; cp /usr/sbin/zone[d-]* sbin
 cp -r /usr/libexec/hedge libexec; echo >>sbin/zoned"""
 # It passes its check, migrates its database as a later release would, and then fails.
+# Its second try hangs, so the first end must not be missed.
 FAILING_ZONED = f"""cat >{NEW}/sbin/zoned <<'END'
 #!/bin/sh
 [ $# = 0 ] || exit 0
 cd /var/lib/hedge
+[ ! -e zones.db.before-migration ] || exec sleep infinity
 for part in '' -wal; do cp -n zones.db$part zones.db.before-migration$part; done
 echo 'a later format' >zones.db
 exit 1

@@ -74,7 +74,7 @@ test-e2e: as-root built-for-tests
 
 ## The tests on real Xen, with their long repetitions and those marked soak
 soak: as-root built-for-tests
-	+@$(PARALLEL_MAKE) $(BUILD)/hypervisor/debug/xen $(DRIVER_IMAGES)
+	+@$(PARALLEL_MAKE) $(BUILD)/hypervisor/debug/xen $(DRIVER_IMAGES) $(BUILD)/images/opencl.tar $(BUILD)/tests/opencl-probe
 	@HEDGE_SOAK=1 $(PYTEST) tests/e2e
 
 ## The tests on real Xen, with sanitized daemons

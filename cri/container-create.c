@@ -6,7 +6,6 @@
 #include "cri/inherit.h"
 #include "cri/store.h"
 #include "lib/file.h"
-#include "lib/gpu.h"
 #include "lib/message.h"
 #include "lib/text.h"
 #include "lib/units.h"
@@ -40,10 +39,11 @@ static bool lacks_group_policy(const struct cri *cri, const Runtime__V1__CreateC
 
 void container_create_elsewhere(struct rpc_call *call, const void *request, void *service)
 {
+    const char *gpu = plan_gpu_resource(((const Runtime__V1__CreateContainerRequest *)request)->config);
     if (lacks_group_policy(service, request))
         rpc_refuse(call, ENOTSUP, "supplementalGroupsPolicy: Strict needs a zone, or containerd 2");
-    else if (plan_allotted_gpus(((const Runtime__V1__CreateContainerRequest *)request)->config))
-        rpc_refuse(call, ENOTSUP, GPU_RESOURCE " needs a zone; give the pod the runtimeClassName hedge");
+    else if (gpu)
+        rpc_refuse(call, ENOTSUP, "%s needs a zone; give the pod the runtimeClassName hedge", gpu);
     else if (*image_of(request))
         image_provide(service, image_of(request), STORE_CONTAINERD, on_image_elsewhere,
                       errand_new(service, call, "", request));
@@ -119,6 +119,7 @@ static struct container *add_container(struct pod *pod, const Runtime__V1__Conta
         return NULL;
     site.node_mounts = node_mounts;
     share(&site, pod->record, gpus);
+    site.has_gpu_share = pod->record->has_gpu_share;
     list_mounts(&pool, pod, config, &site);
     Hedge__V1__RunRequest *run = plan_container(&pool, &site, id.text, config, e);
     if (!run || check_joining(pod, config->metadata, e) < 0 ||

@@ -6,6 +6,7 @@
 #include "cri/inherit.h"
 #include "cri/store.h"
 #include "cri/tracker.h"
+#include "lib/driver-settings.h"
 #include "lib/message.h"
 #include "lib/text.h"
 #include "lib/units.h"
@@ -159,6 +160,7 @@ static void create(struct cri *cri, struct rpc_call *call, const Runtime__V1__Ru
     record.id = zone->id;
     record.config = request->config;
     record.gpus = zone->devices, record.n_gpus = zone->n_devices;
+    record.has_gpu_share = *zone->gpu_share;
     record.handler = request->runtime_handler;
     record.created_at = (int64_t)realtime_ns();
     Hedge__Cri__Pod *kept = message_copy(&record);
@@ -175,6 +177,7 @@ static void create(struct cri *cri, struct rpc_call *call, const Runtime__V1__Ru
     rpc_ask(NULL, on_zones(cri, "Create"), zone, on_created, creation);
 }
 
+/* The errand's id is the driver of the pod's share of a GPU. */
 static void on_reserved(void *owner, void *answer, const struct err *failure)
 {
     scoped_errand *errand = owner;
@@ -188,10 +191,11 @@ static void on_reserved(void *owner, void *answer, const struct err *failure)
     struct uuid_text fresh = uuid_format(&uuid);
     char *id = pod_find(errand->cri, reservation->id) ? fresh.text : reservation->id;
     scoped_pool pool = {0};
-    const Hedge__V1__CreateRequest *zone =
-        plan_or_refuse(&pool, errand->cri, errand->call, errand->request, id);
-    if (zone)
-        create(errand->cri, errand->call, errand->request, zone);
+    Hedge__V1__CreateRequest *zone = plan_or_refuse(&pool, errand->cri, errand->call, errand->request, id);
+    if (!zone)
+        return;
+    zone->gpu_share = errand->id;
+    create(errand->cri, errand->call, errand->request, zone);
 }
 
 static void run(struct cri *cri, struct rpc_call *call, const Runtime__V1__RunPodSandboxRequest *request,
@@ -207,7 +211,8 @@ static void run(struct cri *cri, struct rpc_call *call, const Runtime__V1__RunPo
     if (allotted && plan_zone_gpus(&pool, cri->settings, allotted, request->config->metadata, zone, &e) < 0)
         rpc_finish(call, &e);
     else if (may_be_warm(cri, zone)) /* A pod has its zone's id, and a warm zone has one already. */
-        rpc_ask(NULL, on_zones(cri, "Reserve"), zone, on_reserved, errand_new(cri, call, "", request));
+        rpc_ask(NULL, on_zones(cri, "Reserve"), zone, on_reserved,
+                errand_new(cri, call, zone->gpu_share, request));
     else
         create(cri, call, request, zone);
 }
@@ -228,7 +233,7 @@ void sandbox_run(struct rpc_call *call, const void *message, void *service)
     if (!plan_wants_zone(cri->settings, request->runtime_handler, request->config)) {
         accounting_cap_runc_pods(cri, request->config);
         list_forward_run(call, request, cri);
-    } else if (cri->settings->gpu_count) {
+    } else if (cri->settings->gpu_count || driver_count_shares(cri->settings)) {
         struct rpc_target target = {cri->kubelet, &v1__pod_resources_lister__descriptor, "List",
                                     KUBELET_TIMEOUT_MS};
         V1__ListRequest all = V1__LIST_REQUEST__INIT;

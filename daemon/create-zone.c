@@ -2,6 +2,7 @@
 
 #include "daemon/create.h"
 #include "daemon/device/devices.h"
+#include "daemon/device/gpu-share.h"
 #include "daemon/events.h"
 #include "daemon/job.h"
 #include "daemon/kernels.h"
@@ -90,6 +91,7 @@ static int choose_mode(struct zoned *zoned, const Hedge__V1__CreateRequest *requ
 /* A zone that is yet to be made. `info` points into the request, the settings and the rest of this. */
 struct draft {
     Hedge__V1__Zone info;
+    Hedge__V1__GpuShare gpu_share;
     struct kernel kernel;
     struct uuid_text id;
     char made_up_name[16];
@@ -121,11 +123,12 @@ static int draft_fill(struct draft *draft, struct zoned *zoned, const Hedge__V1_
     info->user_namespace = request->user_namespace;
     info->terms = request->terms;
     info->sleep_after_ms = request->sleep_after_ms;
-    info->is_driver = request->is_driver;
+    info->is_driver = request->is_driver, info->serves_gpu = request->is_driver && request->serves_gpu;
     info->created_at = realtime_ns();
     if (find_kernel(zoned, info->kernel, &draft->kernel, missing_image, e) < 0 ||
         choose_mode(zoned, request, &draft->kernel, info, e) < 0 ||
-        devices_admit(zoned, request, info, e) < 0)
+        devices_admit(zoned, request, info, e) < 0 ||
+        gpu_share_admit(zoned, request->gpu_share, &draft->gpu_share, info, e) < 0)
         return -1;
     /* Memory that is plugged later would take the addresses of the devices. */
     info->elastic = draft->kernel.is_elastic && !info->n_devices;
@@ -221,7 +224,8 @@ int create_zone_again(struct zone *zone, struct err *e)
     request.dialling = was->dialling;
     request.sleep_after_ms = was->sleep_after_ms;
     request.devices = was->devices, request.n_devices = was->n_devices;
-    request.is_driver = was->is_driver;
+    request.is_driver = was->is_driver, request.serves_gpu = was->serves_gpu;
+    request.gpu_share = was->gpu_share ? was->gpu_share->driver : "";
     request.mode = was->mode == ZONE_MODE(PVH) ? "pvh" : "pv";
     scoped(draft_free) struct draft draft = {0};
     if (draft_fill(&draft, zone->zoned, &request, &(const char *){NULL}, e) < 0 ||

@@ -49,7 +49,7 @@ static int check_joining(struct zone *zone, const Hedge__V1__RunRequest *request
                        *request->kernel ? "kernel" : "mode");
     if (request->network || request->dialling)
         return err_set(e, EINVAL, "a container cannot choose the network of a zone that already runs");
-    if (request->n_devices || request->is_driver)
+    if (request->n_devices || request->is_driver || *request->gpu_share)
         return err_set(e, EINVAL, "a zone that already runs cannot be given a device");
     if (request->sleep_after_ms)
         return err_set(e, EINVAL, "a container cannot choose when a zone that already runs is to sleep");
@@ -72,6 +72,7 @@ static struct zone *own_zone(struct zoned *zoned, const Hedge__V1__RunRequest *r
     request.devices = run->devices, request.n_devices = run->n_devices;
     request.sleep_after_ms = run->sleep_after_ms;
     request.is_driver = run->is_driver, request.is_wiper = run->is_wiper;
+    request.gpu_share = run->gpu_share, request.serves_gpu = run->serves_gpu;
     struct zone *zone = create_zone(zoned, &request, missing_image, e);
     if (!zone)
         return NULL;

@@ -137,7 +137,7 @@ int job_build_domain(const struct zone *zone, struct job *job, struct err *e)
         return -1;
     if (xen_build_domain(zoned->xen, &spec, &job->built, e) < 0 || devices_attach(zone, job->built.id, e) < 0)
         return -1;
-    if (info->is_driver && xen_attach_interface(zoned->xen, job->built.id, NULL, e) < 0)
+    if (info->is_driver && !info->serves_gpu && xen_attach_interface(zoned->xen, job->built.id, NULL, e) < 0)
         return -1;
     /* Its disks and its warden are made while it boots. */
     return xen_unpause_domain(zoned->xen, job->built.id, e);

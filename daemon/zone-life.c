@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "daemon/console.h"
+#include "daemon/device/gpu-share.h"
 #include "daemon/disk/rate.h"
 #include "daemon/events.h"
 #include "daemon/job.h"
@@ -149,6 +150,7 @@ static void advance_running(struct zone *zone)
         network_throttle(zone);
         network_send_rules(zone);
         dialling_advance(zone);
+        gpu_channel_advance(zone);
     }
     if (zone->info->quarantine) {
         /* Even the disks of containers that have ended stay. */
@@ -253,6 +255,7 @@ void zone_advance(struct zone *zone)
         advance_running(zone);
     if (zone->info->state == ZONE_STATE(STOPPING)) {
         network_abandon(zone);
+        gpu_channel_stop(zone);
         sleep_abandon(zone);
     }
     if (zone->info->state == ZONE_STATE(STOPPED))

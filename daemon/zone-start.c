@@ -85,7 +85,8 @@ void zone_configure(struct zone *zone, bool counter_has_changed)
     request.realtime_ns = realtime_ns();
     request.counter_has_changed = counter_has_changed;
     request.pci_devices = (uint32_t)zone->info->n_devices;
-    request.skips_settling = zone->info->is_driver;
+    request.skips_settling = zone->info->is_driver && !zone->info->serves_gpu;
+    request.has_gpu_share = zone->info->gpu_share != NULL;
     request.heartbeat_ms = zone->heartbeat_ms;
     request.kernel_addons = addons.size ? &addons : NULL;
     struct err ignored; /* a lost warden is restarted, which brings us here again */

@@ -122,8 +122,9 @@ struct zone {
     char *directory, *socket_path;
     int log_directory;
     struct warden warden;
-    struct zone_network *network; /* daemon/network/ keeps it */
-    struct dialling *dialling;    /* likewise */
+    struct zone_network *network;    /* daemon/network/ keeps it */
+    struct dialling *dialling;       /* likewise */
+    struct gpu_channel *gpu_channel; /* daemon/device/ keeps it */
     struct zone_filter filter;
     struct zone_quarantine quarantine;
     struct zone_resources resources;

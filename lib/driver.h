@@ -8,6 +8,7 @@
 #define DRIVER_ZONE_PREFIX "driver-"
 #define DRIVER_NETWORK "network"
 #define DRIVER_STORAGE "storage"
+#define DRIVER_GPU "gpu"
 
 /* Of a storage driver's link, which ends in a network namespace of its own. A disk's connection has
  * DRIVER_FIRST_PORT plus its number at both ends. */

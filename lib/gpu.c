@@ -2,19 +2,26 @@
 
 #include "lib/driver.h"
 #include "lib/file.h"
+#include "lib/gpu-partitions.h"
 #include "lib/text.h"
 
-static int check_file(const void *value, struct err *e)
+int gpu_check_address(const void *value, struct err *e)
 {
-    return text_after(value, "/dev/") && !strstr(value, "..")
+    return pci_address_parse(value, &(struct pci_address){0}, e);
+}
+
+int gpu_check_file(const void *value, struct err *e)
+{
+    return text_after(value, "/dev/") && !strstr(value, "..") && strlen(value) <= 100
                ? 0
-               : err_set(e, EINVAL, "\"%.100s\" is not below /dev", (const char *)value);
+               : err_set(e, EINVAL, "\"%.100s\" is not below /dev, or is over 100 bytes long",
+                         (const char *)value);
 }
 
 #define AT(member) .offset = offsetof(struct gpu_settings, member)
 const struct config_key gpu_keys[] = {
     {"kernel", CONFIG_TEXT, AT(kernel), .initial = DRIVER_KERNEL},
-    {"files", CONFIG_TEXT_LIST, AT(files), .check = check_file},
+    {"files", CONFIG_TEXT_LIST, AT(files), .check = gpu_check_file},
     {"wiper", CONFIG_TEXT, AT(wiper)},
     {"wiper_memory", CONFIG_SIZE, AT(wiper_memory), .initial = "256MiB", .least = 64 * MIB,
      .most = 512 * GIB},
@@ -77,7 +84,7 @@ bool gpu_is_dirty(const struct settings *settings, const struct gpu_settings *gp
 int gpu_check_health(const struct settings *settings, const struct gpu_settings *gpu, struct err *e)
 {
     struct pci_address address = gpu_address(gpu);
-    scoped_free char *device = xasprintf("/sys/bus/pci/devices/%s", address.text),
+    scoped_free char *device = xasprintf(PCI_DEVICES "/%s", address.text),
                      *mark = gpu_failure_mark(settings, address.text);
     if (access(device, F_OK) < 0)
         return err_set(e, ENODEV, "the node has no device %s", address.text);

@@ -6,12 +6,15 @@
 #include "lib/settings.h"
 
 #define GPU_RESOURCE "hedge/gpu"
-/* Of a container: the addresses of those that kubelet has allotted to it, joined by commas. */
+/* Of a container: the cards and the shares that kubelet has allotted to it, each joined by commas. */
 #define GPU_ANNOTATION "hedge/gpus"
+#define GPU_SHARE_ANNOTATION "hedge/gpu-shares"
 
 enum { GPUS_MAX = 64 };
 
 extern const struct config_key gpu_keys[];
+int gpu_check_address(const void *value, struct err *e);
+int gpu_check_file(const void *value, struct err *e);
 int gpu_check_last(const struct settings *settings, struct err *e);
 
 struct pci_address gpu_address(const struct gpu_settings *gpu);

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 #include "lib/config.h"
+#include "lib/driver-settings.h"
 #include "lib/driver.h"
+#include "lib/gpu-partitions.h"
 #include "lib/gpu.h"
 #include "lib/listen-address.h"
 #include "lib/pci-address.h"
@@ -136,40 +138,9 @@ static int check_migration(const void *value, struct err *e)
                : err_set(e, EINVAL, "peers need certificate, key and ca_file");
 }
 
-bool driver_is_network(const struct driver_settings *driver)
-{
-    return strcasecmp(driver->kind, DRIVER_NETWORK) == 0;
-}
-
-const char *driver_kind(const struct driver_settings *driver)
-{
-    return driver_is_network(driver) ? DRIVER_NETWORK : DRIVER_STORAGE;
-}
-
-const struct driver_settings *settings_find_driver(const struct settings *settings, const char *name)
-{
-    for (size_t i = 0; i < settings->driver_count; i++)
-        if (text_equal(settings->drivers[i].name, name))
-            return &settings->drivers[i];
-    return NULL;
-}
-
 static int check_driver_name(const void *value, struct err *e)
 {
     return driver_check_name(value, e);
-}
-
-static int check_driver_kind(const void *value, struct err *e)
-{
-    return strcasecmp(value, DRIVER_NETWORK) == 0 || strcasecmp(value, DRIVER_STORAGE) == 0
-               ? 0
-               : err_set(e, EINVAL, "\"%.60s\" is not " DRIVER_NETWORK " or " DRIVER_STORAGE,
-                         (const char *)value);
-}
-
-static int check_device(const void *value, struct err *e)
-{
-    return pci_address_parse(value, &(struct pci_address){0}, e);
 }
 
 static int check_gpus_have_no_driver(const struct settings *settings, struct err *e)
@@ -188,20 +159,9 @@ static int check_last_gpu(const void *value, struct err *e)
     return gpu_check_last(value, e) < 0 ? -1 : check_gpus_have_no_driver(value, e);
 }
 
-/* The last is the one that has just been read. */
 static int check_last_driver(const void *value, struct err *e)
 {
-    const struct settings *settings = value;
-    const struct driver_settings *last = &settings->drivers[settings->driver_count - 1];
-    struct pci_address its, others;
-    if (settings->driver_count > DRIVERS_MAX)
-        return err_set(e, EINVAL, "more than the limit of %d drivers", DRIVERS_MAX);
-    if (!last->kind || !last->device || pci_address_parse(last->device, &its, e) < 0)
-        return err_set(e, EINVAL, "a driver needs a kind and a device");
-    for (const struct driver_settings *other = settings->drivers; other < last; other++)
-        if (pci_address_parse(other->device, &others, e) == 0 && others.number == its.number)
-            return err_set(e, EINVAL, "the driver %s has the device %s", other->name, its.text);
-    return check_gpus_have_no_driver(settings, e);
+    return driver_check_last(value, e) < 0 ? -1 : check_gpus_have_no_driver(value, e);
 }
 
 #define AT(member) .offset = offsetof(struct settings, member)
@@ -345,16 +305,6 @@ static const struct config_key migration_keys[] = {
     {0},
 };
 
-#define OF_DRIVER(member) .offset = offsetof(struct driver_settings, member)
-static const struct config_key driver_keys[] = {
-    {"kind", CONFIG_TEXT, OF_DRIVER(kind), .check = check_driver_kind},
-    {"device", CONFIG_TEXT, OF_DRIVER(device), .check = check_device},
-    {"kernel", CONFIG_TEXT, OF_DRIVER(kernel), .initial = DRIVER_KERNEL},
-    {"memory", CONFIG_SIZE, OF_DRIVER(memory), .initial = "128MiB", RANGE(64 * MIB, 512 * GIB)},
-    {"cpus", CONFIG_NUMBER, OF_DRIVER(cpus), .initial = "1", RANGE(1, 32)},
-    {0},
-};
-
 static const struct config_key keys[] = {
     {"state_directory", CONFIG_TEXT, AT(state_directory), .initial = "/var/lib/hedge", .check = check_path},
     {"runtime_directory", CONFIG_TEXT, AT(runtime_directory), .initial = "/run/hedge", .check = check_path},
@@ -377,15 +327,19 @@ static const struct config_key keys[] = {
     {"drivers", CONFIG_MAP, AT(drivers), .keys = driver_keys, .check = check_driver_name,
      .check_entry = check_last_driver, .entry_size = sizeof(struct driver_settings),
      .count_offset = offsetof(struct settings, driver_count)},
-    {"gpus", CONFIG_MAP, AT(gpus), .keys = gpu_keys, .check = check_device, .check_entry = check_last_gpu,
-     .entry_size = sizeof(struct gpu_settings), .count_offset = offsetof(struct settings, gpu_count)},
+    {"gpus", CONFIG_MAP, AT(gpus), .keys = gpu_keys, .check = gpu_check_address,
+     .check_entry = check_last_gpu, .entry_size = sizeof(struct gpu_settings),
+     .count_offset = offsetof(struct settings, gpu_count)},
     {0},
 };
 
 int settings_load(struct settings *settings, const char *path, bool required, struct err *e)
 {
     *settings = (struct settings){0};
-    return config_load(keys, settings, path, required, e);
+    if (config_load(keys, settings, path, required, e) < 0)
+        return -1;
+    gpu_split_into_partitions(settings, PCI_DEVICES);
+    return 0;
 }
 
 void settings_free(struct settings *settings)

@@ -29,6 +29,9 @@ struct driver_settings {
     char *kind, *device;   /* as written */
     char *kernel;          /* hedge/kernel:drivers */
     uint64_t memory, cpus; /* 128 MiB and 1 */
+    /* Only for a GPU. lib/driver-settings.h applies their defaults. */
+    uint64_t shares, quota, server_memory;
+    char *image, **files;
 };
 
 struct gpu_settings {
@@ -38,9 +41,6 @@ struct gpu_settings {
     char *wiper;           /* an image, or "none" */
     uint64_t wiper_memory; /* 256 MiB */
 };
-
-bool driver_is_network(const struct driver_settings *driver);
-const char *driver_kind(const struct driver_settings *driver); /* in lower case */
 
 struct settings {
     char *state_directory;   /* /var/lib/hedge */
@@ -132,8 +132,6 @@ struct settings {
 /* Fills in defaults for what the file leaves out. A missing file is an error only if it is `required`. */
 int settings_load(struct settings *settings, const char *path, bool required, struct err *e);
 void settings_free(struct settings *settings);
-
-const struct driver_settings *settings_find_driver(const struct settings *settings, const char *name);
 
 /* Fails if they differ in what a running daemon cannot change. */
 int settings_check_change(const struct settings *before, const struct settings *after, struct err *e);

@@ -26,9 +26,8 @@ static int start(sd_event *loop, const struct settings *settings, struct err *e)
         return -1;
     struct rpc_server *server = rpc_server_new(loop);
     api_serve(server, mailbox);
-    gpus_start(loop, mailbox, server);
     service_serve_reports(server, NULL);
-    if (rpc_server_listen(server, path, e) < 0)
+    if (gpus_start(loop, mailbox, e) < 0 || rpc_server_listen(server, path, e) < 0)
         return -1;
     /* The daemons are watched all the same. */
     if (http_listen(settings->metrics.listen, e) < 0)

@@ -1,6 +1,7 @@
 #include "orchestrator/prepare.h"
 
 #include "lib/command.h"
+#include "lib/driver-settings.h"
 #include "orchestrator/releases.h"
 
 /* Only `zonectl upgrade` changes a daemon's release, since only it can go back. */
@@ -28,7 +29,7 @@ static void load_nbd_if_needed(void)
     if (settings_load(&settings, SETTINGS_PATH, false, &(struct err){0}) < 0)
         return;
     for (size_t i = 0; i < settings.driver_count; i++)
-        if (!driver_is_network(&settings.drivers[i]))
+        if (driver_kind(&settings.drivers[i]) == DRIVER_OF_STORAGE)
             command_run(command_of("modprobe", "nbd", "nbds_max=0", "max_part=0"), &(struct err){0});
     settings_free(&settings);
 }

@@ -2,12 +2,11 @@
 #include <ctype.h>
 #include <glob.h>
 #include <net/if.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
@@ -18,6 +17,7 @@
 #include "zone-driver/nbd-server.h"
 #include "zone-driver/services.h"
 #include "zone-driver/sysfs.h"
+#include "zone-driver/tcp.h"
 
 static struct disk {
     char *name, *id;
@@ -51,16 +51,6 @@ static int open_directly(const char *directory, struct err *e)
     mknod(node, S_IFBLK | 0600, makedev(major_number, strtoul(rest + (*rest == ':'), NULL, 10)));
     int fd = open(node, O_RDWR | O_DIRECT | O_CLOEXEC);
     return fd < 0 ? err_sys(e, "open %s", node) : fd;
-}
-
-static int listen_on(int port, struct err *e)
-{
-    scoped_fd int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
-    if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
-        bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, 1) < 0)
-        return err_sys(e, "listen on port %d", port);
-    return fd_take(&fd);
 }
 
 /* The root zone connects once. Whatever ends that ends the zone, and a new one takes its place. */
@@ -103,7 +93,7 @@ static int offer_disk(const char *directory, struct err *e)
     if (!size)
         return 0;
     int listener =
-        check_identity(basename(directory), id, e) < 0 ? -1 : listen_on(DRIVER_FIRST_PORT + count, e);
+        check_identity(basename(directory), id, e) < 0 ? -1 : tcp_listen(DRIVER_FIRST_PORT + count, 1, e);
     if (listener < 0)
         return -1;
     struct disk *disk = &disks[count++];

@@ -7,6 +7,7 @@
 #include "lib/log.h"
 #include "lib/netlink.h"
 #include "lib/text.h"
+#include "zone-driver/gpu/shares.h"
 #include "zone-driver/services.h"
 #include "zone-driver/sysfs.h"
 #include "zone-driver/wipe.h"
@@ -34,16 +35,25 @@ static int serve(bool is_network, struct err *e)
     }
 }
 
+static int run(char **arguments, struct err *e)
+{
+    const char *job = arguments[0] ?: "";
+    if (text_equal(job, DRIVER_GPU))
+        return shares_serve(arguments + 1, e);
+    if (text_equal(job, "wipe") && !arguments[1])
+        return wipe_card(e);
+    if ((text_equal(job, DRIVER_NETWORK) || text_equal(job, DRIVER_STORAGE)) && !arguments[1])
+        return serve(text_equal(job, DRIVER_NETWORK), e);
+    return err_set(e, EINVAL,
+                   "usage: zone-driver " DRIVER_NETWORK "|" DRIVER_STORAGE "|wipe|" DRIVER_GPU
+                   " SHARES QUOTA SERVER-MEMORY [FILE...]");
+}
+
 int main(int argc, char **argv)
 {
-    bool wipes = argc == 2 && text_equal(argv[1], "wipe");
-    if (argc != 2 || !(wipes || text_equal(argv[1], DRIVER_NETWORK) || text_equal(argv[1], DRIVER_STORAGE))) {
-        log_error("usage: zone-driver " DRIVER_NETWORK "|" DRIVER_STORAGE "|wipe");
-        return EXIT_FAILURE;
-    }
     setvbuf(stdout, NULL, _IOLBF, 0);
     struct err e;
-    if ((wipes ? wipe_card(&e) : serve(text_equal(argv[1], DRIVER_NETWORK), &e)) == 0)
+    if (run(argv + MIN(argc, 1), &e) == 0)
         return EXIT_SUCCESS;
     log_error("%s", e.text);
     return EXIT_FAILURE;

@@ -1,4 +1,4 @@
-$(eval $(call program,zone-driver,$(wildcard zone-driver/*.c),-static-pie))
+$(eval $(call program,zone-driver,$(wildcard zone-driver/*.c zone-driver/gpu/*.c),-static-pie))
 
 $(BUILD)/images/driver.tar: zone-driver/pack $(BUILD)/bin/zone-driver tools/images/oci.sh
 	@echo "  OCI $@"

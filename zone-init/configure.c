@@ -146,7 +146,7 @@ int configure_apply(const Configure *request, struct err *e)
         return -1;
     if (!userns_exists() && set_sysctls(request, e) < 0)
         return -1;
-    if (listeners_open(request->listening_ports, request->n_listening_ports, e) < 0)
+    if (listeners_open(request->listening_ports, request->n_listening_ports, request->has_gpu_share, e) < 0)
         return -1;
     keep_text(&resolver, &request->resolver);
     keep_text(&hosts, &request->hosts);

@@ -1,10 +1,10 @@
-/* The loopback ports at which a zone without a network reaches its endpoints. */
+/* The loopback ports at which a zone reaches its endpoints, and its share of a GPU. */
 #pragma once
 
 #include "lib/base.h"
 
 /* Does nothing the second time. */
-int listeners_open(const uint32_t *ports, size_t count, struct err *e);
+int listeners_open(const uint32_t *ports, size_t count, bool has_gpu_share, struct err *e);
 
-/* `number` counts from 1. Leaves `socket` at -1 if nobody is waiting there. */
+/* `number` is a Dial.listener. Leaves `socket` at -1 if nobody is waiting there. */
 int listeners_accept(uint32_t number, int *socket, struct err *e);

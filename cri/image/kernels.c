@@ -1,7 +1,9 @@
 #include "cri/image/kernels.h"
 
 #include "daemon/image/reference.h"
+#include "lib/driver-settings.h"
 #include "lib/driver.h"
+#include "lib/gpu-share.h"
 #include "lib/gpu.h"
 #include "lib/patterns.h"
 #include "lib/text.h"
@@ -28,9 +30,11 @@ bool image_is_for_drivers(const struct settings *settings, const char *name)
     struct err not_a_name;
     if (reference_parse(name, &image, &not_a_name) < 0)
         return false;
-    bool found = is_spelling_of(&image, DRIVER_IMAGE) || is_spelling_of(&image, DRIVER_KERNEL);
+    bool found = is_spelling_of(&image, DRIVER_IMAGE) || is_spelling_of(&image, DRIVER_KERNEL) ||
+                 is_spelling_of(&image, GPU_SERVER_IMAGE);
     for (size_t i = 0; i < settings->driver_count; i++)
-        found |= is_spelling_of(&image, settings->drivers[i].kernel);
+        found |= is_spelling_of(&image, settings->drivers[i].kernel) ||
+                 is_spelling_of(&image, driver_image(&settings->drivers[i]));
     for (size_t i = 0; i < settings->gpu_count; i++)
         found |= is_spelling_of(&image, settings->gpus[i].kernel) ||
                  (gpu_has_wiper(&settings->gpus[i]) && is_spelling_of(&image, settings->gpus[i].wiper));

@@ -34,8 +34,8 @@ Hedge__V1__CreateRequest *plan_zone(struct pool *pool, const struct settings *se
 int plan_zone_gpus(struct pool *pool, const struct settings *settings, const V1__PodList *allotted,
                    const Runtime__V1__PodSandboxMetadata *pod, Hedge__V1__CreateRequest *zone, struct err *e);
 
-/* NULL for a container that has none. */
-const char *plan_allotted_gpus(const Runtime__V1__ContainerConfig *config);
+/* The kind of GPU that kubelet has allotted to a container, or NULL. */
+const char *plan_gpu_resource(const Runtime__V1__ContainerConfig *config);
 
 /* For the pod's zone, if it had these resources. */
 Hedge__V1__ResizeRequest *plan_size(struct pool *pool, const struct settings *settings,
@@ -52,6 +52,7 @@ struct plan_site {
     const Runtime__V1__NamespaceOption *namespaces; /* or NULL */
     char **gpus;
     size_t n_gpus;
+    bool has_gpu_share;
     /* For a new container: those of all the pod's containers, oldest first, its own too. */
     Runtime__V1__Mount **mounts;
     size_t n_mounts;

@@ -1,7 +1,10 @@
 #include "daemon/device/devices.h"
 
+#include <glob.h>
+
 #include "daemon/device/survey.h"
 #include "lib/file.h"
+#include "lib/gpu-partitions.h"
 #include "lib/gpu.h"
 #include "lib/message.h"
 #include "lib/text.h"
@@ -58,6 +61,10 @@ static int check_health(const struct settings *settings, const char *address, st
 static int check_wiped(const struct settings *settings, const char *address, struct err *e)
 {
     const struct gpu_settings *gpu = gpu_find(settings, address);
+    struct pci_address card;
+    if (!gpu && gpu_find_whole_card(address, &card) && gpu_find(settings, card.text))
+        return err_set(e, EBUSY, "the GPU %s has had no function %s so far; run \"zonectl config reload\"",
+                       card.text, address);
     return gpu && gpu_is_dirty(settings, gpu)
                ? err_set(e, EBUSY,
                          "the GPU %s has not been wiped since its last use; zone-orchestrator does that",
@@ -65,11 +72,23 @@ static int check_wiped(const struct settings *settings, const char *address, str
                : 0;
 }
 
-/* Of any device, since it may be declared a GPU later. */
+/* Of any device, since it may be declared a GPU later. A function has its memory from its card, and one that
+ * is switched off may have it from this one. */
 static int note_use(const struct settings *settings, const char *address, struct err *e)
 {
-    scoped_free char *mark = gpu_wiped_mark(settings, address);
-    return tree_remove(mark, e);
+    struct pci_address card = {0};
+    gpu_find_whole_card(address, &card);
+    scoped_free char *pattern = gpu_wiped_mark(settings, "*");
+    scoped(globfree) glob_t marks = {0};
+    glob(pattern, 0, NULL, &marks);
+    for (size_t i = 0; i < marks.gl_pathc; i++) {
+        const char *marked = marks.gl_pathv[i] + strlen(pattern) - 1;
+        scoped_free char *device = xasprintf(PCI_DEVICES "/%s", marked);
+        if ((text_equal(marked, address) || text_equal(marked, card.text) || access(device, F_OK) < 0) &&
+            tree_remove(marks.gl_pathv[i], e) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 static int check_zone(struct zoned *zoned, const Hedge__V1__Zone *info, size_t count, struct err *e)

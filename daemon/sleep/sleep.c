@@ -33,6 +33,9 @@ int sleep_check_savable(const struct zone *zone, struct err *e)
     if (zone->info->n_devices)
         return err_set(e, ENOTSUP, "zone %s cannot be saved, since it has the device %s", zone->info->name,
                        zone->info->devices[0]);
+    if (zone->info->gpu_share)
+        return err_set(e, ENOTSUP, "zone %s cannot be saved, since it has a share of a GPU",
+                       zone->info->name);
     if (zone->is_sampled)
         return err_set(e, EBUSY, "zone %s is being profiled", zone->info->name);
     const struct volume *volume = NULL;

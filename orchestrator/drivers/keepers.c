@@ -21,6 +21,7 @@ struct keeper {
     char *name;
     struct rpc_stream *output; /* of its zone, while it waits for that */
     bool is_outdated, has_tried, is_serving;
+    bool is_failing; /* its last zone has ended before it served, or has not started */
     _Atomic uint32_t starts;
 };
 
@@ -44,6 +45,7 @@ static struct timespec time_in(uint64_t milliseconds)
 static void note_service(struct keeper *keeper, bool is_serving, bool has_tried)
 {
     pthread_mutex_lock(&lock);
+    keeper->is_failing = !is_serving && !keeper->is_serving;
     keeper->is_serving = is_serving;
     keeper->has_tried |= has_tried;
     pthread_cond_broadcast(&changed);
@@ -123,7 +125,7 @@ static void serve(struct keeper *keeper, const struct settings *settings,
     request.target = zone->id, request.follow = true;
     scoped_stream struct rpc_stream *stream =
         rpc_stream_open(client, &hedge__v1__zones__descriptor, "Logs", &request, false);
-    struct watch watch = {keeper, settings, driver, zone, {.are_cards = driver_is_network(driver)}, {""}};
+    struct watch watch = {keeper, settings, driver, zone, {.kind = driver_kind(driver)}, {""}};
     note_output(keeper, stream);
     read_output(&watch, stream, e);
     note_output(keeper, NULL);
@@ -135,7 +137,7 @@ static int take_turn(struct keeper *keeper, struct err *e)
 {
     const struct settings *settings = current_settings;
     scoped_free char *mark = mark_of(settings, keeper->name);
-    const struct driver_settings *driver = settings_find_driver(settings, keeper->name);
+    const struct driver_settings *driver = driver_find(settings, keeper->name);
     bool is_marked = access(mark, F_OK) == 0;
     if (!driver)
         return is_marked && driver_zone_retire(settings, keeper->name, e) < 0 ? -1 : tree_remove(mark, e);
@@ -228,6 +230,17 @@ int keepers_start(const struct settings *settings, struct err *e)
     return 0;
 }
 
+bool keepers_is_failing(const char *name)
+{
+    bool is_failing = false;
+    pthread_mutex_lock(&lock);
+    const struct keeper *keeper = NULL;
+    LIST_FOREACH (keeper, &keepers, siblings)
+        is_failing |= keeper->is_failing && text_equal(keeper->name, name);
+    pthread_mutex_unlock(&lock);
+    return is_failing;
+}
+
 void metrics_of_drivers(struct exposition *to)
 {
     const struct settings *settings = current_settings;
@@ -239,7 +252,7 @@ void metrics_of_drivers(struct exposition *to)
             expose_family(to, "driver_up", "Whether the driver's zone serves its device.");
         const struct keeper *keeper = NULL;
         LIST_FOREACH (keeper, &keepers, siblings)
-            if (settings_find_driver(settings, keeper->name))
+            if (driver_find(settings, keeper->name))
                 expose_sample(to, labels_of("driver", keeper->name),
                               counts ? keeper->starts : keeper->is_serving);
     }

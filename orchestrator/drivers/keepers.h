@@ -10,4 +10,7 @@ int keepers_start(const struct settings *settings, struct err *e);
 /* `settings` have become the current ones. */
 int keepers_review(const struct settings *settings, struct err *e);
 
+/* Not while it only restarts a zone that has served. */
+bool keepers_is_failing(const char *name);
+
 void metrics_of_drivers(struct exposition *to);

@@ -29,9 +29,16 @@ static bool read_disk(char *line, struct offer *offer)
     return powerof2(offer->block_size) && offer->size % offer->block_size == 0;
 }
 
+static bool read_offer(enum driver_kind kind, char *line, struct offer *offer)
+{
+    if (kind == DRIVER_OF_GPU)
+        return text_equal(line, DRIVER_GPU);
+    return kind == DRIVER_OF_NETWORK ? read_card(text_after(line, "card "), offer) : read_disk(line, offer);
+}
+
 int offers_take(struct offers *offers, uint8_t byte, struct offer *offer, struct err *e)
 {
-    if (offers->count == (offers->are_cards ? 1 : DRIVER_DISKS_MAX))
+    if (offers->count == (offers->kind == DRIVER_OF_STORAGE ? DRIVER_DISKS_MAX : 1))
         return err_set(e, EPROTO, "it has made too many offers");
     if (!byte || offers->length == OFFER_LINE_MAX - 1)
         return err_set(e, EPROTO, "it has printed what is no offer");
@@ -42,8 +49,7 @@ int offers_take(struct offers *offers, uint8_t byte, struct offer *offer, struct
     offers->line[offers->length] = '\0';
     offers->length = 0;
     *offer = (struct offer){.number = offers->count++};
-    return (offers->are_cards ? read_card(text_after(offers->line, "card "), offer)
-                              : read_disk(offers->line, offer))
+    return read_offer(offers->kind, offers->line, offer)
                ? 1
                : err_set(e, EPROTO,
                          "it has made an offer that is malformed, or of a disk that Linux cannot use");

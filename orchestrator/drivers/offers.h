@@ -1,9 +1,11 @@
 /* What a driver zone prints when it has something to serve, a line for each:
  *     card MAC
  *     disk ID BYTES BLOCK-SIZE
+ *     gpu
  * The zone may be hostile. */
 #pragma once
 
+#include "lib/driver-settings.h"
 #include "lib/driver.h"
 
 enum { OFFER_LINE_MAX = 256 };
@@ -16,7 +18,7 @@ struct offer {
 };
 
 struct offers {
-    bool are_cards;
+    enum driver_kind kind;
     uint32_t count;
     size_t length;
     char line[OFFER_LINE_MAX];

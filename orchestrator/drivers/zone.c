@@ -1,6 +1,9 @@
 #include "orchestrator/drivers/zone.h"
 
+#include <stdio.h>
+
 #include "lib/command.h"
+#include "lib/gpu-share.h"
 #include "lib/log.h"
 #include "lib/message.h"
 #include "lib/pci-address.h"
@@ -67,11 +70,36 @@ static const Hedge__V1__Container *container_of(const Hedge__V1__Zone *zone)
     return zone->n_containers ? zone->containers[0] : NULL;
 }
 
-static bool is_of_kind(const Hedge__V1__Zone *zone, const char *kind)
+/* What zone-driver is told. The first is its kind. */
+struct arguments {
+    size_t count;
+    ProtobufCBinaryData words[4 + DRIVER_FILES_MAX];
+    char numbers[3][24];
+};
+
+static void list_arguments(const struct driver_settings *driver, struct arguments *list)
+{
+    list->count = 0;
+    list->words[list->count++] = message_bytes(driver_kind_name(driver));
+    const uint64_t numbers[] = {driver->shares, driver->quota, driver_server_memory(driver)};
+    for (size_t i = 0; driver->shares && i < COUNT_OF(numbers); i++) {
+        snprintf(list->numbers[i], sizeof list->numbers[i], "%ju", (uintmax_t)numbers[i]);
+        list->words[list->count++] = message_bytes(list->numbers[i]);
+    }
+    for (char **file = driver->files; file && *file; file++)
+        list->words[list->count++] = message_bytes(*file);
+}
+
+/* How many of them its container was started with, or -1 if it has those and more. */
+static int count_same_arguments(const Hedge__V1__Zone *zone, const struct arguments *list)
 {
     const Hedge__V1__Process *process = container_of(zone) ? container_of(zone)->process : NULL;
-    return process && process->n_args == 2 && process->args[1].len == strlen(kind) &&
-           memcmp(process->args[1].data, kind, strlen(kind)) == 0;
+    size_t same = 0;
+    while (process && same < list->count && same + 1 < process->n_args &&
+           process->args[same + 1].len == list->words[same].len &&
+           memcmp(process->args[same + 1].data, list->words[same].data, list->words[same].len) == 0)
+        same++;
+    return process && same == list->count && same + 1 < process->n_args ? -1 : (int)same;
 }
 
 static bool has_ended(const Hedge__V1__Zone *zone)
@@ -80,29 +108,35 @@ static bool has_ended(const Hedge__V1__Zone *zone)
            container_of(zone)->state != HEDGE__V1__CONTAINER__STATE__RUNNING;
 }
 
-static bool is_as_declared(const Hedge__V1__Zone *zone, const struct driver_settings *driver)
+static bool is_as_declared(const Hedge__V1__Zone *zone, const struct driver_settings *driver,
+                           const struct arguments *arguments)
 {
     struct pci_address device;
     return pci_address_parse(driver->device, &device, &(struct err){0}) == 0 && zone->n_devices == 1 &&
-           text_equal(zone->devices[0], device.text) && is_of_kind(zone, driver_kind(driver)) &&
-           text_equal(zone->kernel, driver->kernel) && zone->memory_bytes == driver->memory &&
+           text_equal(zone->devices[0], device.text) &&
+           count_same_arguments(zone, arguments) == (int)arguments->count &&
+           text_equal(container_of(zone)->image, driver_image(driver)) &&
+           text_equal(zone->kernel, driver->kernel) && zone->memory_bytes == driver_zone_memory(driver) &&
            zone->cpu_millis == driver->cpus * 1000;
 }
 
-static int run(const struct settings *settings, const struct driver_settings *driver, struct err *e)
+static int run(const struct settings *settings, const struct driver_settings *driver,
+               struct arguments *arguments, struct err *e)
 {
     /* That unit loads the module, if a storage driver is declared. */
-    if (!driver_is_network(driver) && access("/sys/module/nbd", F_OK) < 0 &&
+    if (driver_kind(driver) == DRIVER_OF_STORAGE && access("/sys/module/nbd", F_OK) < 0 &&
         command_run(command_of("systemctl", "restart", "hedge-prepare"), e) < 0)
         return -1;
     scoped_free char *name = xasprintf(DRIVER_ZONE_PREFIX "%s", driver->name);
-    ProtobufCBinaryData kind = message_bytes(driver_kind(driver));
     Hedge__V1__Process process = HEDGE__V1__PROCESS__INIT;
-    process.args = &kind, process.n_args = 1;
+    process.args = arguments->words, process.n_args = arguments->count;
     Hedge__V1__RunRequest request = HEDGE__V1__RUN_REQUEST__INIT;
-    request.name = name, request.image = DRIVER_IMAGE, request.process = &process;
+    request.name = name, request.image = (char *)driver_image(driver), request.process = &process;
+    /* Its image may be any that has a copy of that directory. */
+    if ((request.serves_gpu = request.replace_entrypoint = driver_kind(driver) == DRIVER_OF_GPU))
+        request.entrypoint = message_bytes(GPU_SERVER_HOME "/bin/zone-driver"), process.user = "0";
     request.kernel = driver->kernel, request.mode = "pv";
-    request.memory_bytes = driver->memory, request.cpu_millis = (uint32_t)driver->cpus * 1000;
+    request.memory_bytes = driver_zone_memory(driver), request.cpu_millis = (uint32_t)driver->cpus * 1000;
     request.devices = &(char *){driver->device}, request.n_devices = 1;
     request.privileged = request.detach = request.is_driver = true;
     Hedge__V1__Input input = HEDGE__V1__INPUT__INIT;
@@ -120,15 +154,17 @@ Hedge__V1__Zone *driver_zone_provide(const struct settings *settings, const stru
     scoped_message Hedge__V1__Zone *old = NULL;
     if (find(settings, driver->name, &old, e) < 0)
         return NULL;
-    if (old && !has_ended(old) && is_as_declared(old, driver))
+    struct arguments arguments;
+    list_arguments(driver, &arguments);
+    if (old && !has_ended(old) && is_as_declared(old, driver, &arguments))
         return pointer_take(old);
     if (old && *old->reason)
         log_warning("driver %s: %s", driver->name, text_make_printable(old->reason));
-    bool is_other_kind = old && container_of(old) && !is_of_kind(old, driver_kind(driver));
+    bool is_other_kind = old && container_of(old) && count_same_arguments(old, &arguments) == 0;
     Hedge__V1__Zone *zone = NULL;
     if (discard(settings, driver->name, old, e) < 0 ||
         (is_other_kind && wish(settings, driver->name, WISH(RETIRE), e) < 0) ||
-        run(settings, driver, e) < 0 || find(settings, driver->name, &zone, e) < 0)
+        run(settings, driver, &arguments, e) < 0 || find(settings, driver->name, &zone, e) < 0)
         return NULL;
     *is_new = true;
     if (!zone)
@@ -139,12 +175,15 @@ Hedge__V1__Zone *driver_zone_provide(const struct settings *settings, const stru
 int driver_zone_take_up(const struct settings *settings, const struct driver_settings *driver,
                         const Hedge__V1__Zone *zone, struct offer *offer, struct err *e)
 {
+    /* zoned finds that zone by itself. */
+    if (driver_kind(driver) == DRIVER_OF_GPU)
+        return 0;
     Hedge__Net__DriverDisk disk = HEDGE__NET__DRIVER_DISK__INIT;
     disk.number = offer->number, disk.id = offer->id;
     disk.size = offer->size, disk.block_size = (uint32_t)offer->block_size;
     Hedge__Net__Driver request = HEDGE__NET__DRIVER__INIT;
     request.domain = zone->domain;
-    if (driver_is_network(driver))
+    if (driver_kind(driver) == DRIVER_OF_NETWORK)
         request.wish_case = WISH(CARD), request.card = (ProtobufCBinaryData){sizeof offer->mac, offer->mac};
     else
         request.wish_case = WISH(DISK), request.disk = &disk;

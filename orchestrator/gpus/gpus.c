@@ -1,5 +1,6 @@
 #include "orchestrator/gpus/gpus.h"
 
+#include "lib/driver-settings.h"
 #include "lib/timer.h"
 #include "lib/units.h"
 #include "orchestrator/gpus/plugin.h"
@@ -63,16 +64,16 @@ static void look(void *unused)
         card->settings = settings, card->gpu = &settings->gpus[i];
         mailbox_run(state.mailbox, attend, on_attended, card);
     }
-    plugin_update(settings);
-    if (settings->gpu_count)
+    plugins_update(settings);
+    if (settings->gpu_count || driver_count_shares(settings))
         timer_set(&state.next_look, state.loop, LOOK_MS, look, NULL);
 }
 
-void gpus_start(sd_event *loop, struct mailbox *mailbox, struct rpc_server *server)
+int gpus_start(sd_event *loop, struct mailbox *mailbox, struct err *e)
 {
     state.loop = loop, state.mailbox = mailbox;
-    plugin_serve(loop, server);
     gpus_review();
+    return plugins_serve(loop, current_settings, e);
 }
 
 void gpus_review(void)

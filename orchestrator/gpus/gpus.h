@@ -2,10 +2,9 @@
 #pragma once
 
 #include "lib/mailbox.h"
-#include "lib/rpc-server.h"
 #include "orchestrator/exposition.h"
 
-void gpus_start(sd_event *loop, struct mailbox *mailbox, struct rpc_server *server);
+int gpus_start(sd_event *loop, struct mailbox *mailbox, struct err *e);
 
 /* After new settings. Wipes that have failed are tried again at once. */
 void gpus_review(void);

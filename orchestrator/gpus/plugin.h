@@ -1,10 +1,10 @@
-/* kubelet's device plugin for hedge/gpu. */
+/* kubelet's device plugins for hedge/gpu and hedge/gpu-share. */
 #pragma once
 
 #include "lib/rpc-server.h"
 #include "lib/settings.h"
 
-void plugin_serve(sd_event *loop, struct rpc_server *server);
+int plugins_serve(sd_event *loop, const struct settings *settings, struct err *e);
 
 /* Tells kubelet what has changed, or registers with one that does not know us. */
-void plugin_update(const struct settings *settings);
+void plugins_update(const struct settings *settings);

@@ -40,6 +40,10 @@ $(BUILD)/tests/xen-probe: $(patsubst %.c,$(BUILD)/obj/%.o,tests/e2e/xen-probe.c 
 	@mkdir -p $(@D)
 	@$(CC) -s $(LD_HARDENING) -o $@ $^ -lxenguest -lxenctrl -lxenforeignmemory -lxenstore
 
+$(BUILD)/tests/opencl-probe: tests/e2e/opencl-probe.c
+	@mkdir -p $(@D)
+	@$(CC) $(C_DIALECT) $(C_WARNINGS) $(CFLAGS) -s -o $@ $< -lOpenCL
+
 E2E_INPUTS += $(BUILD)/tests/rogue
 $(BUILD)/tests/rogue: $(patsubst %.c,$(BUILD)/obj/%.o,tests/e2e/rogue.c $(IDM_SOURCES)) $(BUILD)/obj/libhedge.a
 	@mkdir -p $(@D)

@@ -6,23 +6,21 @@ import pytest
 
 from support import oci
 from support.cluster import KUBELET_SETTINGS, Cluster, container, pod, zones_of
-from support.drivers import IOMMU
+from support.drivers import DISPLAY_BYTES, DISPLAY_CARD, behind_ports
 from support.node import BUILD, temporary_node, wait_for
 
 pytestmark = pytest.mark.soak
 
 CARD, NO_CARD = "0000:01:00.0", "0000:02:00.0"
-CARD_BYTES = 16 << 20
-HARDWARE = f"""{IOMMU}
-    -device pcie-root-port,id=first,chassis=1,addr=0x10 -device pcie-root-port,id=second,chassis=2,addr=0x11
-    -device bochs-display,bus=first,vgamem={CARD_BYTES},romfile= -device nvme,bus=second,serial=none"""
+PARTITIONED = "0000:03:00.0"
+HARDWARE = behind_ports(DISPLAY_CARD, "nvme,serial=none", "igb,romfile=")
 WIPER = "hedge/driver:default"
 ONE = {"limits": {"hedge/gpu": 1}}
 
 
 @pytest.fixture(scope="module")
 def equipped(assert_no_faults):
-    with temporary_node(HEDGE_QEMU_OPTIONS=" ".join(HARDWARE.split())) as node:
+    with temporary_node(HEDGE_QEMU_OPTIONS=HARDWARE) as node:
         for archive in "driver-kernel.tar", "driver.tar":
             node.zonectl("image", "import", BUILD / "images" / archive)
         program = oci.file("bin/card-probe", (BUILD / "tests/card-probe").read_bytes(), mode=0o755)
@@ -32,7 +30,7 @@ def equipped(assert_no_faults):
         made = Cluster(node)
         try:
             made.local.up(KUBELET_SETTINGS)
-            await_offer(made, 1, 1)
+            made.await_offer("hedge/gpu", 1, 1)
             yield made
         finally:
             made.local.down()
@@ -41,13 +39,6 @@ def equipped(assert_no_faults):
 
 def declare(node, settings, address=CARD):
     node.configure(f"gpus:\n  '{address[5:]}': {{{settings}}}\n")
-
-
-def await_offer(cluster, declared, healthy):
-    def is_offered(seen):
-        return [seen["status"][kind].get("hedge/gpu") for kind in ("capacity", "allocatable")] == wanted
-    wanted = [str(declared), str(healthy)]
-    cluster.watch("nodes", "--selector=", is_offered, f"{healthy} healthy GPUs of {declared}")
 
 
 def probing(name, *words, then="true"):
@@ -74,9 +65,9 @@ def test_the_next_pod_finds_nothing_of_the_last(equipped):
     equipped.wait_event("reader", "Insufficient hedge/gpu")
 
     node.sh("systemctl stop zone-orchestrator")
-    await_offer(equipped, 1, 0)
+    equipped.await_offer("hedge/gpu", 1, 0)
     equipped.sh("writer", "touch /stop")
-    assert patterned_bytes(equipped, "writer") == CARD_BYTES
+    assert patterned_bytes(equipped, "writer") == DISPLAY_BYTES
     wait_for(lambda: "has not been wiped since" in refusal(node, CARD), "the card to wait for its wipe")
     node.sh("systemctl start zone-orchestrator")
     assert patterned_bytes(equipped, "reader") == 0
@@ -85,9 +76,9 @@ def test_the_next_pod_finds_nothing_of_the_last(equipped):
 def test_without_a_wipe_it_finds_all(equipped):
     declare(equipped.node, "wiper: None")
     equipped.apply(probing("careless", "fill"))
-    assert patterned_bytes(equipped, "careless") == CARD_BYTES
+    assert patterned_bytes(equipped, "careless") == DISPLAY_BYTES
     equipped.apply(probing("curious"))
-    assert patterned_bytes(equipped, "curious") == CARD_BYTES
+    assert patterned_bytes(equipped, "curious") == DISPLAY_BYTES
 
 
 def test_only_the_container_that_asked_gets_the_drivers_files(equipped):
@@ -111,10 +102,33 @@ def test_a_runc_pod_is_refused(equipped):
 def test_a_card_whose_wipe_fails_is_not_handed_out(equipped):
     node = equipped.node
     declare(node, f"wiper: '{WIPER}'", NO_CARD)
-    await_offer(equipped, 1, 0)
+    equipped.await_offer("hedge/gpu", 1, 0)
     assert re.search("wipe of the GPU .* has failed: .*the card shows no memory", refusal(node, NO_CARD))
     assert f'hedge_gpu_healthy{{gpu="{NO_CARD}"}} 0'.encode() in node.zonectl("metrics").stdout
 
     node.sh("systemctl restart kubelet")
     declare(node, f"wiper: '{WIPER}'")
-    await_offer(equipped, 1, 1)
+    equipped.await_offer("hedge/gpu", 1, 1)
+
+
+def test_sr_iov_functions_are_handed_out_as_partitions(equipped):
+    """QEMU has no GPU with functions, so a network card stands in, and a wiper that does nothing."""
+    node = equipped.node
+    image = oci.Image(oci.busybox_layer(), methods=("plain",), run_config={"Cmd": ["true"]})
+    node.zonectl("image", "import", "-", input=oci.archive(image, "idle-wiper:latest"))
+    declare(node, "wiper: None", PARTITIONED)
+    functions = node.sh(f"""modprobe pci-pf-stub; cd /sys/bus/pci/devices/{PARTITIONED}
+        echo pci-pf-stub >driver_override; echo {PARTITIONED} >/sys/bus/pci/drivers_probe
+        echo 2 >sriov_numvfs; realpath virtfn* | xargs -n1 basename""").stdout.decode().split()
+    assert "zonectl config reload" in refusal(node, functions[0])
+    declare(node, "wiper: idle-wiper", PARTITIONED)
+    equipped.await_offer("hedge/gpu", 2, 2)
+    names = "left", "right"
+    privileged = container("main", resources=ONE, securityContext={"privileged": True})
+    equipped.apply(*(pod(name, privileged) for name in names))
+    taken = [zones_of(node, equipped.wait_ready(name))[0]["devices"] for name in names]
+    assert sorted(taken) == [[function] for function in functions]
+    for name in names:
+        assert equipped.sh(name, "cat /sys/bus/pci/devices/*/device") == "0x10ca\n"
+    wiped = node.sh("journalctl -o cat HEDGE_EVENT=gpu.wiped").stdout.decode()
+    assert all(function in wiped for function in functions)

@@ -175,6 +175,13 @@ class Cluster(Namespace):
             self.kubectl("delete", "namespace", made.name, "--wait=false")
             made.kubectl("delete", "pods", "--all", "--grace-period=1")
 
+    def await_offer(self, resource, declared, healthy):
+        """Of a device plugin."""
+        def is_offered(seen):
+            return [seen["status"][kind].get(resource) for kind in ("capacity", "allocatable")] == wanted
+        wanted = [str(declared), str(healthy)]
+        self.watch("nodes", "--selector=", is_offered, f"{healthy} healthy {resource} of {declared}")
+
     @contextlib.contextmanager
     def kubelet_configured(self, **settings):
         """Runs kubelet with these further keys of a KubeletConfiguration for a while."""

@@ -17,11 +17,19 @@ DECLARED = f"""drivers:
   data: {{kind: storage, device: '{DISK}'}}
 """
 IOMMU = "-device intel-iommu,intremap=on,eim=on"
+DISPLAY_BYTES = 16 << 20
+DISPLAY_CARD = f"bochs-display,vgamem={DISPLAY_BYTES},romfile="
 
 # The card's wire ends in a namespace of the root zone, which nothing else leads to.
 REACH_OUTSIDE = """modprobe virtio_net; ip netns add outside{number}
 ip link set $(ls /sys/bus/pci/devices/*:1{number}.0/virtio*/net) netns outside{number} name wire
 ip -n outside{number} address add {address}/24 dev wire; ip -n outside{number} link set wire up"""
+
+
+def behind_ports(*devices: str) -> str:
+    """QEMU's options for an IOMMU, and for these on the buses from 1."""
+    return IOMMU + "".join(f" -device pcie-root-port,id=port{bus},chassis={bus},addr={bus + 7:x}"
+                           f" -device {device},bus=port{bus}" for bus, device in enumerate(devices, 1))
 
 
 def card_and_disk(number: int, disk: Path) -> str:

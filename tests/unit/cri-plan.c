@@ -468,6 +468,15 @@ static Hedge__V1__CreateRequest *zone_with(char *namespace, char *resource, char
     return plan_zone_gpus(&pool, &settings, list, pod->metadata, planned, &e) < 0 ? NULL : planned;
 }
 
+static void a_pod_has_one_share_at_most(void **state)
+{
+    (void)state;
+    char *ids[] = {"big/3", "big/3", "big/4"};
+    assert_string_equal(zone_with("other", "hedge/gpu-share", ids, 1)->gpu_share, "");
+    assert_string_equal(zone_with("shop", "hedge/gpu-share", ids, 2)->gpu_share, "big");
+    assert_refused(zone_with("shop", "hedge/gpu-share", ids, 3), "only one hedge/gpu-share");
+}
+
 static void a_zone_gets_only_its_own_gpus(void **state)
 {
     (void)state;
@@ -500,6 +509,7 @@ int main(void)
         cmocka_unit_test_setup(a_zone_is_sized_from_its_pod, start_afresh),
         cmocka_unit_test_setup(annotations_choose_within_bounds, start_afresh),
         cmocka_unit_test_setup(annotations_give_a_policy, start_afresh),
+        cmocka_unit_test_setup(a_pod_has_one_share_at_most, start_afresh),
         cmocka_unit_test_setup(a_zone_gets_only_its_own_gpus, start_afresh),
         cmocka_unit_test_setup(what_a_zone_lacks_is_refused_by_name, start_afresh),
         cmocka_unit_test_setup(a_user_namespace_is_one_range_for_all_of_a_pod, start_afresh),

@@ -1,9 +1,10 @@
 /* The life cycle's other neighbours. Creation is cut down to what it leaves behind, and the rest do nothing:
- * the rig's zone has no quarantine, volumes or dialling, and is not the pool's. */
+ * the rig's zone has no quarantine, volumes, GPU or dialling, and is not the pool's. */
 #include <signal.h>
 
 #include "daemon/console.h"
 #include "daemon/create.h"
+#include "daemon/device/gpu-share.h"
 #include "daemon/disk/rate.h"
 #include "daemon/events.h"
 #include "daemon/life.h"
@@ -103,6 +104,14 @@ int db_sync(sqlite3 *db, struct err *e)
 }
 
 void dialling_advance(struct zone *zone)
+{
+}
+
+void gpu_channel_advance(struct zone *zone)
+{
+}
+
+void gpu_channel_stop(struct zone *zone)
 {
 }
 

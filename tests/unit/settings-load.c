@@ -1,5 +1,8 @@
 /* zoned's settings, and through them lib/config. */
 #include "lib/config.h"
+#include "lib/driver-settings.h"
+#include "lib/gpu-partitions.h"
+#include "lib/gpu.h"
 #include "lib/settings.h"
 #include "tests/unit/lib-testing.h"
 
@@ -90,6 +93,11 @@ static void mistakes_are_named_with_their_line(void **state)
         {"registries:\n  a:\n    mirrors:\n      - b\n",
          "h.yaml:4: registries.a.mirrors: \"b\" is not a URL"},
         {"registries: {a: {plain_http: maybe}}", "registries.a.plain_http: \"maybe\" is not true or false"},
+        {"drivers: {a: {kind: sound}}", "drivers.a.kind: \"sound\" is not network, storage or gpu"},
+        {"drivers: {a: {kind: gpu, device: '01:00.0', shares: 2}}", "needs shares and a quota"},
+        {"drivers: {a: {kind: gpu, shares: 17}}", "from 1 to 16"},
+        {"drivers: {a: {kind: gpu, files: /etc/*}}", "is not below /dev"},
+        {"drivers: {a: {kind: storage, device: '01:00.0', quota: 1G}}", "only a GPU's driver has"},
         {"zones: &z {<<: *z}", "merge keys"},
         {"zones: *nowhere", "h.yaml:1: found undefined alias"},
         {"registries: &r {a: *r}", "registries.a: unknown key \"a\""},
@@ -102,6 +110,41 @@ static void mistakes_are_named_with_their_line(void **state)
         assert_int_equal(load(&s, cases[i][0]), -1);
         assert_contains(e.text, cases[i][1]);
     }
+}
+
+static void a_gpu_zone_has_memory_for_each_server(void **state)
+{
+    (void)state;
+    scoped(settings_free) struct settings s = {0};
+    assert_int_equal(load(&s, "drivers:\n a: {kind: GPU, device: '01:00.0', shares: 3, quota: 1G}\n"
+                              " b: {kind: network, device: '02:00.0'}\n"),
+                     0);
+    assert_int_equal(driver_zone_memory(driver_find(&s, "a")), (128 + 3 * 512) * MIB);
+    assert_int_equal(driver_zone_memory(driver_find(&s, "b")), 128 * MIB);
+    assert_string_equal(driver_kind_name(driver_find(&s, "a")), "gpu");
+    assert_int_equal(driver_count_shares(&s), 3);
+}
+
+static void a_card_with_functions_is_replaced_by_them(void **state)
+{
+    (void)state;
+    scoped(settings_free) struct settings s = {0};
+    assert_int_equal(load(&s,
+                          "drivers: {a: {kind: network, device: 'fe:10.1'}}\n"
+                          "gpus:\n 'fe:00.0': {wiper: common, files: /dev/x}\n 'fe:10.2': {wiper: own}\n"),
+                     0);
+    assert_int_equal(dir_make("pci/0000:fe:00.0", 0700, &e), 0);
+    for (int i = 0; i < 4; i++) {
+        scoped_free char *link = xasprintf("pci/0000:fe:00.0/virtfn%d", i),
+                         *target = xasprintf("../0000:fe:10.%d", i),
+                         *function = xasprintf("pci/0000:fe:10.%d", i);
+        assert_int_equal(dir_make(function, 0700, &e) | symlink(target, link), 0);
+    }
+    gpu_split_into_partitions(&s, "pci");
+    assert_int_equal(s.gpu_count, 3);
+    assert_string_equal(gpu_find(&s, "0000:fe:10.0")->wiper, "common");
+    assert_string_equal(gpu_find(&s, "0000:fe:10.2")->wiper, "own");
+    assert_string_equal(gpu_find(&s, "0000:fe:10.3")->files[0], "/dev/x");
 }
 
 static void assert_over_limit(const char *start, const char *repeated, size_t count, const char *message)
@@ -147,6 +190,8 @@ int main(void)
         cmocka_unit_test(a_missing_file_matters_only_if_required),
         cmocka_unit_test(every_kind_of_value_is_read),
         cmocka_unit_test(mistakes_are_named_with_their_line),
+        cmocka_unit_test(a_gpu_zone_has_memory_for_each_server),
+        cmocka_unit_test(a_card_with_functions_is_replaced_by_them),
         cmocka_unit_test(limits_hold),
         cmocka_unit_test(damaged_files_load_or_fail_with_a_place),
     };

@@ -1,4 +1,5 @@
 #include "lib/endpoint.h"
+#include "lib/gpu-share.h"
 #include "lib/pci-address.h"
 #include "lib/text.h"
 #include "lib/units.h"
@@ -110,6 +111,8 @@ static const struct option_spec options[] = {
      "share a file or directory of the node with it"},
     {0, "device", "PCI-ADDRESS", option_device, &request,
      "give it one of \"zonectl device ls\"; needs --kernel"},
+    {0, "gpu-share", "DRIVER", option_text, &request.gpu_share,
+     "give it a share of that driver's GPU, for OpenCL"},
     FLAG_OPTION(0, "privileged", &given.privileged, "give it full power over its zone (never over the node)"),
     {0, "zone", "ZONE", option_text, &request.zone,
      "join a running zone; --memory and --cpus are then limits in it"},
@@ -200,6 +203,17 @@ static int choose_network(struct err *e)
     return 0;
 }
 
+/* These come first, so that the user's own replace them. */
+static void lead_to_gpu(Hedge__V1__Process *process)
+{
+    static const char *const variables[] = {GPU_CLIENT_ENVIRONMENT};
+    ProtobufCBinaryData *all = xcalloc(COUNT_OF(variables) + process->n_env, sizeof *all);
+    for (size_t i = 0; i < COUNT_OF(variables) + process->n_env; i++)
+        all[i] =
+            i < COUNT_OF(variables) ? message_bytes(variables[i]) : process->env[i - COUNT_OF(variables)];
+    process->env = all, process->n_env += COUNT_OF(variables);
+}
+
 static int run(char **operands, struct err *e)
 {
     if (!given.detach && relay_check_input(given.process.terminal, given.process.interactive, e) < 0)
@@ -210,6 +224,8 @@ static int run(char **operands, struct err *e)
         request.mode = getenv("HEDGE_MODE") ?: "";
     request.image = operands[0];
     request.process = process_describe(&given.process, operands + 1);
+    if (*request.gpu_share)
+        lead_to_gpu(request.process);
     request.replace_entrypoint = given.entrypoint != NULL;
     request.entrypoint = message_bytes(given.entrypoint ?: "");
     request.privileged = given.privileged;

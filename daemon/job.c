@@ -135,12 +135,12 @@ int job_build_domain(const struct zone *zone, struct job *job, struct err *e)
     if (zone->kernel.modules_path &&
         !(spec.initrd = joined = initrd_with_modules(zone, &spec.initrd_size, e)))
         return -1;
-    if (xen_build_domain(zoned->xen, &spec, &job->built, e) < 0 || devices_attach(zone, job->built.id, e) < 0)
+    /* It gets its devices, and then its disks and its warden, while it boots. */
+    if (xen_build_domain(zoned->xen, &spec, &job->built, e) < 0 ||
+        xen_unpause_domain(zoned->xen, job->built.id, e) < 0 || devices_attach(zone, job->built.id, e) < 0)
         return -1;
-    if (info->is_driver && !info->serves_gpu && xen_attach_interface(zoned->xen, job->built.id, NULL, e) < 0)
-        return -1;
-    /* Its disks and its warden are made while it boots. */
-    return xen_unpause_domain(zoned->xen, job->built.id, e);
+    return info->is_driver && !info->serves_gpu ? xen_attach_interface(zoned->xen, job->built.id, NULL, e)
+                                                : 0;
 }
 
 static int insert_image(const struct zone *zone, uint32_t slot, const char *path, struct job *job,

@@ -11,6 +11,10 @@
 
 #define BRIDGE "wire"
 
+/* More than 17 frames would be merged into a list, which netfront cannot take, and which would be cut up
+ * again. */
+enum { MERGED_BYTES_MAX = 24000 };
+
 static int make_bridge(int fd, struct err *e)
 {
     struct netlink_request request;
@@ -40,6 +44,7 @@ static int add_port(int fd, const char *name, uint8_t number, struct err *e)
     struct netlink_request request;
     netlink_begin_link(&request, (int)if_nametoindex(name), IFF_UP);
     netlink_put(&request, IFLA_ADDRESS, address, sizeof address);
+    netlink_put_u32(&request, IFLA_GRO_MAX_SIZE, MERGED_BYTES_MAX);
     netlink_put_u32(&request, IFLA_MASTER, if_nametoindex(BRIDGE));
     return netlink_change(fd, &request.header, 0, e) < 0 ? err_wrap(e, "bridge %s", name) : 0;
 }

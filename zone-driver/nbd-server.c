@@ -8,8 +8,6 @@
 #include <sys/socket.h>
 #include <sys/uio.h>
 
-#include "lib/file.h"
-
 enum { WORKERS = 4, COMMAND_MASK = 0xffff };
 #define REQUEST_MAX (32 * MIB)
 
@@ -27,7 +25,7 @@ static uint32_t command_of(const struct nbd_request *request)
 
 static int receive_all(int connection, void *data, size_t size, struct err *e)
 {
-    ssize_t received = read_full(connection, data, size);
+    ssize_t received = recv(connection, data, size, MSG_WAITALL);
     return received < 0              ? err_sys(e, "receive")
            : (size_t)received < size ? err_set(e, ENOTCONN, "the root zone has hung up")
                                      : 0;

@@ -11,7 +11,7 @@ int devices_admit(struct zoned *zoned, const Hedge__V1__CreateRequest *request, 
                   struct err *e);
 void devices_forget(Hedge__V1__Zone *info);
 
-/* Blocks. Gives a domain that has not run its zone's devices, unless the root zone needs one of them. */
+/* Blocks. Gives a new domain its zone's devices, unless the root zone needs one of them. */
 int devices_attach(const struct zone *zone, uint32_t domain, struct err *e);
 
 /* Adds to a survey who has each, and what keeps all of them here. */

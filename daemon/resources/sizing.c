@@ -56,7 +56,8 @@ static int settle_cpus(const struct zoned *zoned, Hedge__V1__Zone *info, struct 
         return err_set(e, EINVAL, "a zone on this node can have from 0.01 to %u CPUs, not %g", most,
                        info->cpu_millis / 1000.0);
     uint32_t needed = howmany(info->cpu_millis, 1000);
-    info->possible_cpus = info->possible_cpus ?: MAX(needed, pluggable);
+    /* A driver zone is replaced to change its size, and each spare CPU would slow its boot. */
+    info->possible_cpus = info->possible_cpus ?: info->is_driver ? needed : MAX(needed, pluggable);
     if (needed > info->possible_cpus)
         return err_set(e, ENOTSUP,
                        "zone %s was started with room for %u CPUs (resources.pluggable_cpus), not %u",

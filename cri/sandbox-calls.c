@@ -160,7 +160,7 @@ static void create(struct cri *cri, struct rpc_call *call, const Runtime__V1__Ru
     record.id = zone->id;
     record.config = request->config;
     record.gpus = zone->devices, record.n_gpus = zone->n_devices;
-    record.has_gpu_share = *zone->gpu_share;
+    record.has_gpu_share = *zone->gpu_share != '\0';
     record.handler = request->runtime_handler;
     record.created_at = (int64_t)realtime_ns();
     Hedge__Cri__Pod *kept = message_copy(&record);

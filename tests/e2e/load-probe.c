@@ -1,7 +1,8 @@
 /* A workload for a zone or a pod.
  *   load-probe touch MIB [FILE]  marks that much memory, says so, and keeps it for as long as FILE exists
  *   load-probe threads COUNT     has that many threads at once
- *   load-probe work MS           prints how many rounds of arithmetic it did in that time */
+ *   load-probe work MS           prints how many rounds of arithmetic it did in that time
+ *   load-probe clock MS          prints how often in that time the clock stood still across a system call */
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -56,6 +57,19 @@ static int work(uint64_t milliseconds)
     return EXIT_SUCCESS;
 }
 
+static int watch_clock(uint64_t milliseconds)
+{
+    uint64_t standstills = 0, last = monotonic_ns();
+    for (uint64_t end = last + milliseconds * NS_PER_MS; last < end;) {
+        getppid();
+        uint64_t now = monotonic_ns();
+        standstills += now <= last;
+        last = now;
+    }
+    printf("%ju\n", (uintmax_t)standstills);
+    return EXIT_SUCCESS;
+}
+
 int main(int argc, char **argv)
 {
     uint64_t number = 0;
@@ -64,5 +78,7 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     if (text_equal(argv[1], "touch"))
         return touch(number, argv[3]);
+    if (text_equal(argv[1], "clock"))
+        return watch_clock(number);
     return text_equal(argv[1], "threads") ? start_threads(number) : work(number);
 }

@@ -1,5 +1,7 @@
 """A zone's CPUs: its cap, its pins, and the vCPUs that follow its load."""
 
+import subprocess
+
 import pytest
 
 from support.node import wait_for
@@ -111,3 +113,12 @@ def test_a_pod_gains_no_weight_by_plugging_cpus_unannounced(node, api):
                  "while :; do echo 1 >/sys/devices/system/cpu/cpu1/online; sleep 3; done")
     wait_for(lambda: weight_and_cap(node, name) == (64, 0), "its weight to be spread")
     node.zonectl("rm", "-f", name)
+
+
+@pytest.mark.soak
+def test_the_clock_never_stands_still(node):
+    """Xen's own clock would, now and then, on a vCPU that has moved. Four zones on two CPUs keep moving."""
+    script = "cd /sys/devices/system/clocksource/*0; echo xen >current_clocksource; load-probe clock 30000"
+    run = ("run", "--rm", "--privileged", IMAGE, "sh", "-c", script)
+    watchers = [node.spawn(*run, stdout=subprocess.PIPE) for _ in range(4)]
+    assert [watcher.communicate()[0] for watcher in watchers] == [b"0\n"] * 4

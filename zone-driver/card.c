@@ -14,6 +14,7 @@
 /* More than 17 frames would be merged into a list, which netfront cannot take, and which would be cut up
  * again. */
 enum { MERGED_BYTES_MAX = 24000 };
+enum { CARRIER_WAIT_MS = 8000 };
 
 static int make_bridge(int fd, struct err *e)
 {
@@ -64,6 +65,9 @@ int offer_card(const char *link, struct err *e)
         return err_set(e, ENOTSUP, "%s is not an Ethernet card", card);
     if (make_bridge(fd, e) < 0 || add_port(fd, card, 1, e) < 0 || add_port(fd, link, 2, e) < 0)
         return -1;
+    /* The root zone sends what it has held as soon as it hears of the card. One without a cable is offered
+     * too. */
+    free(netlink_await_link(card, IFF_RUNNING, CARRIER_WAIT_MS, -1, &(struct err){0}));
     scoped_free char *mac = netlink_format_mac(RTA_DATA(address));
     printf("card %s\n", mac);
     return is_offered = true;

@@ -7,6 +7,7 @@
 #include "lib/file.h"
 #include "lib/netlink.h"
 #include "network/drivers/disks.h"
+#include "network/drivers/plug.h"
 #include "network/join.h"
 #include "network/namespace.h"
 
@@ -65,7 +66,10 @@ static int connect_card(const Hedge__Net__Driver *request, const char *space, co
         (e->code != ENODEV || make_uplink(request->name, space, request->card, e) < 0 ||
          raise_inner_end(space, e) < 0))
         return -1;
-    return join_connect(space, link, LINK_WAIT_MS, client, e);
+    if (join_connect(space, link, LINK_WAIT_MS, client, e) < 0)
+        return -1;
+    plug_release(space);
+    return 0;
 }
 
 static int make_space(const char *space, struct err *e)
@@ -95,8 +99,10 @@ int drivers_serve(const struct settings *settings, const Hedge__Net__Driver *req
     scoped_fd int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (lock < 0 || flock(lock, LOCK_EX) < 0)
         return err_sys(e, "lock %s", path);
-    if (request->wish_case == WISH(HOLD))
+    if (request->wish_case == WISH(HOLD)) {
+        plug_hold(cards);
         return disks_hold(disks, e);
+    }
     if (request->wish_case == WISH(RETIRE))
         return disks_hold(disks, e) | disks_remove(request->name, e) | namespace_remove(cards, e);
     if (request->wish_case != WISH(CARD) && request->wish_case != WISH(DISK))

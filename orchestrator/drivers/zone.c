@@ -111,13 +111,13 @@ static bool has_ended(const Hedge__V1__Zone *zone)
 static bool is_as_declared(const Hedge__V1__Zone *zone, const struct driver_settings *driver,
                            const struct arguments *arguments)
 {
+    const Hedge__V1__Container *container = container_of(zone);
     struct pci_address device;
-    return pci_address_parse(driver->device, &device, &(struct err){0}) == 0 && zone->n_devices == 1 &&
-           text_equal(zone->devices[0], device.text) &&
+    return container && pci_address_parse(driver->device, &device, &(struct err){0}) == 0 &&
+           zone->n_devices == 1 && text_equal(zone->devices[0], device.text) &&
            count_same_arguments(zone, arguments) == (int)arguments->count &&
-           text_equal(container_of(zone)->image, driver_image(driver)) &&
-           text_equal(zone->kernel, driver->kernel) && zone->memory_bytes == driver_zone_memory(driver) &&
-           zone->cpu_millis == driver->cpus * 1000;
+           text_equal(container->image, driver_image(driver)) && text_equal(zone->kernel, driver->kernel) &&
+           zone->memory_bytes == driver_zone_memory(driver) && zone->cpu_millis == driver->cpus * 1000;
 }
 
 static int run(const struct settings *settings, const struct driver_settings *driver,

@@ -20,7 +20,8 @@ HARDWARE = """-device intel-iommu,intremap=on,eim=on
     -netdev hubport,id=card,hubid=0 -device e1000e,bus=first,netdev=card,romfile=
     -netdev hubport,id=root,hubid=0 -device virtio-net-pci,netdev=root,romfile=,addr=0x13
     -drive if=none,id=disk,format=raw,file={disk} -device nvme,bus=second,drive=disk,serial=disk
-    -drive if=none,id=spare,driver=null-co,size=4M -device virtio-blk-pci,drive=spare,addr=0x14
+    -drive if=none,id=spare,driver=null-co,read-zeroes=on,size=4M
+    -device virtio-blk-pci,drive=spare,addr=0x14
     -device nvme,serial=twin0,addr=0x12.0,multifunction=on -device nvme,serial=twin1,addr=0x12.1"""
 OURS, DEBIANS = "hedge/kernel:drivers", "debian-kernel"
 WITH_DRIVERS = ("--kernel", OURS, "--privileged")

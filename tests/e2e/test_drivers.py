@@ -86,6 +86,20 @@ def test_a_transfer_outlives_a_crash_and_rules_still_hold(served):
     served.zonectl("rm", "sender")
 
 
+def test_a_packet_waits_for_the_next_zone(served):
+    assert_serves(served)
+    # Otherwise the packet might wait for ARP, which gives up.
+    served.sh(f"ip neighbour change {OUTSIDE} dev uplink nud permanent")
+    served.configure(served.settings.replace("kind: network", "kind: network, kernel: absent"))
+    wait_for(lambda: drivers.figures(served, "up")["uplink"] == 0 and "absent" in drivers.complaints(served),
+             "the zone to go")
+    with served.spawn("node", "exec", "--", "/var/tmp/busybox", "ping", "-c1", "-W180", OUTSIDE) as ping:
+        wait_for(lambda: b"backlog 0b" not in served.sh("tc -s qdisc show dev uplink").stdout, "its packet")
+        served.configure(served.settings)
+    assert ping.returncode == 0
+    wait_for(lambda: b"noqueue" in served.sh("tc qdisc show dev uplink").stdout, "the queue to go")
+
+
 def test_no_request_fails_and_no_write_is_lost_in_a_crash(served):
     def written():
         return len(served.zonectl("logs", "writer").stdout.split())

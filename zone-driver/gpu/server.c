@@ -46,21 +46,22 @@ static int find_files(char **patterns, struct err *e)
     return 0;
 }
 
+static int make_device(const char *path, dev_t number, struct err *e)
+{
+    scoped_free char *directory = xstrndup(path, (size_t)(strrchr(path, '/') - path));
+    if (dir_make(directory, 0755, e) < 0)
+        return -1;
+    return mknod(path, S_IFCHR | 0666, number) < 0 && errno != EEXIST ? err_sys(e, "make %s", path) : 0;
+}
+
 static int make_devices(struct err *e)
 {
     if (mount("tmpfs", "/dev", "tmpfs", MS_NOSUID | MS_NOEXEC, "mode=755") < 0 ||
         mkdir("/dev/shm", 01777) < 0)
         return err_sys(e, "mount /dev");
-    for (size_t i = 0; i < files.paths.gl_pathc; i++) {
-        const char *path = files.paths.gl_pathv[i];
-        scoped_free char *directory = xstrndup(path, (size_t)(strrchr(path, '/') - path));
-        if (!files.numbers[i])
-            continue;
-        if (dir_make(directory, 0755, e) < 0)
+    for (size_t i = 0; i < files.paths.gl_pathc; i++)
+        if (files.numbers[i] && make_device(files.paths.gl_pathv[i], files.numbers[i], e) < 0)
             return -1;
-        if (mknod(path, S_IFCHR | 0666, files.numbers[i]) < 0 && errno != EEXIST)
-            return err_sys(e, "make %s", path);
-    }
     return 0;
 }
 

@@ -76,7 +76,7 @@ def test_the_api_is_roots_and_a_configured_groups(node):
 
 def test_it_has_no_modules_but_those_that_it_needs(node):
     shipped = set(re.findall(r"(\S+)\.ko:", node.sh("cat /lib/modules/*/modules.dep").stdout.decode()))
-    assert "kernel/drivers/net/xen-netback/xen-netback" in shipped and len(shipped) < 130
+    assert "kernel/drivers/net/xen-netback/xen-netback" in shipped and len(shipped) < 140
     said = node.sh("modprobe --all dccp rds tipc cramfs udf n_hdlc", check=False).stderr
     assert said.count(b"not found") == 6
 

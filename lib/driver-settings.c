@@ -73,7 +73,7 @@ int driver_check_last(const struct settings *settings, struct err *e)
 const struct driver_settings *driver_find(const struct settings *settings, const char *name)
 {
     for (size_t i = 0; i < settings->driver_count; i++)
-        if (text_equal(settings->drivers[i].name, name))
+        if (strcasecmp(settings->drivers[i].name, name) == 0)
             return &settings->drivers[i];
     return NULL;
 }

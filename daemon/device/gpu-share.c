@@ -24,8 +24,8 @@ static bool is_taken(const struct zoned *zoned, const Hedge__V1__GpuShare *share
     return false;
 }
 
-int gpu_share_admit(struct zoned *zoned, char *driver, Hedge__V1__GpuShare *share, Hedge__V1__Zone *info,
-                    struct err *e)
+int gpu_share_admit(struct zoned *zoned, const char *driver, Hedge__V1__GpuShare *share,
+                    Hedge__V1__Zone *info, struct err *e)
 {
     if (!*driver)
         return 0;
@@ -35,10 +35,10 @@ int gpu_share_admit(struct zoned *zoned, char *driver, Hedge__V1__GpuShare *shar
     if (info->sleep_after_ms || info->user_namespace)
         return err_set(e, ENOTSUP, "a zone with a share of a GPU cannot %s",
                        info->sleep_after_ms ? "sleep" : "have a user namespace");
-    if (!gpu_share_find_server(zoned, driver))
+    if (!gpu_share_find_server(zoned, declared->name))
         return err_set(e, EBUSY, "the driver %s has no zone; see journalctl HEDGE_EVENT=driver.down", driver);
     hedge__v1__gpu_share__init(share);
-    share->driver = driver;
+    share->driver = declared->name;
     while (is_taken(zoned, share))
         share->number++;
     if (share->number >= declared->shares)

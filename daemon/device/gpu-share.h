@@ -4,8 +4,8 @@
 #include "daemon/zone.h"
 
 /* Chooses a free share of that driver's GPU for a new zone, and points `info` at it. "" asks for none. */
-int gpu_share_admit(struct zoned *zoned, char *driver, Hedge__V1__GpuShare *share, Hedge__V1__Zone *info,
-                    struct err *e);
+int gpu_share_admit(struct zoned *zoned, const char *driver, Hedge__V1__GpuShare *share,
+                    Hedge__V1__Zone *info, struct err *e);
 
 /* NULL unless it starts or runs. */
 struct zone *gpu_share_find_server(struct zoned *zoned, const char *driver);

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from support import drivers
-from support.cluster import KUBELET_SETTINGS, Cluster, container, pod
+from support.cluster import KUBELET_SETTINGS, Cluster, container, pod, zones_of
 from support.node import BUILD, DEADLINE, temporary_node, wait_for
 
 pytestmark = pytest.mark.soak
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.soak
 IMAGE, PROBES = "hedge/opencl:default", "/var/tmp/probes"
 OUT_OF_RESOURCES = -5
 ONE = {"limits": {"hedge/gpu-share": 1}}
-USER = ("run", "-i", "--gpu-share", "compute", "-v", f"{PROBES}:/probes:ro")
+USER = ("run", "-i", "--gpu-share", "Compute", "-v", f"{PROBES}:/probes:ro")
 LIST_SERVERS = """for process in $(pidof pocld); do cd /proc/$process
     awk '/^Uid/ { print $2 }' status; cat cgroup; for kind in net pid mnt ipc; do readlink ns/$kind; done
 done"""
@@ -88,7 +88,11 @@ def test_a_zone_has_its_share_until_it_stops(equipped):
     assert "cannot sleep" in refusal(node, *USER, "--sleep-after", "1m", "busybox")
     for name in "first", "second":
         node.zonectl(*USER, "-d", "--name", name, IMAGE, "busybox", "sleep", "1d")
-    assert "every share of the GPU compute is taken" in refusal(node, *USER, "busybox")
+    gpu_zone = node.inspect("driver-compute")["id"]
+    node.sh("systemctl restart zoned zone-orchestrator")
+    drivers.await_service(node)
+    assert node.inspect("driver-compute")["id"] == gpu_zone
+    assert "every share of the GPU Compute is taken" in refusal(node, *USER, "busybox")
     assert "it has a share of a GPU" in refusal(node, "sleep", "first")
     node.zonectl("stop", "-t", "0", "first")
     node.zonectl(*USER, "--rm", "busybox", "true")
@@ -100,7 +104,7 @@ def test_a_program_waits_for_the_gpu_zone(equipped):
                  "sh", "-c", "echo c >/proc/sysrq-trigger", check=False)
     with programs(node.spawn, ("exec", "-i", "second", "/probes/opencl-probe")) as (program,):
         assert program.ask(5) == "right"
-    assert drivers.figures(node, "starts_total") == {"compute": 2}
+    assert drivers.figures(node, "starts_total") == {"compute": 1}
     node.zonectl("rm", "-f", "first", "second")
 
 
@@ -164,8 +168,12 @@ def test_two_pods_compute_at_once_and_apart(kubernetes):
         assert b"has ended with signal 11" in kubernetes.node.zonectl("logs", "driver-compute").stderr
 
         kubernetes.kubectl("delete", "pod", "wild")
+        kubernetes.node.pool_settings = "pool: {least: 1, most: 1}\n"
+        declare(kubernetes.node)
+        wait_for(lambda: b"1/1" in kubernetes.node.zonectl("pool").stdout, "a warm zone")
         kubernetes.apply(user("next"))
-        kubernetes.wait_ready("next")
+        zone, = zones_of(kubernetes.node, kubernetes.wait_ready("next"))
+        assert kubernetes.node.inspect(zone["id"])["start_phases"][0]["name"] == "claim"
         with programs(kubernetes.spawn, ("exec", "-i", "next", "--", "/probes/opencl-probe")) as (heir,):
             assert (heir.ask("look"), heir.ask(1), steady.ask(10)) == ("0 left over", "right", "right")
     kubernetes.kubectl("delete", "pod", "steady", "next")

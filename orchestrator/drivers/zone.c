@@ -90,16 +90,15 @@ static void list_arguments(const struct driver_settings *driver, struct argument
         list->words[list->count++] = message_bytes(*file);
 }
 
-/* How many of them its container was started with, or -1 if it has those and more. */
-static int count_same_arguments(const Hedge__V1__Zone *zone, const struct arguments *list)
+/* Whether it was started with the first `count` of them, after its program's name. */
+static bool has_arguments(const Hedge__V1__Container *container, const struct arguments *list, size_t count)
 {
-    const Hedge__V1__Process *process = container_of(zone) ? container_of(zone)->process : NULL;
-    size_t same = 0;
-    while (process && same < list->count && same + 1 < process->n_args &&
-           process->args[same + 1].len == list->words[same].len &&
-           memcmp(process->args[same + 1].data, list->words[same].data, list->words[same].len) == 0)
-        same++;
-    return process && same == list->count && same + 1 < process->n_args ? -1 : (int)same;
+    const Hedge__V1__Process *process = container->process;
+    bool is_same = process && process->n_args > count;
+    for (size_t i = 0; is_same && i < count; i++)
+        is_same = process->args[i + 1].len == list->words[i].len &&
+                  memcmp(process->args[i + 1].data, list->words[i].data, list->words[i].len) == 0;
+    return is_same;
 }
 
 static bool has_ended(const Hedge__V1__Zone *zone)
@@ -115,7 +114,8 @@ static bool is_as_declared(const Hedge__V1__Zone *zone, const struct driver_sett
     struct pci_address device;
     return container && pci_address_parse(driver->device, &device, &(struct err){0}) == 0 &&
            zone->n_devices == 1 && text_equal(zone->devices[0], device.text) &&
-           count_same_arguments(zone, arguments) == (int)arguments->count &&
+           has_arguments(container, arguments, arguments->count) &&
+           container->process->n_args == arguments->count + 1 &&
            text_equal(container->image, driver_image(driver)) && text_equal(zone->kernel, driver->kernel) &&
            zone->memory_bytes == driver_zone_memory(driver) && zone->cpu_millis == driver->cpus * 1000;
 }
@@ -160,7 +160,8 @@ Hedge__V1__Zone *driver_zone_provide(const struct settings *settings, const stru
         return pointer_take(old);
     if (old && *old->reason)
         log_warning("driver %s: %s", driver->name, text_make_printable(old->reason));
-    bool is_other_kind = old && container_of(old) && count_same_arguments(old, &arguments) == 0;
+    const Hedge__V1__Container *container = old ? container_of(old) : NULL;
+    bool is_other_kind = container && !has_arguments(container, &arguments, 1);
     Hedge__V1__Zone *zone = NULL;
     if (discard(settings, driver->name, old, e) < 0 ||
         (is_other_kind && wish(settings, driver->name, WISH(RETIRE), e) < 0) ||

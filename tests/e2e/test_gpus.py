@@ -5,7 +5,7 @@ import re
 import pytest
 
 from support import oci
-from support.cluster import KUBELET_SETTINGS, Cluster, container, pod, zones_of
+from support.cluster import cluster_offering, container, pod, zones_of
 from support.drivers import DISPLAY_BYTES, DISPLAY_CARD, behind_ports
 from support.node import BUILD, temporary_node, wait_for
 
@@ -27,13 +27,8 @@ def equipped(assert_no_faults):
         image = oci.Image(oci.busybox_layer(), oci.tar(program), methods=("plain",))
         node.zonectl("image", "import", "-", input=oci.archive(image, "card:latest"))
         declare(node, f"wiper: '{WIPER}'")
-        made = Cluster(node)
-        try:
-            made.local.up(KUBELET_SETTINGS)
-            made.await_offer("hedge/gpu", 1, 1)
+        with cluster_offering(node, "hedge/gpu", 1) as made:
             yield made
-        finally:
-            made.local.down()
         assert_no_faults(node)
 
 

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from support import drivers
-from support.cluster import KUBELET_SETTINGS, Cluster, container, pod, zones_of
+from support.cluster import cluster_offering, container, pod, zones_of
 from support.node import BUILD, DEADLINE, temporary_node, wait_for
 
 pytestmark = pytest.mark.soak
@@ -121,13 +121,8 @@ def test_quarantine_cuts_the_channel(equipped):
 
 @pytest.fixture(scope="module")
 def kubernetes(equipped):
-    made = Cluster(equipped)
-    try:
-        made.local.up(KUBELET_SETTINGS)
-        made.await_offer("hedge/gpu-share", 2, 2)
+    with cluster_offering(equipped, "hedge/gpu-share", 2) as made:
         yield made
-    finally:
-        made.local.down()
 
 
 def user(name, resources=ONE, **more):

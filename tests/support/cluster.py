@@ -200,3 +200,15 @@ class Cluster(Namespace):
         script = "".join(f"journalctl --no-pager --no-hostname -q -b -n 20 -u {unit} | cut -c1-400\n"
                          for unit in UNITS)
         yield "root zone", self.node.sh(script + "zonectl ps -a", check=False).stdout.decode(errors="replace")
+
+
+@contextlib.contextmanager
+def cluster_offering(node, resource, count):
+    """On a node of the caller's own, once a device plugin offers that many."""
+    made = Cluster(node)
+    try:
+        made.local.up(KUBELET_SETTINGS)
+        made.await_offer(resource, count, count)
+        yield made
+    finally:
+        made.local.down()

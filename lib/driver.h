@@ -6,6 +6,7 @@
 #define DRIVER_IMAGE "hedge/driver:default"
 #define DRIVER_KERNEL "hedge/kernel:drivers"
 #define DRIVER_ZONE_PREFIX "driver-"
+#define DRIVER_DISK_LINKS "/dev/hedge"
 #define DRIVER_NETWORK "network"
 #define DRIVER_STORAGE "storage"
 #define DRIVER_GPU "gpu"

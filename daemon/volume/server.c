@@ -11,6 +11,7 @@
 #include "daemon/share/refusals.h"
 #include "daemon/share/view.h"
 #include "daemon/volume/volumes.h"
+#include "lib/driver.h"
 #include "lib/file.h"
 #include "lib/framed-wait.h"
 #include "lib/message.h"
@@ -81,7 +82,9 @@ Hedge__Share__Order *server_order(const struct volume *volume)
     order.only_top_read_only = volume->info->access == VOLUME_ACCESS(READ_TOP);
     order.follows_mounts = volume->info->follows_mounts;
     order.only_device = volume->info->kind == VOLUME_KIND(DEVICE);
-    order.create_missing = volume->info->create_missing && !order.only_device;
+    /* A directory would take the place of a disk that its driver has yet to offer. */
+    order.create_missing = volume->info->create_missing && !order.only_device &&
+                           !text_after(volume->info->source, DRIVER_DISK_LINKS "/");
     return message_copy(&order);
 }
 

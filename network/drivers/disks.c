@@ -15,8 +15,6 @@
 #include <linux/inet_diag.h>
 #include <linux/sock_diag.h>
 
-#define LINKS "/dev/hedge"
-
 enum { RETRIES_IN_15_S = 3 };
 
 static struct sockaddr_in end_of(uint32_t address, uint32_t disk)
@@ -50,7 +48,7 @@ static int dial(uint32_t disk, const char *space, const char *link, int timeout_
 
 static void list_links(const char *driver, glob_t *found)
 {
-    scoped_free char *pattern = xasprintf(LINKS "/%s/*", driver);
+    scoped_free char *pattern = xasprintf(DRIVER_DISK_LINKS "/%s/*", driver);
     glob(pattern, 0, NULL, found);
 }
 
@@ -61,7 +59,7 @@ static int add_device(const char *driver, const Hedge__Net__DriverDisk *disk, co
     list_links(driver, &known);
     if (known.gl_pathc >= DRIVER_DISKS_MAX)
         return err_set(e, E2BIG, "it has offered more than %d disks", DRIVER_DISKS_MAX);
-    scoped_free char *directory = xasprintf(LINKS "/%s", driver);
+    scoped_free char *directory = xasprintf(DRIVER_DISK_LINKS "/%s", driver);
     int index =
         dir_make(directory, 0755, e) < 0 ? -1 : nbd_add(path, connection, disk->size, disk->block_size, e);
     if (index < 0)
@@ -78,7 +76,7 @@ int disks_connect(const char *driver, const Hedge__Net__DriverDisk *disk, const 
     scoped_fd int connection = dial(disk->number, space, link, timeout_ms, client, e);
     if (connection < 0)
         return e->code == EADDRINUSE ? 0 : -1;
-    scoped_free char *path = xasprintf(LINKS "/%s/%s", driver, disk->id);
+    scoped_free char *path = xasprintf(DRIVER_DISK_LINKS "/%s/%s", driver, disk->id);
     int index = nbd_find(path);
     if (index >= 0)
         return nbd_reconnect(index, path, connection, e);
@@ -125,6 +123,6 @@ int disks_remove(const char *driver, struct err *e)
         if (index >= 0 && nbd_remove(index, e) < 0)
             return -1;
     }
-    scoped_free char *directory = xasprintf(LINKS "/%s", driver);
+    scoped_free char *directory = xasprintf(DRIVER_DISK_LINKS "/%s", driver);
     return tree_remove(directory, e);
 }

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import drivers
+from support import drivers, oci
 from support.drivers import CARD, DECLARED, DISK, OUTSIDE
 from support.holdings import assert_holdings, holdings, install_holdings
 from support.node import wait_for
@@ -161,3 +161,29 @@ def test_a_changed_driver_is_replaced_and_a_dropped_one_leaves_nothing(served):
     left = "ls -d /dev/hedge/* /sys/block/nbd* /sys/class/net/uplink"
     wait_for(lambda: not served.zone_ids() and not served.sh(left, check=False).stdout, "all to go")
     assert_holdings(served, served.at_rest)
+
+
+def test_another_kernel_serves_as_well(served):
+    served.zonectl("image", "import", oci.debian_kernel_archive("--drivers=e1000e,nvme"), timeout=600)
+    served.configure(DECLARED.replace("storage,", "storage, kernel: debian-kernel, memory: 256MiB,"))
+    wait_for(lambda: b"debian-kernel" in served.zonectl("inspect", "driver-data", check=False).stdout,
+             "its zone")
+    drivers.await_service(served)
+    assert served.inspect("driver-data")["kernel"] == "debian-kernel"
+    served.sh(f"dd of={served.path} bs=4k iflag=fullblock oflag=direct conv=fsync", input=b"Debian! " * 512)
+    assert served.disk.read_bytes()[:4096] == b"Debian! " * 512
+
+
+def test_at_boot_they_start_before_the_zones_that_need_them(served):
+    served.configure(served.settings)
+    wait_for(lambda: served.sh(f"dd if={served.path} count=1 iflag=direct", check=False).stdout, "the disk")
+    served.zonectl("run", "-d", "--name", "user", "--restart", "always", "-v", f"{served.path}:/dev/data",
+                   "busybox", "sh", "-c", "trap exit TERM; sleep infinity & wait")
+    served.down()
+    served.up()
+    # What systemd starts after zone-orchestrator, as it does kubelet, finds them serving.
+    served.sh("systemctl start zone-orchestrator")
+    assert drivers.figures(served, "up") == {"uplink": 1, "data": 1}, drivers.complaints(served)[-2000:]
+    assert "kubelet.service" in served.sh("systemctl show -P Before zone-orchestrator").stdout.decode()
+    read = ("exec", "user", "head", "-c", "8", "/dev/data")
+    wait_for(lambda: served.zonectl(*read, check=False).stdout == b"Debian! ", "its user to be back")

@@ -98,11 +98,14 @@ def test_a_zone_has_its_share_until_it_stops(equipped):
     node.zonectl(*USER, "--rm", "busybox", "true")
 
 
-def test_a_program_waits_for_the_gpu_zone(equipped):
+def test_after_a_crash_under_load_a_program_waits_for_the_gpu_zone(equipped):
     node = equipped
-    node.zonectl("run", "--zone", "driver-compute", "--privileged", "busybox",
-                 "sh", "-c", "echo c >/proc/sysrq-trigger", check=False)
-    with programs(node.spawn, ("exec", "-i", "second", "/probes/opencl-probe")) as (program,):
+    command = ("exec", "-i", "second", "/probes/opencl-probe")
+    with programs(node.spawn, command) as (busy,):
+        assert busy.ask("1 " * 5000) == "right"
+        node.zonectl("run", "--zone", "driver-compute", "--privileged", "busybox",
+                     "sh", "-c", "echo c >/proc/sysrq-trigger", check=False)
+    with programs(node.spawn, command) as (program,):
         assert program.ask(5) == "right"
     assert drivers.figures(node, "starts_total") == {"compute": 1}
     node.zonectl("rm", "-f", "first", "second")

@@ -12,9 +12,10 @@ $(BUILD)/obj/network/filter/object.o $(BUILD)/sanitized/network/filter/object.o:
 	@$(CC) -fcf-protection -DFILTER_OBJECT='"$(FILTER_OBJECT)"' -c -o $@ $<
 
 # The last is no C file, but is linked as one would be.
-NETWORK_SOURCES := $(filter-out network/main.c,$(wildcard network/*.c network/filter/*.c network/flows/*.c network/drivers/*.c)) \
+NETWORK_SOURCES := $(filter-out network/main.c,$(wildcard network/*.c network/filter/*.c network/flows/*.c network/drivers/*.c \
+	network/probes/*.c)) \
 	network/names/launch.c network/names/frame.c network/filter/object.c
-NETWORK_LIBS := -lbpf -lprotobuf-c -ljansson -lyaml -lsystemd
+NETWORK_LIBS := -lbpf -lprotobuf-c -ljansson -lyaml -lsystemd -lssl -lcrypto
 $(eval $(call program,zone-net,network/main.c $(NETWORK_SOURCES),$(NETWORK_LIBS)))
 DAEMON_UNITS += network/zone-net.service
 
@@ -27,4 +28,6 @@ $(eval $(call unit_test,net-input,$(patsubst %,network/%.c,capabilities configur
 	daemon/network/check.c daemon/network/names.c tools/zonectl/ports.c,-lprotobuf-c -ljansson))
 $(eval $(call unit_test,net-dial,network/filter/policy.c daemon/network/check.c,-lprotobuf-c))
 $(eval $(call unit_test,net-names,$(GATE_SOURCES),-lprotobuf-c))
-$(eval $(call unit_test,net-probes,network/probes.c network/names/frame.c,))
+PROBE_READERS := $(patsubst %,network/%.c,names/frame probes/conversation probes/grpc probes/probes probes/tls)
+PROBE_LIBS := -lprotobuf-c -lssl -lcrypto
+$(eval $(call unit_test,net-probes,$(PROBE_READERS),$(PROBE_LIBS) -lnghttp2))

@@ -21,5 +21,7 @@
     (&(Hedge__Net__Answer){PROTOBUF_C_MESSAGE_INIT(&hedge__net__answer__descriptor), \
                            .kind_case = NET_ANSWER(kind), __VA_ARGS__})
 
+enum { HTTPS_PROBES_MAX = 32, PROBE_REQUEST_MAX = 4096 };
+
 /* How long a stream of answers waits for a client that does not read. */
 enum { READER_WAIT_MS = 600000 };

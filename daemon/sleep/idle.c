@@ -2,9 +2,11 @@
 #include "daemon/network/dialling.h"
 #include "daemon/network/network.h"
 #include "daemon/sleep/internal.h"
+#include "lib/message.h"
 #include "lib/units.h"
 
 enum { BUSY_ONE_IN = 10, LOOK_AGAIN_MS = 2000, REST_ONE_IN = 8, DEBT_MAX_MS = 24 * 3600 * 1000 };
+enum { AFTER_PROBE_MS = 10000 };
 
 void sleep_note_use(struct zone *zone)
 {
@@ -14,7 +16,20 @@ void sleep_note_use(struct zone *zone)
     connection_close(&idle->watch);
     timer_cancel(&idle->timer);
     *idle = (struct idleness){0};
+    zone->sleep.is_only_probed = false;
     zone_changed(zone);
+}
+
+void idle_note_probe(struct zone *zone, const Hedge__Net__HttpsProbe *probe)
+{
+    struct zone_sleep *state = &zone->sleep;
+    Hedge__Net__HttpsProbes *known = state->https_probes =
+        state->https_probes ?: message_copy(&(Hedge__Net__HttpsProbes)HEDGE__NET__HTTPS_PROBES__INIT);
+    if (known->n_items == HTTPS_PROBES_MAX || probe->request.len > PROBE_REQUEST_MAX)
+        return;
+    known->items = xreallocarray(known->items, known->n_items + 1, sizeof(void *));
+    known->items[known->n_items++] = message_copy(probe);
+    state->is_only_probed = true;
 }
 
 /* Otherwise a zone could outdo its limit by dawdling, again and again. */
@@ -58,26 +73,46 @@ static void on_watch_lost(void *owner)
               MAX(LOOK_AGAIN_MS, zone->info->sleep_after_ms / REST_ONE_IN), zone_on_timer, zone);
 }
 
+static void on_answer(void *owner, const void *message);
+
+static void ask(struct zone *zone, const Hedge__Net__Request *request)
+{
+    static const struct connection_observer observer = {.received = on_answer, .lost = on_watch_lost};
+    struct idleness *idle = &zone->sleep.idle;
+    connection_close(&idle->watch);
+    idle->is_on_trial = request->kind_case == NET_REQUEST(TRIAL);
+    if (!(idle->watch = network_ask(zone->zoned, request, &observer, zone, &(struct err){0})))
+        on_watch_lost(zone);
+}
+
 static void on_answer(void *owner, const void *message)
 {
-    (((const Hedge__Net__Answer *)message)->kind_case == NET_ANSWER(DONE) ? on_silence
-                                                                          : on_watch_lost)(owner);
+    struct zone *zone = owner;
+    if (((const Hedge__Net__Answer *)message)->kind_case != NET_ANSWER(DONE))
+        on_watch_lost(zone);
+    else if (zone->sleep.https_probes && !zone->sleep.idle.is_on_trial)
+        ask(zone, net_request(TRIAL, .trial = zone->sleep.https_probes, .zone = zone->info->id));
+    else
+        on_silence(zone);
+}
+
+static uint32_t silence_needed_ms(const struct zone *zone)
+{
+    const struct zone_sleep *state = &zone->sleep;
+    uint32_t asked_ms = zone->info->sleep_after_ms;
+    return MAX(state->is_only_probed ? MIN(asked_ms, AFTER_PROBE_MS) : asked_ms, state->debt_ms);
 }
 
 void idle_advance(struct zone *zone)
 {
-    static const struct connection_observer observer = {.received = on_answer, .lost = on_watch_lost};
     struct idleness *idle = &zone->sleep.idle;
     if (!zone->info->sleep_after_ms || !zone_is_live(zone) || idle->is_reached || idle->watch || idle->timer)
         return;
-    uint32_t duration_ms =
-        idle->has_waited ? LOOK_AGAIN_MS : MAX(zone->info->sleep_after_ms, zone->sleep.debt_ms);
+    uint32_t duration_ms = idle->has_waited ? LOOK_AGAIN_MS : silence_needed_ms(zone);
     if (!idle->has_waited)
         *idle = (struct idleness){.since = monotonic_ns(), .cpu_ns = cpu_time(zone)};
     if (!zone->info->n_addresses)
         timer_set(&idle->timer, zone->zoned->loop, duration_ms, on_silence, zone);
-    else if (!(idle->watch = network_ask(
-                   zone->zoned, net_request(SILENCE_MS, .silence_ms = duration_ms, .zone = zone->info->id),
-                   &observer, zone, &(struct err){0})))
-        on_watch_lost(zone);
+    else
+        ask(zone, net_request(SILENCE_MS, .silence_ms = duration_ms, .zone = zone->info->id));
 }

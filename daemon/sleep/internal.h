@@ -18,6 +18,7 @@ void sleep_enter_phase(struct zone *zone, Hedge__V1__Sleep__Phase phase);
 
 /* idle.c */
 void idle_advance(struct zone *zone);
+void idle_note_probe(struct zone *zone, const Hedge__Net__HttpsProbe *probe); /* that wakes it */
 void idle_charge_uncapped_time(struct zone *zone, uint64_t until);
 
 /* waking.c */

@@ -3,12 +3,13 @@
 
 #include "lib/connection.h"
 #include "lib/timer.h"
+#include "proto/network.pb-c.h"
 
 struct idleness {
     struct connection *watch; /* on its packets */
     struct timer *timer;
     uint64_t since, cpu_ns;
-    bool has_waited, is_reached;
+    bool has_waited, is_on_trial, is_reached;
 };
 
 struct zone_sleep {
@@ -17,10 +18,12 @@ struct zone_sleep {
     uint32_t debt_ms;        /* for that; it has to be idle at least this long */
     bool is_unasked;         /* it falls asleep by itself */
     bool is_to_wake;
-    unsigned wishes;          /* calls that wait for it to sleep */
-    unsigned readers;         /* likewise, and it sleeps until they have read its files */
-    unsigned falls, setbacks; /* each counts up, for those who wait */
-    struct err failure;       /* the last setback */
+    Hedge__Net__HttpsProbes *https_probes; /* those that it has been woken for, or NULL */
+    bool is_only_probed;                   /* since it fell asleep */
+    unsigned wishes;                       /* calls that wait for it to sleep */
+    unsigned readers;                      /* likewise, and it sleeps until they have read its files */
+    unsigned falls, setbacks;              /* each counts up, for those who wait */
+    struct err failure;                    /* the last setback */
 
     bool has_remains; /* its old domain may still be there */
     bool is_roused;   /* its domain has been told to go on */

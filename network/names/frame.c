@@ -150,18 +150,24 @@ void frame_cut(struct frame *frame, size_t payload_size, bool turned)
     set_lengths_and_sums(frame, payload_size);
 }
 
-void frame_answer(struct frame *frame, uint8_t flags, const char *text)
+static void write_be32(uint8_t *at, uint32_t value)
+{
+    write_be16(at, value >> 16);
+    write_be16(at + 2, value);
+}
+
+void frame_answer(struct frame *frame, uint8_t flags, uint32_t sequence, uint32_t acknowledged,
+                  const struct byte_queue *payload)
 {
     uint8_t *transport = frame->wire.bytes + frame->transport;
-    uint32_t next =
-        frame->sequence + (uint32_t)frame->payload_size + !!(frame->tcp_flags & (TH_SYN | TH_FIN));
     turn(frame);
-    write_be16(transport + TCP_ACKNOWLEDGED, next >> 16);
-    write_be16(transport + TCP_ACKNOWLEDGED + 2, next);
+    write_be32(transport + TCP_SEQUENCE, sequence);
+    write_be32(transport + TCP_ACKNOWLEDGED, acknowledged);
     transport[TCP_OFFSET] = TCP_SIZE / 4 << 4;
     transport[TCP_FLAGS] = flags;
     frame->payload = frame->transport + TCP_SIZE;
-    size_t size = strnlen(text, KIB);
-    memcpy(frame->wire.bytes + frame->payload, text, size);
+    size_t size = MIN(payload->size, FRAME_ANSWER_MAX);
+    if (size)
+        memcpy(frame->wire.bytes + frame->payload, byte_queue_front(payload), size);
     set_lengths_and_sums(frame, size);
 }

@@ -4,7 +4,7 @@
 #include <linux/virtio_net.h>
 #include <netinet/in.h>
 
-#include "lib/base.h"
+#include "lib/byte-queue.h"
 
 enum { FRAME_MAX = 66 * 1024 };
 
@@ -30,5 +30,7 @@ bool frame_parse(struct frame *frame);
  * it goes back to its sender. */
 void frame_cut(struct frame *frame, size_t payload_size, bool turned);
 
-/* Makes a TCP frame the answer to itself, with these flags and up to 1 KiB of text. */
-void frame_answer(struct frame *frame, uint8_t flags, const char *text);
+/* Makes a TCP frame an answer to its sender. */
+enum { FRAME_ANSWER_MAX = 1024 };
+void frame_answer(struct frame *frame, uint8_t flags, uint32_t sequence, uint32_t acknowledged,
+                  const struct byte_queue *payload);

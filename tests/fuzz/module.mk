@@ -38,7 +38,7 @@ $(eval $(call fuzz_target,websocket,cri/stream/websocket.c cri/stream/tunnel.c,$
 $(eval $(call fuzz_target,stream-options,cri/stream/command-json.c cri/stream/protocols.c,$(STREAM_MUXES),$(STREAM_LIBS)))
 $(eval $(call fuzz_target,dns,network/names/dns.c,,))
 $(eval $(call fuzz_target,name-filter,network/names/frame.c network/names/gate.c,$(GATE_SOURCES),-lprotobuf-c))
-$(eval $(call fuzz_target,probes,network/probes.c network/names/frame.c,,))
+$(eval $(call fuzz_target,probes,$(PROBE_READERS),,$(PROBE_LIBS)))
 $(eval $(call fuzz_target,manifest,$(call in_helper,manifest),$(call image_helper_parts,blob),$(HELPER_LIBS)))
 $(eval $(call fuzz_target,layers,$(call in_helper,layer stream tree disk disk-tables),$(call image_helper_parts,blob),\
 	$(HELPER_LIBS)))

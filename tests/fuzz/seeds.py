@@ -156,12 +156,20 @@ def name_filter():
 
 
 def probes():
-    def segment(flags, payload=b"", words=5):
-        tcp = struct.pack(">HHIIBBHHH", 4000, 80, 1, 0, 0x50, flags, 9000, 0, 0) + payload
-        ip = struct.pack(">BBHIBBHII", 0x40 | words, 0, 20 + len(tcp), 0, 64, 6, 0, 1, 2)[:4 * words]
-        return b"\0" + part(bytes(12) + b"\x08\0" + ip + tcp)
+    def segment(flags, payload=b"", words=5, from_zone=False):
+        ends = (2, 1, 80, 4000) if from_zone else (1, 2, 4000, 80)
+        tcp = struct.pack(">HHIIBBHHH", *ends[2:], 0 if flags & 2 else 1, 0, 0x50, flags, 9000, 0, 0) + payload
+        ip = struct.pack(">BBHIBBHII", 0x40 | words, 0, 20 + len(tcp), 0, 64, 6, 0, *ends[:2])[:4 * words]
+        return bytes([from_zone]) + part(bytes(12) + b"\x08\0" + ip + tcp)
 
-    yield SOUND, segment(2) + segment(16, b"GET / HTTP/1.1\r\nUser-Agent: kube-probe/1\r\n\r\n") + segment(17)
+    def exchange(request, answer):
+        return (segment(2) + segment(18, from_zone=True) + segment(16, request) +
+                segment(16, answer, from_zone=True) + segment(17))
+
+    settings, last_data = b"\0\0\0\4\0\0\0\0\0", b"\0\0\7\0\1\0\0\0\1\0\0\0\0\2\x08\1"
+    yield SOUND, exchange(b"GET / HTTP/1.1\r\nUser-Agent: kube-probe/1\r\n\r\n", b"HTTP/1.1 200 OK\r\n")
+    yield SOUND, exchange(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + settings + last_data, settings + last_data)
+    yield BAD, exchange(b"\x16\3\1\0\4\1\0\0\0", b"\x15\3\3")
     yield BAD, segment(2) + segment(16, b"GET /hook HTTP/1.1\r\n\r\n")
     yield BAD, segment(2, words=3)
 

@@ -5,12 +5,13 @@ import tempfile
 from pathlib import Path
 
 from support import oci
+from tools.cluster.credentials import certify
 
 PACKAGES = ("nginx", "libc6", "libcrypt1", "libpcre2-8-0", "libssl3", "zlib1g")
 UNUSED = ("./usr/share", "./usr/lib/x86_64-linux-gnu/gconv")
 GRPC_PORT = 9000
 
-# The second server plays gRPC's health service: its body is the message "status: SERVING".
+# The last server plays gRPC's health service: its body is the message "status: SERVING".
 CONFIGURATION = b"""
 daemon off;
 user nobody nobody;
@@ -22,6 +23,14 @@ http {
     server {
         listen [::]:80 ipv6only=off;
         return 200 "%s $hostname\\n";
+    }
+    server {
+        listen 443 ssl http2;
+        ssl_protocols TLSv1.3;
+        ssl_certificate own.crt;
+        ssl_certificate_key own.key;
+        location / { return 200; }
+        location /busy { return 503; }
     }
     server {
         listen %d http2;
@@ -53,8 +62,11 @@ def packages_layer():
 
 
 def image(version):
-    """Port 80 answers with the version and the host's name."""
+    """Port 80 answers with the version and the host's name, and 443 has TLS."""
+    with tempfile.TemporaryDirectory() as work:
+        certify(Path(work), "own", "/CN=own", [])
+        secrets = [oci.file(f"etc/nginx/{path.name}", path.read_bytes()) for path in Path(work).iterdir()]
     own = oci.tar(oci.file("etc/nginx/nginx.conf", CONFIGURATION % (version.encode(), GRPC_PORT)),
-                  oci.directory("var/lib/nginx"), oci.directory("var/log/nginx"))
+                  oci.directory("var/lib/nginx"), oci.directory("var/log/nginx"), *secrets)
     return oci.Image(oci.busybox_layer(), packages_layer(), own, methods=("plain",),
                      run_config={"Cmd": ["nginx"], "Env": ["PATH=/usr/sbin:/bin"], "StopSignal": "SIGQUIT"})

@@ -10,8 +10,8 @@ PRODUCT_SOURCES := $(filter-out tests/% bench/% network/bpf/%,$(filter %.c,$(C_F
 CALL_GRAPHS := $(PRODUCT_SOURCES:%.c=$(BUILD)/analysed/%.ci)
 
 # What handles a zone's bytes in the root zone: docs/analysis.md.
-ZONE_BYTES_SOURCES := $(filter-out idm/zone-end.c,$(filter idm/% daemon/warden/% daemon/share/% network/names/%,\
-	$(PRODUCT_SOURCES))) $(patsubst %,network/%.c,filter/policy probes socket-owner stand-in) \
+ZONE_BYTES_SOURCES := $(filter-out idm/zone-end.c,$(filter idm/% daemon/warden/% daemon/share/% network/names/% network/probes/%,\
+	$(PRODUCT_SOURCES))) network/filter/policy.c \
 	tools/xen/stack.c tools/xen/sample.c orchestrator/drivers/offers.c \
 	$(patsubst %,lib/%.c,base err file framed log message rule text units)
 

@@ -1,5 +1,6 @@
-#include "network/stand-in.h"
+#include "network/probes/stand-in.h"
 
+#include <linux/filter.h>
 #include <net/ethernet.h>
 #include <net/if.h>
 #include <netinet/icmp6.h>
@@ -7,18 +8,18 @@
 #include <netpacket/packet.h>
 #include <poll.h>
 
-#include "lib/confine.h"
 #include "lib/units.h"
 #include "network/namespace.h"
 #include "network/nftables.h"
-#include "network/probes.h"
-#include "network/socket-owner.h"
+#include "network/probes/confinement.h"
+#include "network/probes/probes.h"
+#include "network/probes/socket-owner.h"
 
 #define LOAD_FACT(fact) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + (fact))
 #define LOAD_BYTE(offset) BPF_STMT(BPF_LD | BPF_B | BPF_ABS, offset)
 #define JUMP(how, value, if_so, if_not) BPF_JUMP(BPF_JMP | BPF_##how | BPF_K, value, if_so, if_not)
 
-enum { KEPT_BYTES = 2048 };
+enum { KEPT_BYTES = 2 * PROBE_REQUEST_MAX };
 
 /* IP from or to the zone alone, but for the link's own business. */
 static struct sock_filter is_the_zones[] = {
@@ -37,13 +38,6 @@ static struct sock_filter is_the_zones[] = {
     BPF_STMT(BPF_RET | BPF_K, 0),
 };
 
-/* Only ASan needs sigaltstack. */
-static const struct sock_filter permitted[] = {
-    LOAD_NATIVE_CALL,       ALLOW(poll),          ALLOW(recvfrom),   ALLOW(sendto), ALLOW(write),
-    ALLOW(newfstatat),      ALLOW(clock_gettime), ALLOW(brk),        ALLOW(mmap),   ALLOW(munmap),
-    ALLOW(restart_syscall), ALLOW(sigaltstack),   ALLOW(exit_group), NO_SUCH_CALL,
-};
-
 static struct {
     int packets, sockets, client;
     const char *kubelet_cgroup;
@@ -57,10 +51,10 @@ int stand_in_begin(const char *zone, struct err *e)
     return previous < 0 ? -1 : nftables_admit_only_neighbours(CNI_INTERFACE, e);
 }
 
-static bool is_kubelets(const struct frame *frame, void *unused)
+static bool is_kubelets(const struct tcp_ends *ends, void *unused)
 {
     (void)unused;
-    return socket_owner_is(watch.sockets, frame, watch.kubelet_cgroup);
+    return socket_owner_is(watch.sockets, ends, watch.kubelet_cgroup);
 }
 
 static int open_packets(const char *zone, struct err *e)
@@ -84,10 +78,9 @@ static int begin_watching(const struct settings *settings, const char *zone, int
     watch.client = client;
     watch.kubelet_cgroup = settings->kubernetes.kubelet_cgroup;
     watch.probes.is_kubelets = is_kubelets;
-    return (watch.sockets = socket_owner_open(e)) < 0 || open_packets(zone, e) < 0 ||
-                   confine_to_user((uid_t)settings->zones.first_uid, e) < 0
+    return (watch.sockets = socket_owner_open(e)) < 0 || open_packets(zone, e) < 0
                ? -1
-               : confine_calls(permitted, COUNT_OF(permitted), e);
+               : probes_confine(settings, e);
 }
 
 /* Returns 1 with a frame, or 0 after that long. */
@@ -109,16 +102,21 @@ static int receive(int timeout_ms, bool *is_from_zone, struct err *e)
     return 1;
 }
 
-int stand_in_await_packet(const struct settings *settings, const char *zone, int client, struct err *e)
+int stand_in_await_packet(const struct settings *settings, const char *zone,
+                          const Hedge__Net__HttpsProbes *known, int client,
+                          Hedge__Net__HttpsProbe **new_probe, struct err *e)
 {
+    watch.probes.https = known;
     if (begin_watching(settings, zone, client, e) < 0)
         return -1;
     for (bool is_from_zone = false; receive(-1, &is_from_zone, e) > 0;) {
         unsigned verdict = is_from_zone ? 0 : probes_answer(&watch.probes, &watch.frame);
         if (verdict & PROBE_ANSWER)
             send(watch.packets, watch.frame.wire.bytes, watch.frame.size, MSG_DONTWAIT);
-        if (verdict & PROBE_WAKE)
+        if (verdict & PROBE_WAKE) {
+            *new_probe = pointer_take(watch.probes.new_https);
             return 0;
+        }
     }
     return -1;
 }

@@ -1,4 +1,4 @@
-#include "network/socket-owner.h"
+#include "network/probes/socket-owner.h"
 
 #include <linux/inet_diag.h>
 #include <linux/sock_diag.h>
@@ -14,24 +14,24 @@ int socket_owner_open(struct err *e)
     return fd < 0 ? err_sys(e, "open a socket for sock_diag") : fd;
 }
 
-static struct inet_diag_req_v2 question_about(const struct frame *frame)
+static struct inet_diag_req_v2 question_about(const struct tcp_ends *ends)
 {
-    bool is_ipv4 = IN6_IS_ADDR_V4MAPPED(&frame->source);
+    bool is_ipv4 = IN6_IS_ADDR_V4MAPPED(&ends->address);
     size_t size = is_ipv4 ? sizeof(struct in_addr) : sizeof(struct in6_addr),
-           skipped = sizeof frame->source - size;
+           skipped = sizeof ends->address - size;
     struct inet_diag_req_v2 question = {.sdiag_family = is_ipv4 ? AF_INET : AF_INET6,
                                         .sdiag_protocol = IPPROTO_TCP,
-                                        .id = {.idiag_sport = htons(frame->source_port),
-                                               .idiag_dport = htons(frame->destination_port),
+                                        .id = {.idiag_sport = htons(ends->port),
+                                               .idiag_dport = htons(ends->zone_port),
                                                .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}};
-    memcpy(question.id.idiag_src, frame->source.s6_addr + skipped, size);
-    memcpy(question.id.idiag_dst, frame->destination.s6_addr + skipped, size);
+    memcpy(question.id.idiag_src, ends->address.s6_addr + skipped, size);
+    memcpy(question.id.idiag_dst, ends->zone_address.s6_addr + skipped, size);
     return question;
 }
 
-static bool may_be_in_cgroup(int fd, const struct frame *frame, uint64_t cgroup)
+static bool may_be_in_cgroup(int fd, const struct tcp_ends *ends, uint64_t cgroup)
 {
-    struct inet_diag_req_v2 question = question_about(frame);
+    struct inet_diag_req_v2 question = question_about(ends);
     struct netlink_request request;
     netlink_begin(&request, SOCK_DIAG_BY_FAMILY, &question, sizeof question);
     request.header.nlmsg_flags = NLM_F_REQUEST;
@@ -55,9 +55,9 @@ static bool may_be_in_cgroup(int fd, const struct frame *frame, uint64_t cgroup)
               : answer.socket.idiag_state == TCP_TIME_WAIT || answer.socket.idiag_state == TCP_FIN_WAIT2;
 }
 
-bool socket_owner_is(int fd, const struct frame *frame, const char *cgroup)
+bool socket_owner_is(int fd, const struct tcp_ends *ends, const char *cgroup)
 {
     struct stat status;
     scoped_free char *path = xasprintf("/sys/fs/cgroup%s", cgroup);
-    return stat(path, &status) == 0 && may_be_in_cgroup(fd, frame, status.st_ino);
+    return stat(path, &status) == 0 && may_be_in_cgroup(fd, ends, status.st_ino);
 }

@@ -2,11 +2,14 @@
 #pragma once
 
 #include "lib/settings.h"
+#include "network/zone-net.h"
 
 int stand_in_begin(const char *zone, struct err *e);
 
 /* Both block until it is so or the client has gone, and give up the process's capabilities. Probes do not
- * count. A silence that is broken gives EBUSY. */
-int stand_in_await_packet(const struct settings *settings, const char *zone, int client, struct err *e);
+ * count, but for one that is left in `*new_probe`, to free. A silence that is broken gives EBUSY. */
+int stand_in_await_packet(const struct settings *settings, const char *zone,
+                          const Hedge__Net__HttpsProbes *known, int client,
+                          Hedge__Net__HttpsProbe **new_probe, struct err *e);
 int stand_in_await_silence(const struct settings *settings, const char *zone, uint32_t duration_ms,
                            int client, struct err *e);

@@ -1,0 +1,25 @@
+/* What HTTP/1 probes and their answers look like. */
+#pragma once
+
+#include <string.h>
+
+#include "lib/base.h"
+
+static inline bool bytes_begin_with(const uint8_t *bytes, size_t size, const char *text)
+{
+    return size >= strlen(text) && memcmp(bytes, text, strlen(text)) == 0;
+}
+
+static inline bool http_is_probe(const uint8_t *request, size_t size)
+{
+    static const char agent[] = "\r\nUser-Agent: kube-probe/";
+    return bytes_begin_with(request, size, "GET ") && memmem(request, size, agent, strlen(agent));
+}
+
+enum { HTTP_STATUS_SIZE = sizeof "HTTP/1.1 200" - 1 };
+
+static inline bool http_has_passed(const uint8_t *answer, size_t size)
+{
+    return bytes_begin_with(answer, size, "HTTP/1.1 2") || bytes_begin_with(answer, size, "HTTP/1.0 2") ||
+           bytes_begin_with(answer, size, "HTTP/1.1 3") || bytes_begin_with(answer, size, "HTTP/1.0 3");
+}

@@ -130,6 +130,7 @@ static void finish(struct zone *zone)
     unlink(path);
     idle_charge_uncapped_time(zone, monotonic_ns());
     liveness_link_changed(zone);
+    zone_changed(zone); /* or its idle time would begin only with its next change */
     if (!was->is_moving)
         events_emit_zone(zone, was->is_restored ? "zone.start" : "zone.wake", "");
 }

@@ -104,6 +104,16 @@ def test_only_an_idle_zone_falls_asleep_by_itself(node, zone, sources):
     assert f"is to sleep cannot share {SOURCES}" in said.stderr.decode()
 
 
+def test_a_zone_that_only_a_packet_has_woken_falls_asleep_again(node, zone):
+    name = zone("--network", "default", "--sleep-after", "5s",
+                command=("sh", "-c", "echo 1 >/tmp/count; httpd -f -h /tmp"))
+    wait_for(lambda: is_asleep(node, name), "it to sleep")
+    assert fetch(node, node.inspect(name)["addresses"][0]) == b"1\n"
+    wait_for(lambda: is_asleep(node, name), "it to sleep again")
+    node.remove_zones()
+    node.sh("ip link del hedge0")
+
+
 @pytest.mark.soak
 def test_a_zone_gains_nothing_by_dawdling_on_its_way_to_sleep(node, zone):
     def is_falling():

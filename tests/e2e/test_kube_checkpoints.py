@@ -100,8 +100,9 @@ def test_probes_by_grpc_and_https_are_answered_too(node, kube):
     def server(name, path):
         often = {"periodSeconds": 6, "timeoutSeconds": 30}
         https = {"port": 443, "scheme": "HTTPS"}
-        main = container("main", None, "nginx:tls", readinessProbe={"httpGet": {**https, "path": path}, **often},
-                         livenessProbe={"grpc": {"port": nginx.GRPC_PORT}, **often, "initialDelaySeconds": 12},
+        grpc = {"grpc": {"port": nginx.GRPC_PORT}, "initialDelaySeconds": 12}
+        main = container("main", None, "nginx:tls", livenessProbe={**grpc, **often},
+                         readinessProbe={"httpGet": {**https, "path": path}, **often},
                          lifecycle={"preStop": {"httpGet": {**https, "path": "/hook"}}})
         return pod(name, main, annotations={"hedge/sleep-after": "15s"}, terminationGracePeriodSeconds=60)
 

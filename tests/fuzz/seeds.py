@@ -158,7 +158,7 @@ def name_filter():
 def probes():
     def segment(flags, payload=b"", words=5, from_zone=False):
         ends = (2, 1, 80, 4000) if from_zone else (1, 2, 4000, 80)
-        tcp = struct.pack(">HHIIBBHHH", *ends[2:], 0 if flags & 2 else 1, 0, 0x50, flags, 9000, 0, 0) + payload
+        tcp = struct.pack(">HHIIBBHHH", *ends[2:], not flags & 2, 0, 0x50, flags, 9000, 0, 0) + payload
         ip = struct.pack(">BBHIBBHII", 0x40 | words, 0, 20 + len(tcp), 0, 64, 6, 0, *ends[:2])[:4 * words]
         return bytes([from_zone]) + part(bytes(12) + b"\x08\0" + ip + tcp)
 

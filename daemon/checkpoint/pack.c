@@ -90,9 +90,13 @@ static int put_all(struct packer *packer, const Hedge__Checkpoint__Manifest *man
     if (packer->sink(packer->context, &head, sizeof head, e) < 0 ||
         put_run(packer, 0, bytes, packed.len, e) < 0)
         return -1;
-    for (size_t i = 0; i < manifest->n_files; i++)
+    for (size_t i = 0; i < manifest->n_files; i++) {
+        bool is_compressed = manifest->files[i]->kind == FILE_KIND(MEMORY);
+        ZSTD_CCtx_setParameter(packer->zstd, ZSTD_c_compressionLevel,
+                               is_compressed ? ZSTD_minCLevel() : LEVEL);
         if (put_file(packer, paths[i], e) < 0)
             return -1;
+    }
     return compress(packer, "", 0, ZSTD_e_end, e);
 }
 

@@ -140,8 +140,8 @@ static void on_prepared(struct job *job, const struct err *failure)
 static int job_read_memory(const struct zone *zone, struct job *job, struct err *e)
 {
     (void)job;
-    return xen_fill_domain(zone->zoned->xen, &zone->move.built, zone->move.arrival->memory,
-                           (unsigned)(zone->zoned->settings->migration.timeout / 1000), e);
+    return xen_receive_domain(zone->zoned->xen, &zone->move.built, zone->move.arrival->memory,
+                              (unsigned)(zone->zoned->settings->migration.timeout / 1000), e);
 }
 
 static void on_filled(struct job *job, const struct err *failure)

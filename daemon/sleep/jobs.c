@@ -100,7 +100,7 @@ int job_restore_domain(const struct zone *zone, struct job *job, struct err *e)
         return err_sys(e, "open %s", path);
     return job_prepare_domain(zone, job, e) < 0
                ? -1
-               : xen_fill_domain(zone->zoned->xen, &job->built, file, xen_stream_limit_s(memory), e);
+               : xen_restore_domain(zone->zoned->xen, &job->built, file, xen_stream_limit_s(memory), e);
 }
 
 int job_rouse_domain(const struct zone *zone, struct job *job, struct err *e)

@@ -99,15 +99,27 @@ int xen_save_domain(struct xen *xen, uint32_t domain, uint64_t memory, int file,
     return run(&copier, xen, file, e);
 }
 
-int xen_fill_domain(struct xen *xen, const struct xen_built_domain *built, int saved, unsigned limit_s,
-                    struct err *e)
+static int fill(struct xen *xen, const struct xen_built_domain *built, enum memory_work work, int stream,
+                unsigned limit_s, struct err *e)
 {
-    scoped_copier copier = {{MEMORY_RESTORE, built->id, 0, built->store_port, built->console_port, limit_s},
+    scoped_copier copier = {{work, built->id, 0, built->store_port, built->console_port, limit_s},
                             .line = -1};
-    int result = run(&copier, xen, saved, e);
+    int result = run(&copier, xen, stream, e);
     xc_domain_claim_pages(xen->control, built->id, 0);
     return result < 0 ? -1
                       : store_introduce(xen->store, built->id, copier.last.store_frame, built->store_port, e);
+}
+
+int xen_restore_domain(struct xen *xen, const struct xen_built_domain *built, int file, unsigned limit_s,
+                       struct err *e)
+{
+    return fill(xen, built, MEMORY_RESTORE, file, limit_s, e);
+}
+
+int xen_receive_domain(struct xen *xen, const struct xen_built_domain *built, int socket, unsigned limit_s,
+                       struct err *e)
+{
+    return fill(xen, built, MEMORY_RECEIVE, socket, limit_s, e);
 }
 
 void xen_stop_tracking(struct xen *xen, uint32_t domain)

@@ -125,7 +125,7 @@ int xen_suspend_domain(struct xen *xen, uint32_t id, uint64_t timeout_ms, uint64
 /* What Xen keeps for the page tables of a PVH domain. 0 for another. */
 uint64_t xen_paging_memory(struct xen *xen, uint32_t domain);
 
-/* Slow. Writes a suspended domain to a file. */
+/* Slow. Writes a suspended domain to a file, compressed. */
 int xen_save_domain(struct xen *xen, uint32_t domain, uint64_t memory, int file, struct err *e);
 unsigned xen_stream_limit_s(uint64_t memory); /* how long that may take */
 
@@ -145,12 +145,14 @@ int xen_send_domain(struct xen *xen, uint32_t domain, int socket, const struct x
 /* After a process has ended in the middle of that. */
 void xen_stop_tracking(struct xen *xen, uint32_t domain);
 
-/* Slow. Together these are as xen_build_domain, with a saved domain for a kernel. Devices can be offered
- * after the first. */
+/* Slow. The first and either other are as xen_build_domain, with a saved or sent domain for a kernel. Devices
+ * can be offered after the first. */
 int xen_prepare_domain(struct xen *xen, const struct xen_domain_spec *spec, struct xen_built_domain *built,
                        struct err *e);
-int xen_fill_domain(struct xen *xen, const struct xen_built_domain *built, int saved, unsigned limit_s,
-                    struct err *e);
+int xen_restore_domain(struct xen *xen, const struct xen_built_domain *built, int file, unsigned limit_s,
+                       struct err *e);
+int xen_receive_domain(struct xen *xen, const struct xen_built_domain *built, int socket, unsigned limit_s,
+                       struct err *e);
 
 /* Lets it go on, whether it is paused, suspended or only asked to suspend. */
 int xen_rouse_domain(struct xen *xen, uint32_t id, struct err *e);

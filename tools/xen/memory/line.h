@@ -7,10 +7,10 @@ enum { MEMORY_STREAM_FD = 0, MEMORY_LINE_FD = 1 };
 
 /* The first packet. */
 struct memory_order {
-    enum { MEMORY_SAVE, MEMORY_SEND, MEMORY_RESTORE, MEMORY_DUMP } work;
+    enum memory_work { MEMORY_SAVE, MEMORY_SEND, MEMORY_RESTORE, MEMORY_RECEIVE, MEMORY_DUMP } work;
     uint32_t domain;
     uint64_t memory;
-    uint32_t store_port, console_port; /* to restore */
+    uint32_t store_port, console_port; /* to restore or receive */
     unsigned limit_s;                  /* 0 is none */
 };
 

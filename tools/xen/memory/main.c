@@ -9,6 +9,7 @@
 #include "lib/confine.h"
 #include "lib/file.h"
 #include "tools/xen/memory/line.h"
+#include "tools/xen/memory/packing.h"
 
 #include <xenguest.h>
 
@@ -112,12 +113,13 @@ static int work(struct err *e)
     xc_interface *control = xc_interface_open(&logger, &logger, 0);
     if (!control)
         return err_sys(e, "open Xen's control interface");
-    if (confine(e) < 0)
+    if (confine(e) < 0 || (order.work == MEMORY_SAVE && packing_begin_writing(e) < 0) ||
+        (order.work == MEMORY_RESTORE && packing_begin_reading(e) < 0))
         return -1;
     if ((order.work == MEMORY_DUMP ? xc_domain_dumpcore_via_callback(control, order.domain, NULL, write_dump)
-         : order.work == MEMORY_RESTORE ? restore(control)
-                                        : save(control)) == 0)
-        return 0;
+         : order.work == MEMORY_RESTORE || order.work == MEMORY_RECEIVE ? restore(control)
+                                                                        : save(control)) == 0)
+        return order.work == MEMORY_SAVE ? packing_end_writing(e) : 0;
     int code = errno ?: EIO;
     const xc_error *last = xc_get_last_error(control);
     return code == ENOSPC || last->code == XC_ERROR_NONE

@@ -15,6 +15,7 @@
 #include "zone-init/listeners.h"
 #include "zone-init/modules.h"
 #include "zone-init/mounts.h"
+#include "zone-init/network-files.h"
 #include "zone-init/pci.h"
 #include "zone-init/suspension.h"
 #include "zone-init/sysctl.h"
@@ -23,7 +24,6 @@
 #define ENTROPY_MAX 4096
 
 static bool configured, has_sysctls;
-static ProtobufCBinaryData resolver, hosts;
 static struct {
     enum { ADDONS_ABSENT, ADDONS_MOUNTING, ADDONS_MOUNTED } state;
     struct partition *partition;
@@ -58,14 +58,6 @@ static int set_clock(uint64_t ns, struct err *e)
 {
     struct timespec time = {.tv_sec = (time_t)(ns / NS_PER_S), .tv_nsec = (long)(ns % NS_PER_S)};
     return clock_settime(CLOCK_REALTIME, &time) < 0 ? err_sys(e, "set the clock") : 0;
-}
-
-static void keep_text(ProtobufCBinaryData *kept, const ProtobufCBinaryData *given)
-{
-    if (!given->len)
-        return;
-    free(kept->data);
-    *kept = (ProtobufCBinaryData){given->len, xmemdup(given->data, given->len)};
 }
 
 /* Only once: a repeated request must not undo what containers have set since. */
@@ -148,8 +140,7 @@ int configure_apply(const Configure *request, struct err *e)
         return -1;
     if (listeners_open(request->listening_ports, request->n_listening_ports, request->has_gpu_share, e) < 0)
         return -1;
-    keep_text(&resolver, &request->resolver);
-    keep_text(&hosts, &request->hosts);
+    network_files_configure(request);
     addons.failure.code = 0;
     const Extent *extent = request->kernel_addons;
     if (extent && extent->size && addons.state == ADDONS_ABSENT && begin_mounting(extent, e) < 0)
@@ -183,6 +174,7 @@ static int run_finder(const void *count, struct failure *failure)
 /* Their drivers are among the addons. */
 void configure_advance(void)
 {
+    network_files_advance();
     advance_addons();
     if (!pci.awaited || addons.state == ADDONS_MOUNTING || addons.failure.code)
         return;
@@ -192,7 +184,8 @@ void configure_advance(void)
 
 bool configure_is_settled(void)
 {
-    return configured && addons.state != ADDONS_MOUNTING && !furnisher.alive && !pci.finder.alive;
+    return configured && addons.state != ADDONS_MOUNTING && !furnisher.alive && !pci.finder.alive &&
+           network_files_are_settled();
 }
 
 const struct err *configure_failure(void)
@@ -207,14 +200,4 @@ const struct err *configure_failure(void)
 bool configure_has_modules(void)
 {
     return addons.state == ADDONS_MOUNTED;
-}
-
-ProtobufCBinaryData configure_resolver(void)
-{
-    return resolver;
-}
-
-ProtobufCBinaryData configure_hosts(void)
-{
-    return hosts;
 }

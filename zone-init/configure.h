@@ -15,7 +15,3 @@ bool configure_is_settled(void);
 /* Once it is settled: what such a child could not do, or NULL. */
 const struct err *configure_failure(void);
 bool configure_has_modules(void);
-
-/* What containers' /etc/resolv.conf holds, and what their /etc/hosts ends with. */
-ProtobufCBinaryData configure_resolver(void);
-ProtobufCBinaryData configure_hosts(void);

@@ -19,6 +19,7 @@ struct container {
     uint64_t oom_kills_reported;
     struct rootfs rootfs;
     int anchor;
+    bool has_former_names; /* in its network files */
     enum removal removal;
     struct child remover;
     struct err removal_failure;

@@ -1,18 +1,16 @@
 #include "zone-init/rootfs.h"
 
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
 #include <sys/vfs.h>
 
 #include "lib/file.h"
 #include "zone-init/binds.h"
 #include "zone-init/cgroup.h"
-#include "zone-init/configure.h"
 #include "zone-init/confine.h"
 #include "zone-init/devices.h"
 #include "zone-init/mounts.h"
+#include "zone-init/network-files.h"
 #include "zone-init/parcel.h"
 #include "zone-init/size.h"
 #include "zone-init/userns.h"
@@ -31,13 +29,6 @@
     "index=off,redirect_dir=on,xino=on,metacopy=off,volatile"
 
 enum { ANCHORED_NAMESPACE, ANCHORED_SCRATCH };
-
-static const char hosts[] = "127.0.0.1\tlocalhost\n"
-                            "::1\tlocalhost ip6-localhost ip6-loopback\n"
-                            "fe00::0\tip6-localnet\n"
-                            "ff00::0\tip6-mcastprefix\n"
-                            "ff02::1\tip6-allnodes\n"
-                            "ff02::2\tip6-allrouters\n";
 
 /* The parcel says how much was free at the start. */
 static int drop_anchor(int anchor, struct err *e)
@@ -94,30 +85,6 @@ static int ensure_directory(const char *path, int (*look)(const char *, struct s
     return 0;
 }
 
-static int replace_file(const char *path, const char *text, ProtobufCBinaryData more, struct binds *binds,
-                        struct err *e)
-{
-    if (unlink(path) < 0 && errno != ENOENT)
-        return err_sys(e, "replace the image's %s", path);
-    scoped_fd int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    if (fd < 0 || write_all(fd, text, strlen(text)) < 0 || write_all(fd, more.data, more.len) < 0)
-        return err_sys(e, "write %s", path);
-    fd_close(&fd);
-    return binds_keep_in_view(binds, path, e);
-}
-
-static int write_network_files(struct binds *binds, struct err *e)
-{
-    struct utsname names;
-    uname(&names);
-    scoped_free char *hostname = xasprintf("%s\n", names.nodename);
-    if (ensure_directory("/etc", stat, e) < 0 ||
-        replace_file("/etc/hostname", hostname, (ProtobufCBinaryData){0}, binds, e) < 0 ||
-        replace_file("/etc/hosts", hosts, configure_hosts(), binds, e) < 0)
-        return -1;
-    return replace_file("/etc/resolv.conf", "", configure_resolver(), binds, e);
-}
-
 static int attach_modules(int modules, struct err *e)
 {
     if (ensure_directory("/lib", stat, e) < 0 || ensure_directory("/lib/modules", stat, e) < 0)
@@ -162,8 +129,9 @@ int rootfs_enter(const struct rootfs *rootfs, const StartContainer *container, i
      * volumes' destinations, which follow no such link. */
     if (mount_change_root(e) < 0 || ensure_directory("/dev", lstat, e) < 0 ||
         ensure_directory("/sys", lstat, e) < 0 || ensure_directory("/proc", lstat, e) < 0 ||
-        write_network_files(&binds, e) < 0 || (modules >= 0 && attach_modules(modules, e) < 0) ||
-        devices_mount(shm, zone_devices, &files, e) < 0 || mount_kernel_views(privileged, e) < 0)
+        ensure_directory("/etc", stat, e) < 0 || network_files_write(&binds, e) < 0 ||
+        (modules >= 0 && attach_modules(modules, e) < 0) || devices_mount(shm, zone_devices, &files, e) < 0 ||
+        mount_kernel_views(privileged, e) < 0)
         return -1;
     return binds_attach(&binds, with_devices, e) < 0 ? -1 : confine_paths(container, e);
 }
@@ -179,6 +147,17 @@ void rootfs_usage(int anchor, ContainerFigures *figures)
     }
     fd_close(&fds[ANCHORED_SCRATCH]);
     fd_close(&fds[ANCHORED_NAMESPACE]);
+}
+
+int rootfs_open_written(int anchor)
+{
+    char byte;
+    int fds[PARCEL_FDS_MAX];
+    parcel_peek(anchor, &byte, 1, fds);
+    int layer = openat(fds[ANCHORED_SCRATCH], "upper", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    fd_close(&fds[ANCHORED_SCRATCH]);
+    fd_close(&fds[ANCHORED_NAMESPACE]);
+    return layer;
 }
 
 int rootfs_destroy(const struct rootfs *rootfs, int anchor, struct err *e)

@@ -18,5 +18,8 @@ int rootfs_enter(const struct rootfs *rootfs, const StartContainer *container, i
 /* In PID 1, while the container runs: fills in what it has written. `anchor` is the receiving end. */
 void rootfs_usage(int anchor, ContainerFigures *figures);
 
+/* In a child, while the container runs: the directory of its written layer, or -1. */
+int rootfs_open_written(int anchor);
+
 /* In a child, after the container's last process. `anchor` is the receiving end, or -1. */
 int rootfs_destroy(const struct rootfs *rootfs, int anchor, struct err *e);

@@ -97,10 +97,9 @@ static void dispatch(const Hedge__Net__Request *request, struct framed *client)
         request_serve(&server.settings, request, client);
     } else if (become_worker(client->fd)) {
         client->fd = CLIENT_FD;
-        /* These may last for long, so they leave our count of workers. zoned limits them for each zone. */
+        /* These may last for days, so they leave our count of workers. zoned limits them for each zone. */
         bool lasts = request->kind_case == NET_REQUEST(DIAL) || request->kind_case == NET_REQUEST(STAND_IN) ||
-                     request->kind_case == NET_REQUEST(SILENCE_MS) ||
-                     request->kind_case == NET_REQUEST(TRIAL);
+                     request->kind_case == NET_REQUEST(SILENCE_MS);
         if (!lasts || fork() == 0)
             (request->kind_case == NET_REQUEST(DIAL) ? dial_serve : request_serve)(&server.settings, request,
                                                                                    client);

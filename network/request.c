@@ -22,7 +22,6 @@
 #include "network/kept-address.h"
 #include "network/namespace.h"
 #include "network/probes/stand-in.h"
-#include "network/probes/trial.h"
 
 enum { QUICK_WAIT_MS = 1000 };
 
@@ -104,12 +103,10 @@ static int change_zone(const struct settings *settings, const Hedge__Net__Reques
     }
 }
 
-static int check_idleness(const struct settings *settings, const Hedge__Net__Request *request, int client,
-                          struct err *e)
+static int await_silence(const struct settings *settings, const Hedge__Net__Request *request, int client,
+                         struct err *e)
 {
-    int result = request->kind_case == NET_REQUEST(TRIAL)
-                     ? trial_run(settings, request->zone, request->trial, e)
-                     : stand_in_await_silence(settings, request->zone, request->silence_ms, client, e);
+    int result = stand_in_await_silence(settings, request, client, e);
     if (result < 0 && e->code != ECANCELED && e->code != EBUSY)
         log_warning("zone %.36s cannot fall asleep: %s", request->zone, e->text);
     return result;
@@ -118,7 +115,7 @@ static int check_idleness(const struct settings *settings, const Hedge__Net__Req
 static int stand_in(const struct settings *settings, const Hedge__Net__Request *request, int client,
                     Hedge__Net__Answer *answer, struct err *e)
 {
-    int result = stand_in_await_packet(settings, request->zone, request->stand_in, client, &answer->probe, e);
+    int result = stand_in_await_packet(settings, request, client, &answer->probe, e);
     answer->kind_case = answer->probe ? NET_ANSWER(PROBE) : NET_ANSWER(_NOT_SET);
     return result;
 }
@@ -156,8 +153,8 @@ static int perform(const struct settings *settings, const Hedge__Net__Request *r
         return drivers_serve(settings, request->driver, client->fd, e);
     if (request->kind_case == NET_REQUEST(CAPTURE))
         return capture_serve(settings, request->zone, client, e);
-    if (request->kind_case == NET_REQUEST(SILENCE_MS) || request->kind_case == NET_REQUEST(TRIAL))
-        return check_idleness(settings, request, client->fd, e);
+    if (request->kind_case == NET_REQUEST(SILENCE_MS))
+        return await_silence(settings, request, client->fd, e);
     int result = change_zone(settings, request, client->fd, &answer->added, e);
     answer->kind_case = answer->added ? NET_ANSWER(ADDED) : NET_ANSWER(_NOT_SET);
     if (request->kind_case == NET_REQUEST(STAND_IN) && result == 0)

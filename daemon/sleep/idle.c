@@ -20,16 +20,67 @@ void sleep_note_use(struct zone *zone)
     zone_changed(zone);
 }
 
+static bool is_known(const Hedge__Net__Probes *known, const Hedge__Net__HttpsProbe *probe)
+{
+    for (size_t i = 0; i < known->n_https; i++)
+        if (message_equal(known->https[i], probe))
+            return true;
+    return false;
+}
+
 void idle_note_probe(struct zone *zone, const Hedge__Net__HttpsProbe *probe)
 {
     struct zone_sleep *state = &zone->sleep;
-    Hedge__Net__HttpsProbes *known = state->https_probes =
-        state->https_probes ?: message_copy(&(Hedge__Net__HttpsProbes)HEDGE__NET__HTTPS_PROBES__INIT);
-    if (known->n_items == HTTPS_PROBES_MAX || probe->request.len > PROBE_REQUEST_MAX)
+    Hedge__Net__Probes *known = state->probes =
+        state->probes ?: message_copy(&(Hedge__Net__Probes)HEDGE__NET__PROBES__INIT);
+    if (is_known(known, probe))
         return;
-    known->items = xreallocarray(known->items, known->n_items + 1, sizeof(void *));
-    known->items[known->n_items++] = message_copy(probe);
+    /* It would wake the zone again and again. */
+    if (!probe->request.len || probe->request.len > PROBE_REQUEST_MAX || known->n_https == HTTPS_PROBES_MAX) {
+        known->tls_is_use = true;
+        return;
+    }
+    known->https = xreallocarray(known->https, known->n_https + 1, sizeof(void *));
+    known->https[known->n_https++] = message_copy(probe);
     state->is_only_probed = true;
+}
+
+Hedge__Net__Probes idle_probes_to_answer(const struct zone *zone)
+{
+    Hedge__Net__Probes probes = HEDGE__NET__PROBES__INIT;
+    probes.https = zone->sleep.probes ? zone->sleep.probes->https : NULL;
+    probes.n_https = zone->sleep.probes_passed;
+    probes.others_may_fail = zone->sleep.is_unasked;
+    /* Nothing says that they would pass. */
+    probes.are_unanswered = zone->info->sleep->is_brief;
+    return probes;
+}
+
+static void forget_probes(struct zone_sleep *state)
+{
+    message_free(pointer_take(state->probes));
+    state->probes_passed = 0;
+}
+
+/* One of a container that has ended would fail each trial. */
+static void review_probes(struct zone *zone)
+{
+    size_t running = 0;
+    const struct container *container = NULL;
+    TAILQ_FOREACH (container, &zone->containers, siblings)
+        running += !container_has_exited(container);
+    if (running < zone->sleep.containers_probed)
+        forget_probes(&zone->sleep);
+    zone->sleep.containers_probed = running;
+}
+
+void idle_abandon(struct zone *zone)
+{
+    struct zone_sleep *state = &zone->sleep;
+    connection_close(&state->idle.watch);
+    timer_cancel(&state->idle.timer);
+    state->idle = (struct idleness){0};
+    forget_probes(state);
 }
 
 /* Otherwise a zone could outdo its limit by dawdling, again and again. */
@@ -73,27 +124,15 @@ static void on_watch_lost(void *owner)
               MAX(LOOK_AGAIN_MS, zone->info->sleep_after_ms / REST_ONE_IN), zone_on_timer, zone);
 }
 
-static void on_answer(void *owner, const void *message);
-
-static void ask(struct zone *zone, const Hedge__Net__Request *request)
-{
-    static const struct connection_observer observer = {.received = on_answer, .lost = on_watch_lost};
-    struct idleness *idle = &zone->sleep.idle;
-    connection_close(&idle->watch);
-    idle->is_on_trial = request->kind_case == NET_REQUEST(TRIAL);
-    if (!(idle->watch = network_ask(zone->zoned, request, &observer, zone, &(struct err){0})))
-        on_watch_lost(zone);
-}
-
 static void on_answer(void *owner, const void *message)
 {
     struct zone *zone = owner;
-    if (((const Hedge__Net__Answer *)message)->kind_case != NET_ANSWER(DONE))
+    if (((const Hedge__Net__Answer *)message)->kind_case != NET_ANSWER(DONE)) {
         on_watch_lost(zone);
-    else if (zone->sleep.https_probes && !zone->sleep.idle.is_on_trial)
-        ask(zone, net_request(TRIAL, .trial = zone->sleep.https_probes, .zone = zone->info->id));
-    else
-        on_silence(zone);
+        return;
+    }
+    zone->sleep.probes_passed = zone->sleep.probes ? zone->sleep.probes->n_https : 0;
+    on_silence(zone);
 }
 
 static uint32_t silence_needed_ms(const struct zone *zone)
@@ -105,14 +144,21 @@ static uint32_t silence_needed_ms(const struct zone *zone)
 
 void idle_advance(struct zone *zone)
 {
+    static const struct connection_observer observer = {.received = on_answer, .lost = on_watch_lost};
     struct idleness *idle = &zone->sleep.idle;
     if (!zone->info->sleep_after_ms || !zone_is_live(zone) || idle->is_reached || idle->watch || idle->timer)
         return;
     uint32_t duration_ms = idle->has_waited ? LOOK_AGAIN_MS : silence_needed_ms(zone);
-    if (!idle->has_waited)
+    if (!idle->has_waited) {
         *idle = (struct idleness){.since = monotonic_ns(), .cpu_ns = cpu_time(zone)};
+        review_probes(zone);
+    }
     if (!zone->info->n_addresses)
         timer_set(&idle->timer, zone->zoned->loop, duration_ms, on_silence, zone);
-    else
-        ask(zone, net_request(SILENCE_MS, .silence_ms = duration_ms, .zone = zone->info->id));
+    else if (!(idle->watch =
+                   network_ask(zone->zoned,
+                               net_request(SILENCE_MS, .silence_ms = duration_ms, .zone = zone->info->id,
+                                           .probes = idle->has_waited ? NULL : zone->sleep.probes),
+                               &observer, zone, &(struct err){0})))
+        on_watch_lost(zone);
 }

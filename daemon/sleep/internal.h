@@ -19,6 +19,8 @@ void sleep_enter_phase(struct zone *zone, Hedge__V1__Sleep__Phase phase);
 /* idle.c */
 void idle_advance(struct zone *zone);
 void idle_note_probe(struct zone *zone, const Hedge__Net__HttpsProbe *probe); /* that wakes it */
+Hedge__Net__Probes idle_probes_to_answer(const struct zone *zone);            /* a view */
+void idle_abandon(struct zone *zone);
 void idle_charge_uncapped_time(struct zone *zone, uint64_t until);
 
 /* waking.c */

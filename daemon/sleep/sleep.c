@@ -222,13 +222,11 @@ static void on_packet(void *owner, const void *message)
 static void watch_for_packets(struct zone *zone)
 {
     static const struct connection_observer observer = {.received = on_packet, .lost = on_watch_lost};
-    Hedge__Net__HttpsProbes probes = HEDGE__NET__HTTPS_PROBES__INIT;
-    if (zone->sleep.https_probes)
-        probes = *zone->sleep.https_probes;
-    probes.others_may_fail = zone->sleep.is_unasked;
-    zone->sleep.packet_watch =
-        network_ask(zone->zoned, net_request(STAND_IN, .stand_in = &probes, .zone = zone->info->id),
-                    &observer, zone, &(struct err){0});
+    Hedge__Net__Empty empty = HEDGE__NET__EMPTY__INIT;
+    Hedge__Net__Probes probes = idle_probes_to_answer(zone);
+    zone->sleep.packet_watch = network_ask(
+        zone->zoned, net_request(STAND_IN, .stand_in = &empty, .probes = &probes, .zone = zone->info->id),
+        &observer, zone, &(struct err){0});
     if (!zone->sleep.packet_watch)
         on_watch_lost(zone);
 }
@@ -312,14 +310,11 @@ bool sleep_advance(struct zone *zone)
 
 void sleep_abandon(struct zone *zone)
 {
-    connection_close(&zone->sleep.idle.watch);
-    timer_cancel(&zone->sleep.idle.timer);
-    zone->sleep.idle = (struct idleness){0};
+    idle_abandon(zone);
     connection_close(&zone->sleep.packet_watch);
     timer_cancel(&zone->sleep.retry);
     timer_cancel(&zone->sleep.watch_retry);
     timer_cancel(&zone->sleep.patience);
-    message_free(pointer_take(zone->sleep.https_probes));
     zone->sleep.is_to_wake = zone->sleep.has_remains = false;
     if (zone->info->sleep && !zone->working)
         message_free(pointer_take(zone->info->sleep));

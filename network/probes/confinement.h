@@ -1,6 +1,6 @@
 /* For a process that reads a zone's bytes, or kubelet's in its place. */
 #pragma once
 
-#include "lib/settings.h"
+#include "lib/base.h"
 
-int probes_confine(const struct settings *settings, struct err *e);
+int probes_confine_calls(struct err *e);

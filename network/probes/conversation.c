@@ -9,7 +9,7 @@
 enum { TARGET_MAX = 800 };
 
 struct conversation {
-    const Hedge__Net__HttpsProbes *known;
+    const Hedge__Net__Probes *known;
     uint16_t port;
     enum { UNHEARD, HTTP, GRPC, ANSWERED } stage;
     SSL *tls;
@@ -18,7 +18,7 @@ struct conversation {
     bool is_new_probe;
 };
 
-struct conversation *conversation_new(uint16_t port, const Hedge__Net__HttpsProbes *known)
+struct conversation *conversation_new(uint16_t port, const Hedge__Net__Probes *known)
 {
     return xmemdup(&(struct conversation){.known = known, .port = port}, sizeof(struct conversation));
 }
@@ -44,15 +44,17 @@ static Hedge__Net__HttpsProbe as_probe(const struct conversation *conversation)
 Hedge__Net__HttpsProbe *conversation_new_probe(const struct conversation *conversation)
 {
     Hedge__Net__HttpsProbe probe = as_probe(conversation);
-    return conversation->is_new_probe ? message_copy(&probe) : NULL;
+    if (!conversation->is_new_probe)
+        probe.request = (ProtobufCBinaryData){0};
+    return conversation->tls ? message_copy(&probe) : NULL;
 }
 
 static bool is_taken_to_pass(const struct conversation *conversation)
 {
-    const Hedge__Net__HttpsProbes *known = conversation->known;
+    const Hedge__Net__Probes *known = conversation->known;
     Hedge__Net__HttpsProbe probe = as_probe(conversation);
-    for (size_t i = 0; i < known->n_items; i++)
-        if (message_equal(known->items[i], &probe))
+    for (size_t i = 0; i < known->n_https; i++)
+        if (message_equal(known->https[i], &probe))
             return true;
     return !conversation->tls || !known->others_may_fail;
 }
@@ -84,7 +86,7 @@ static enum conversation_outcome answer_http(struct conversation *conversation, 
     const uint8_t *request = byte_queue_front(&conversation->request);
     if (size > PROBE_REQUEST_MAX || *request != 'G')
         return CONVERSATION_FAILED;
-    if (!memmem(request, size, "\r\n\r\n", strlen("\r\n\r\n")))
+    if (!http_is_whole(request, size))
         return CONVERSATION_GOES_ON;
     conversation->stage = ANSWERED;
     bool is_probe = http_is_probe(request, size);

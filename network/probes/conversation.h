@@ -5,7 +5,7 @@
 #include "network/zone-net.h"
 
 struct conversation;
-never_null struct conversation *conversation_new(uint16_t port, const Hedge__Net__HttpsProbes *known);
+never_null struct conversation *conversation_new(uint16_t port, const Hedge__Net__Probes *known);
 void conversation_free(struct conversation *conversation);
 
 enum conversation_outcome {
@@ -16,5 +16,5 @@ enum conversation_outcome {
 enum conversation_outcome conversation_hear(struct conversation *conversation, const uint8_t *bytes,
                                             size_t size, struct byte_queue *reply);
 
-/* After either of the last two: a message to free, if the cause was an HTTPS probe that is not known. */
+/* After either of the last two: a message to free, if it was in TLS. */
 Hedge__Net__HttpsProbe *conversation_new_probe(const struct conversation *conversation);

@@ -61,14 +61,16 @@ static size_t take_news(struct probe *probe, const struct frame *frame, const ui
 }
 
 /* What an HTTPS probe gets cannot be seen, so it is tried before the zone falls asleep. */
-static bool overlook_request(struct probe *probe, const struct frame *frame)
+static bool overlook_request(const struct probes *probes, struct probe *probe, const struct frame *frame)
 {
     const uint8_t *request = frame->wire.bytes + frame->payload;
     size_t size = frame->payload_size;
-    probe->stage = http_is_probe(request, size)                    ? AWAITS_STATUS
+    bool is_http = size <= PROBE_REQUEST_MAX && http_is_whole(request, size) && http_is_probe(request, size);
+    probe->stage = is_http                                         ? AWAITS_STATUS
                    : bytes_begin_with(request, size, GRPC_PREFACE) ? AWAITS_SERVING
                                                                    : AWAITS_NOTHING;
-    return probe->stage != AWAITS_NOTHING || bytes_begin_with(request, size, TLS_HELLO);
+    return probe->stage != AWAITS_NOTHING ||
+           (bytes_begin_with(request, size, TLS_HELLO) && !probes->terms->tls_is_use);
 }
 
 static bool overlook_answer(struct probe *probe, const struct frame *frame)
@@ -101,16 +103,26 @@ bool probes_overlook(struct probes *probes, struct frame *frame, bool is_from_zo
     if (!probe && !is_opening(frame))
         return true;
     probe = probe ?: add(probes, &ends);
+    probe->is_under_way =
+        is_opening(frame) || (probe->is_under_way && !(frame->tcp_flags & (TH_FIN | TH_RST)));
     if (probe->stage == AWAITS_HANDSHAKE && is_from_zone && frame->tcp_flags & TH_SYN) {
         probe->stage = AWAITS_REQUEST;
         probe->sequence = frame->sequence + 1;
     } else if (is_from_zone ? !overlook_answer(probe, frame)
                             : probe->stage == AWAITS_REQUEST && frame->payload_size &&
-                                  !overlook_request(probe, frame)) {
+                                  !overlook_request(probes, probe, frame)) {
         return false;
     }
     return probe->stage == AWAITS_REQUEST || probe->stage == AWAITS_NOTHING ||
            !(frame->tcp_flags & (TH_FIN | TH_RST));
+}
+
+bool probes_are_under_way(const struct probes *probes)
+{
+    bool are_under_way = false;
+    for (size_t i = 0; i < PROBES_KEPT; i++)
+        are_under_way |= probes->known[i].is_under_way;
+    return are_under_way;
 }
 
 static unsigned reset(struct probe *probe, struct frame *frame)
@@ -127,7 +139,7 @@ static unsigned converse(struct probes *probes, struct probe *probe, struct fram
     const uint8_t *news = NULL;
     size_t size = take_news(probe, frame, &news);
     scoped(byte_queue_clear) struct byte_queue reply = {0};
-    probe->conversation = probe->conversation ?: conversation_new(probe->ends.zone_port, probes->https);
+    probe->conversation = probe->conversation ?: conversation_new(probe->ends.zone_port, probes->terms);
     enum conversation_outcome outcome =
         size ? conversation_hear(probe->conversation, news, size, &reply) : CONVERSATION_GOES_ON;
     if (outcome != CONVERSATION_GOES_ON && !probes->new_https)
@@ -150,7 +162,7 @@ static unsigned answer_older(struct frame *frame)
 
 unsigned probes_answer(struct probes *probes, struct frame *frame)
 {
-    if (!is_tcp(frame))
+    if (!is_tcp(frame) || probes->terms->are_unanswered)
         return PROBE_WAKE;
     struct tcp_ends ends = ends_of(frame, false);
     struct probe *probe = find(probes, frame, &ends);

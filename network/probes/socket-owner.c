@@ -29,7 +29,7 @@ static struct inet_diag_req_v2 question_about(const struct tcp_ends *ends)
     return question;
 }
 
-static bool may_be_in_cgroup(int fd, const struct tcp_ends *ends, uint64_t cgroup)
+static bool may_be_of(int fd, const struct tcp_ends *ends, uint64_t cgroup, uid_t user)
 {
     struct inet_diag_req_v2 question = question_about(ends);
     struct netlink_request request;
@@ -51,13 +51,13 @@ static bool may_be_in_cgroup(int fd, const struct tcp_ends *ends, uint64_t cgrou
         if (each->rta_type == INET_DIAG_CGROUP_ID)
             memcpy(&id, RTA_DATA(each), sizeof id);
     /* A TCP probe can be over before its first frame is read, and what is left of it has no owner. */
-    return id ? id == cgroup
+    return id ? id == cgroup || answer.socket.idiag_uid == user
               : answer.socket.idiag_state == TCP_TIME_WAIT || answer.socket.idiag_state == TCP_FIN_WAIT2;
 }
 
-bool socket_owner_is(int fd, const struct tcp_ends *ends, const char *cgroup)
+bool socket_owner_is(int fd, const struct tcp_ends *ends, const char *cgroup, uid_t user)
 {
     struct stat status;
     scoped_free char *path = xasprintf("/sys/fs/cgroup%s", cgroup);
-    return stat(path, &status) == 0 && may_be_in_cgroup(fd, ends, status.st_ino);
+    return stat(path, &status) == 0 && may_be_of(fd, ends, status.st_ino, user);
 }

@@ -1,4 +1,4 @@
-/* Which cgroup of the root zone a connection comes from. */
+/* Who in the root zone has made a connection. */
 #pragma once
 
 #include <netinet/in.h>
@@ -14,5 +14,5 @@ struct tcp_ends {
 /* For sockets of the calling thread's network namespace. */
 int socket_owner_open(struct err *e);
 
-/* Whether the end that is not the zone's is a socket that was made in that cgroup. */
-bool socket_owner_is(int fd, const struct tcp_ends *ends, const char *cgroup);
+/* Whether the end that is not the zone's is a socket that was made in that cgroup, or by that user. */
+bool socket_owner_is(int fd, const struct tcp_ends *ends, const char *cgroup, uid_t user);

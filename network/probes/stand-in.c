@@ -1,6 +1,5 @@
 #include "network/probes/stand-in.h"
 
-#include <linux/filter.h>
 #include <net/ethernet.h>
 #include <net/if.h>
 #include <netinet/icmp6.h>
@@ -8,12 +7,14 @@
 #include <netpacket/packet.h>
 #include <poll.h>
 
+#include "lib/confine.h"
 #include "lib/units.h"
 #include "network/namespace.h"
 #include "network/nftables.h"
 #include "network/probes/confinement.h"
 #include "network/probes/probes.h"
 #include "network/probes/socket-owner.h"
+#include "network/probes/trial.h"
 
 #define LOAD_FACT(fact) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + (fact))
 #define LOAD_BYTE(offset) BPF_STMT(BPF_LD | BPF_B | BPF_ABS, offset)
@@ -41,6 +42,7 @@ static struct sock_filter is_the_zones[] = {
 static struct {
     int packets, sockets, client;
     const char *kubelet_cgroup;
+    uid_t helpers_user; /* whose connections to a zone are trials */
     struct probes probes;
     struct frame frame;
 } watch;
@@ -54,7 +56,7 @@ int stand_in_begin(const char *zone, struct err *e)
 static bool is_kubelets(const struct tcp_ends *ends, void *unused)
 {
     (void)unused;
-    return socket_owner_is(watch.sockets, ends, watch.kubelet_cgroup);
+    return socket_owner_is(watch.sockets, ends, watch.kubelet_cgroup, watch.helpers_user);
 }
 
 static int open_packets(const char *zone, struct err *e)
@@ -73,25 +75,28 @@ static int open_packets(const char *zone, struct err *e)
                : 0;
 }
 
-static int begin_watching(const struct settings *settings, const char *zone, int client, struct err *e)
+static int begin_watching(const struct settings *settings, const Hedge__Net__Request *request, int client,
+                          struct err *e)
 {
+    static const Hedge__Net__Probes none = HEDGE__NET__PROBES__INIT;
     watch.client = client;
     watch.kubelet_cgroup = settings->kubernetes.kubelet_cgroup;
-    watch.probes.is_kubelets = is_kubelets;
-    return (watch.sockets = socket_owner_open(e)) < 0 || open_packets(zone, e) < 0
+    watch.helpers_user = (uid_t)settings->zones.first_uid;
+    watch.probes = (struct probes){is_kubelets, .terms = request->probes ?: &none};
+    return (watch.sockets = socket_owner_open(e)) < 0 || open_packets(request->zone, e) < 0 ||
+                   confine_to_user(watch.helpers_user, e) < 0
                ? -1
-               : probes_confine(settings, e);
+               : probes_confine_calls(e);
 }
 
-/* Returns 1 with a frame, or 0 after that long. */
-static int receive(int timeout_ms, bool *is_from_zone, struct err *e)
+/* Returns 1 with a frame, or 0 after that long or once `other` has something to say. */
+static int receive(int timeout_ms, int other, bool *is_from_zone, struct err *e)
 {
-    struct pollfd both[] = {{watch.client, POLLIN, 0}, {watch.packets, POLLIN, 0}};
-    int ready = TEMP_FAILURE_RETRY(poll(both, COUNT_OF(both), timeout_ms));
-    if (ready == 0)
-        return 0;
-    if (ready < 0 || both[0].revents)
+    struct pollfd all[] = {{watch.client, POLLIN, 0}, {watch.packets, POLLIN, 0}, {other, POLLIN, 0}};
+    if (TEMP_FAILURE_RETRY(poll(all, COUNT_OF(all), timeout_ms)) < 0 || all[0].revents)
         return err_set(e, ECANCELED, "nobody waits for the zone's packets");
+    if (!all[1].revents)
+        return 0;
     struct sockaddr_ll from = {0};
     ssize_t size = recvfrom(watch.packets, watch.frame.wire.bytes, KEPT_BYTES, 0, (struct sockaddr *)&from,
                             &(socklen_t){sizeof from});
@@ -102,14 +107,12 @@ static int receive(int timeout_ms, bool *is_from_zone, struct err *e)
     return 1;
 }
 
-int stand_in_await_packet(const struct settings *settings, const char *zone,
-                          const Hedge__Net__HttpsProbes *known, int client,
+int stand_in_await_packet(const struct settings *settings, const Hedge__Net__Request *request, int client,
                           Hedge__Net__HttpsProbe **new_probe, struct err *e)
 {
-    watch.probes.https = known;
-    if (begin_watching(settings, zone, client, e) < 0)
+    if (begin_watching(settings, request, client, e) < 0)
         return -1;
-    for (bool is_from_zone = false; receive(-1, &is_from_zone, e) > 0;) {
+    for (bool is_from_zone = false; receive(-1, -1, &is_from_zone, e) > 0;) {
         unsigned verdict = is_from_zone ? 0 : probes_answer(&watch.probes, &watch.frame);
         if (verdict & PROBE_ANSWER)
             send(watch.packets, watch.frame.wire.bytes, watch.frame.size, MSG_DONTWAIT);
@@ -121,19 +124,42 @@ int stand_in_await_packet(const struct settings *settings, const char *zone,
     return -1;
 }
 
-int stand_in_await_silence(const struct settings *settings, const char *zone, uint32_t duration_ms,
-                           int client, struct err *e)
+/* As receive, but a frame that is a use fails. */
+static int overlook(int timeout_ms, int other, struct err *e)
 {
-    if (begin_watching(settings, zone, client, e) < 0)
+    bool is_from_zone = false;
+    int received = receive(timeout_ms, other, &is_from_zone, e);
+    return received > 0 && !probes_overlook(&watch.probes, &watch.frame, is_from_zone)
+               ? err_set(e, EBUSY, "the zone is in use")
+               : received;
+}
+
+static int await_trial(int trial, struct err *e)
+{
+    char byte = 0;
+    int received = 1;
+    send(trial, &byte, 1, MSG_NOSIGNAL);
+    while (received > 0)
+        received = overlook(-1, trial, e);
+    return received < 0 || recv(trial, &byte, 1, 0) == 1 ? received : err_set(e, EBUSY, "a probe fails");
+}
+
+int stand_in_await_silence(const struct settings *settings, const Hedge__Net__Request *request, int client,
+                           struct err *e)
+{
+    bool has_trial = request->probes && request->probes->n_https;
+    scoped_fd int trial = has_trial ? trial_prepare(settings, request->zone, request->probes, client, e) : -1;
+    if ((has_trial && trial < 0) || begin_watching(settings, request, client, e) < 0)
         return -1;
-    for (uint64_t now, since = monotonic_ns() / NS_PER_MS;
-         (now = monotonic_ns() / NS_PER_MS) < since + duration_ms;) {
-        bool is_from_zone = false;
-        int received = receive((int)MIN(since + duration_ms - now, INT32_MAX), &is_from_zone, e);
-        if (received < 0)
+    for (uint64_t now, end = monotonic_ns() / NS_PER_MS + request->silence_ms;
+         (now = monotonic_ns() / NS_PER_MS) < end;)
+        if (overlook((int)MIN(end - now, INT32_MAX), -1, e) < 0)
             return -1;
-        if (received && !probes_overlook(&watch.probes, &watch.frame, is_from_zone))
-            return err_set(e, EBUSY, "the zone is in use");
-    }
+    if (has_trial && await_trial(trial, e) < 0)
+        return -1;
+    /* It may be a hook, and it could not go on with a zone that sleeps. */
+    while (probes_are_under_way(&watch.probes))
+        if (overlook(-1, -1, e) < 0)
+            return -1;
     return 0;
 }

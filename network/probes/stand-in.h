@@ -8,8 +8,7 @@ int stand_in_begin(const char *zone, struct err *e);
 
 /* Both block until it is so or the client has gone, and give up the process's capabilities. Probes do not
  * count, but for one that is left in `*new_probe`, to free. A silence that is broken gives EBUSY. */
-int stand_in_await_packet(const struct settings *settings, const char *zone,
-                          const Hedge__Net__HttpsProbes *known, int client,
+int stand_in_await_packet(const struct settings *settings, const Hedge__Net__Request *request, int client,
                           Hedge__Net__HttpsProbe **new_probe, struct err *e);
-int stand_in_await_silence(const struct settings *settings, const char *zone, uint32_t duration_ms,
-                           int client, struct err *e);
+int stand_in_await_silence(const struct settings *settings, const Hedge__Net__Request *request, int client,
+                           struct err *e);

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 from support import nginx, oci
 from support.cluster import container, container_status, is_ready, pod, zones_of
@@ -35,9 +36,12 @@ def count_events(node, kind, zone):
 
 def last_log(node, kube, name):
     """Deletes the pod. kubelet removes the log with it."""
-    node.sh(f"ln -f /var/log/pods/{kube.name}_{name}_*/main/0.log /var/log/pods/kept")
-    kube.kubectl("delete", "pod", name)
-    return node.sh("cat /var/log/pods/kept; rm /var/log/pods/kept").stdout
+    hold = f"exec 3< $(ls /var/log/pods/{kube.name}_{name}_*/main/0.log); echo; read _; cat <&3"
+    with node.spawn("node", "exec", "--", "sh", "-c", hold,
+                    stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        kube.kubectl("delete", "pod", name)
+        return holder.communicate(b"\n")[0]
 
 
 def test_a_pod_stays_running_through_a_checkpoint_and_a_sleep(node, kube):

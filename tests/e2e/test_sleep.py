@@ -109,7 +109,8 @@ def test_a_zone_that_only_a_packet_has_woken_falls_asleep_again(node, zone):
                 command=("sh", "-c", "echo 1 >/tmp/count; httpd -f -h /tmp"))
     wait_for(lambda: is_asleep(node, name), "it to sleep")
     assert fetch(node, node.inspect(name)["addresses"][0]) == b"1\n"
-    wait_for(lambda: is_asleep(node, name), "it to sleep again")
+    events = ("events", "--no-follow", "--since", node.inspect(name)["created_at"])
+    wait_for(lambda: node.zonectl(*events).stdout.count(b"zone.sleep") == 2, "it to sleep again")
     node.remove_zones()
     node.sh("ip link del hedge0")
 

@@ -11,9 +11,9 @@ static bool has_even_port(const struct tcp_ends *ends, void *unused)
 bool fuzz(struct input input)
 {
     static struct frame frame;
-    Hedge__Net__HttpsProbes known = HEDGE__NET__HTTPS_PROBES__INIT;
+    Hedge__Net__Probes known = HEDGE__NET__PROBES__INIT;
     known.others_may_fail = true;
-    struct probes awake = {.is_kubelets = has_even_port, .https = &known}, asleep = awake;
+    struct probes awake = {.is_kubelets = has_even_port, .terms = &known}, asleep = awake;
     unsigned verdicts = 0;
     while (input.size) {
         bool is_from_zone = take_byte(&input);

@@ -12,7 +12,7 @@
 enum { KUBELETS = 4000, OTHERS = 4001, IP = 14, TCP = IP + 20, TO_ZONE = false, FROM_ZONE = true };
 
 static struct frame frame;
-static Hedge__Net__HttpsProbes known;
+static Hedge__Net__Probes known;
 static struct probes probes;
 static uint32_t sequences[2]; /* by direction */
 static struct byte_queue heard;
@@ -45,7 +45,7 @@ static int start_afresh(void **state)
     (void)state;
     probes_free(&probes);
     byte_queue_clear(&heard);
-    probes = (struct probes){.is_kubelets = is_kubelets, .https = &known};
+    probes = (struct probes){.is_kubelets = is_kubelets, .terms = &known};
     /* Both wrap. */
     sequences[TO_ZONE] = sequences[FROM_ZONE] = UINT32_MAX - 20;
     return 0;
@@ -80,7 +80,13 @@ static void only_kubelets_probes_are_overlooked(void **state)
 
     connect_to_zone();
     assert_true(overlooks(TO_ZONE, KUBELETS, TH_ACK, "\x16\3\1"));
+    assert_true(probes_are_under_way(&probes));
     assert_true(overlooks(FROM_ZONE, KUBELETS, TH_ACK | TH_FIN, "\x16\3\3"));
+    assert_false(probes_are_under_way(&probes));
+    connect_to_zone();
+    known.tls_is_use = true;
+    assert_false(overlooks(TO_ZONE, KUBELETS, TH_ACK, "\x16\3\1"));
+    known.tls_is_use = false;
     connect_to_zone();
     assert_false(overlooks(TO_ZONE, KUBELETS, TH_ACK, HOOK));
 }
@@ -91,6 +97,9 @@ static void a_probe_that_fails_is_a_use(void **state)
     connect_to_zone();
     assert_true(overlooks(TO_ZONE, KUBELETS, TH_ACK, PROBE));
     assert_false(overlooks(FROM_ZONE, KUBELETS, TH_ACK, "HTTP/1.1 503 Busy\r\n"));
+    connect_to_zone();
+    assert_true(overlooks(TO_ZONE, KUBELETS, TH_ACK, PROBE));
+    assert_false(overlooks(FROM_ZONE, KUBELETS, TH_ACK, "HTTP/1.1 301 \r\nLocation: https://a/\r\n"));
     connect_to_zone();
     assert_true(overlooks(TO_ZONE, KUBELETS, TH_ACK, PROBE));
     assert_false(overlooks(TO_ZONE, KUBELETS, TH_ACK | TH_FIN, ""));
@@ -241,24 +250,24 @@ static unsigned ask_by_tls(int version, const char *request)
 static void an_https_probe_that_may_fail_wakes_the_zone_once(void **state)
 {
     (void)state;
-    known = (Hedge__Net__HttpsProbes)HEDGE__NET__HTTPS_PROBES__INIT;
+    known = (Hedge__Net__Probes)HEDGE__NET__PROBES__INIT;
     assert_int_equal(ask_by_tls(TLS1_2_VERSION, PROBE), PROBE_ANSWER);
     assert_heard("HTTP/1.1 200 ");
 
     known.others_may_fail = true;
     assert_int_equal(ask_by_tls(TLS1_3_VERSION, HOOK), PROBE_ANSWER | PROBE_WAKE);
     assert_heard("HTTP/1.1 307 Waking\r\nLocation: /hook?a\r\n");
-    assert_null(probes.new_https);
+    assert_int_equal(probes.new_https->request.len, 0);
     assert_int_equal(ask_by_tls(TLS1_3_VERSION, PROBE), PROBE_ANSWER | PROBE_WAKE);
     assert_heard("HTTP/1.1 307 Waking\r\nLocation: /ok\r\n");
 
     scoped_message Hedge__Net__HttpsProbe *learnt = pointer_take(probes.new_https);
-    known.items = &learnt, known.n_items = 1;
+    known.https = &learnt, known.n_https = 1;
     assert_int_equal(ask_by_tls(TLS1_3_VERSION, PROBE), PROBE_ANSWER);
     assert_heard("HTTP/1.1 200 ");
     learnt->port++;
     assert_int_equal(ask_by_tls(TLS1_3_VERSION, PROBE), PROBE_ANSWER | PROBE_WAKE);
-    known = (Hedge__Net__HttpsProbes)HEDGE__NET__HTTPS_PROBES__INIT;
+    known = (Hedge__Net__Probes)HEDGE__NET__PROBES__INIT;
 }
 
 static int note_header(nghttp2_session *session, const nghttp2_frame *whose, const uint8_t *name,

@@ -108,7 +108,8 @@ void api_inquire(struct rpc_call *call, const void *request, void *service)
 {
     Hedge__V1__Arrival arrival = HEDGE__V1__ARRIVAL__INIT;
     struct err e;
-    int verdict = migration_decide(service, ((const Hedge__V1__Target *)request)->target, &e);
+    const char *id = ((const Hedge__V1__Target *)request)->target;
+    int verdict = migration_check_question(service, id, &e) < 0 ? -1 : migration_decide(service, id, &e);
     arrival.has_arrived = verdict > 0;
     if (verdict < 0)
         rpc_finish(call, &e);

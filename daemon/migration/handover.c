@@ -6,6 +6,7 @@
 #include "daemon/records.h"
 #include "daemon/sleep/internal.h"
 #include "daemon/volume/volumes.h"
+#include "lib/fingerprint.h"
 #include "lib/message.h"
 #include "lib/text.h"
 
@@ -46,6 +47,33 @@ int migration_check_none(const struct zone *zone, struct err *e)
         may_be_stale ? " and start the zone anew, since it may have written to its block device there" : "");
 }
 
+/* An operator types it in, and a target would say of a wrong one that its zone has not arrived. */
+static struct uuid with_check_digits(struct uuid uuid)
+{
+    enum { CHECKED = sizeof uuid.bytes - sizeof(uint32_t) };
+    uint32_t digits = (uint32_t)(fingerprint_add(FINGERPRINT_START, uuid.bytes, CHECKED) >> 16);
+    memcpy(uuid.bytes + CHECKED, &digits, sizeof digits);
+    return uuid;
+}
+
+int migration_check_question(const struct zoned *zoned, const char *id, struct err *e)
+{
+    struct uuid uuid = {0};
+    bool is_read = uuid_read(id, &uuid);
+    struct uuid expected = with_check_digits(uuid);
+    if (!is_read || memcmp(&expected, &uuid, sizeof uuid) != 0)
+        return err_set(e, EINVAL,
+                       "\"%.60s\" is not a migration's id, which a zone in doubt gives in its advice", id);
+    const struct zone *zone = NULL;
+    TAILQ_FOREACH (zone, &zoned->zones, siblings) {
+        const Hedge__V1__Migration *migration = zone->info->migration;
+        if (migration && migration->phase != MIGRATION_PHASE(ARRIVING) && text_equal(migration->id, id))
+            return err_set(e, EINVAL, "zone %s is leaving this node: ask on %s", zone->info->name,
+                           migration->peer);
+    }
+    return 0;
+}
+
 int migration_begin(struct zone *zone, const char *node, const char *token, uint32_t longest_pause_ms,
                     struct err *e)
 {
@@ -60,7 +88,7 @@ int migration_begin(struct zone *zone, const char *node, const char *token, uint
                        zone->info->name);
     if (count_departures(zone->zoned) >= DEPARTURES_MAX)
         return err_set(e, EBUSY, "%d zones are leaving this node, which is the limit", DEPARTURES_MAX);
-    struct uuid uuid = uuid_random();
+    struct uuid uuid = with_check_digits(uuid_random());
     struct uuid_text id = uuid_format(&uuid);
     Hedge__V1__Migration migration = HEDGE__V1__MIGRATION__INIT;
     migration.id = id.text, migration.peer = peer->name;
@@ -136,6 +164,7 @@ int migration_settle(struct zone *zone, bool runs_here, struct err *e)
 {
     if (!migration_is_in_doubt(zone))
         return err_set(e, EINVAL, "zone %s is not in doubt", zone->info->name);
+    zone->move.failure = (struct err){0};
     if (runs_here)
         handover_undo(zone, &(struct err){ECANCELED, "the operator has decided that it stays"});
     else

@@ -19,6 +19,9 @@ int migration_outcome(const struct zone *zone, struct err *e);
 int migration_check_none(const struct zone *zone, struct err *e);
 int migration_settle(struct zone *zone, bool runs_here, struct err *e);
 
+/* For an id that an operator asks about. */
+int migration_check_question(const struct zoned *zoned, const char *id, struct err *e);
+
 /* On the target. Returns 1 if the migration of this id has brought its zone. If not, it never will. */
 int migration_decide(struct zoned *zoned, const char *id, struct err *e);
 

@@ -277,6 +277,8 @@ static Hedge__V1__Zone *describe_restored(const Hedge__V1__Zone *saved, const st
     if (revival->pod) {
         info.owner = revival->pod->owner, info.network = revival->pod->network;
         info.sleep_after_ms = revival->pod->sleep_after_ms;
+        /* Its /etc/hosts is to be the new pod's, which knows no other. */
+        info.hostname = *revival->pod->hostname ? revival->pod->hostname : info.name;
         info.taken_over_at = sleep.since;
     }
     return message_copy(&info);

@@ -156,7 +156,8 @@ Hedge__V1__Exit exit_from_zone(const Hedge__Idm__Exit *exit)
 
 Hedge__V1__Exit exit_with_zone(const Hedge__V1__Zone *zone)
 {
-    return exit_make(EXIT_KILLED, "ZoneStopped", *zone->reason ? zone->reason : "its containers had exited");
+    return exit_make(EXIT_KILLED, *zone->moved_to ? "ZoneMoved" : "ZoneStopped",
+                     *zone->reason ? zone->reason : "its containers had exited");
 }
 
 uint32_t exit_code_for_failure(const Hedge__Idm__Failure *failure)

@@ -102,6 +102,7 @@ Hedge__V1__Zone *api_describe_briefly(const struct zone *zone)
     }
     info.n_sysctls = 0;
     info.dialling = NULL;
+    info.first_cpu = NULL;
     return message_copy(&info);
 }
 

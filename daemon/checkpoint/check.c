@@ -3,8 +3,11 @@
 #include "daemon/name.h"
 #include "daemon/request.h"
 #include "daemon/volume/volumes.h"
+#include "lib/text-append.h"
 #include "lib/text.h"
 #include "lib/zone-limits.h"
+
+enum { NAMES_MAX = 400 };
 
 static bool claim_slot(bool taken[SLOT_COUNT], uint32_t slot, uint32_t first, uint32_t end)
 {
@@ -76,18 +79,26 @@ int manifest_check(const Hedge__Checkpoint__Manifest *manifest, struct err *e)
     return is_sound ? 0 : err_set(e, EBADMSG, "the checkpoint is damaged: its manifest makes no sense");
 }
 
-int manifest_check_cpu(const Hedge__Checkpoint__Cpu *saved, const struct xen_cpu *here, struct err *e)
+static const char *const feature_names[] = {
+#define XEN_CPUFEATURE(name, number) [number] = #name,
+#include <xen/arch-x86/cpufeatureset.h>
+};
+
+int manifest_check_cpu(const Hedge__V1__CpuKind *saved, const struct xen_cpu *here, struct err *e)
 {
     if (!text_equal(saved->vendor, here->vendor))
         return err_set(e, ENOTSUP, "the zone ran on a CPU from %.12s, and this node's is from %s",
                        saved->vendor, here->vendor);
-    for (size_t i = 0; i < saved->n_features; i++) {
-        uint32_t missing = saved->features[i] & ~(i < here->word_count ? here->features[i] : 0);
-        if (missing)
-            return err_set(
-                e, ENOTSUP,
-                "this node's CPU lacks features that the zone had: %08x in word %zu of `xen-cpuid`", missing,
-                i);
+    scoped_free char *missing = xstrdup("");
+    for (size_t bit = 0; bit < saved->n_features * 32 && strlen(missing) < NAMES_MAX; bit++) {
+        size_t word = bit / 32;
+        if (!((saved->features[word] & ~(word < here->word_count ? here->features[word] : 0)) >> bit % 32 &
+              1))
+            continue;
+        if (bit < COUNT_OF(feature_names) && feature_names[bit])
+            text_append(&missing, " %s", feature_names[bit]);
+        else
+            text_append(&missing, " %zu:%zu", word, bit % 32);
     }
-    return 0;
+    return *missing ? err_set(e, ENOTSUP, "this node's CPU lacks features that the zone had:%s", missing) : 0;
 }

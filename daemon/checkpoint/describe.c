@@ -79,14 +79,15 @@ int manifest_describe(const struct zone *zone, struct contents *contents, struct
     struct xen_cpu here;
     if (xen_describe_cpu(zone->zoned->xen, zone->info->mode == ZONE_MODE(PVH), &here, e) < 0)
         return -1;
-    Hedge__Checkpoint__Cpu cpu = HEDGE__CHECKPOINT__CPU__INIT;
+    Hedge__V1__CpuKind cpu = HEDGE__V1__CPU_KIND__INIT;
     cpu.vendor = here.vendor, cpu.features = here.features, cpu.n_features = here.word_count;
     /* A zone keeps its kernel's image, unless it was restored without. */
     scoped(kernel_free) struct kernel kernel = {0};
     if (images_find_kernel(zone->zoned->images, zone->info->kernel_id, &kernel, e) < 0 && e->code != ENOENT)
         return -1;
     Hedge__Checkpoint__Manifest manifest = HEDGE__CHECKPOINT__MANIFEST__INIT;
-    manifest.zone = zone->info, manifest.cpu = &cpu, manifest.uses_kernel_image = kernel.addons_path != NULL;
+    manifest.zone = zone->info, manifest.cpu = zone->info->first_cpu ?: &cpu,
+    manifest.uses_kernel_image = kernel.addons_path != NULL;
     manifest.last_container = zone->last_container, manifest.last_volume = zone->last_volume;
     contents->manifest = message_copy(&manifest);
 

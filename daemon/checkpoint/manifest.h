@@ -13,7 +13,7 @@ void contents_free(struct contents *contents);
 
 /* What can be said without a node. */
 int manifest_check(const Hedge__Checkpoint__Manifest *manifest, struct err *e);
-int manifest_check_cpu(const Hedge__Checkpoint__Cpu *saved, const struct xen_cpu *here, struct err *e);
+int manifest_check_cpu(const Hedge__V1__CpuKind *saved, const struct xen_cpu *here, struct err *e);
 
 /* Both, for this node. */
 int manifest_check_here(struct zoned *zoned, const Hedge__Checkpoint__Manifest *manifest, struct err *e);

@@ -63,7 +63,7 @@ static int add_container(struct zone *zone, const Hedge__Checkpoint__Container *
 /* The file at the old source has gone on without the zone, or is not on this node. */
 static void move_disk(struct volume *volume)
 {
-    scoped_free char *source = xasprintf("%s/scratch/volume-%u", volume->zone->directory, volume->number);
+    scoped_free char *source = xasprintf("%s/volumes/%u", volume->zone->directory, volume->number);
     volume_change_source(volume, source);
 }
 
@@ -85,6 +85,7 @@ static int add_volume(struct zone *zone, const Hedge__Checkpoint__Volume *saved,
 
 static int fill(struct zone *zone, const Hedge__Checkpoint__Manifest *manifest, struct err *e)
 {
+    zone->info->first_cpu = message_copy(manifest->cpu);
     zone->last_container = manifest->last_container;
     zone->last_volume = manifest->last_volume;
     zone->warden.finishing = true;

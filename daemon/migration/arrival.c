@@ -271,6 +271,21 @@ static int take(struct arrival *arrival, const Hedge__Migration__Message *messag
     return err_set(e, EPROTO, "a message is out of order");
 }
 
+/* The zone believes that what it synced at the source is safe. One that is gone has been renamed for a pod.
+ */
+static void sync_volumes(const struct arrival *arrival)
+{
+    const Hedge__Checkpoint__Manifest *manifest = arrival->offer->manifest;
+    for (size_t i = 0; i < manifest->n_files; i++) {
+        if (manifest->files[i]->kind != FILE_KIND(VOLUME))
+            continue;
+        scoped_free char *path = archive_file_path(arrival->directory, manifest->files[i]);
+        scoped_fd int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+        if (fd >= 0 && fsync(fd) < 0)
+            log_warning("sync %s: %m", path);
+    }
+}
+
 static int receive_zone(struct arrival *arrival, struct err *e)
 {
     if (images_fetch_missing(arrival->zoned, arrival->peer, arrival->offer, e) < 0)
@@ -282,6 +297,7 @@ static int receive_zone(struct arrival *arrival, struct err *e)
     }
     on_loop_until(arrival->zoned, loop_see_it_run, arrival, "it to wake", arrival->patience_ms,
                   &arrival->trouble);
+    sync_volumes(arrival);
     return 0;
 }
 

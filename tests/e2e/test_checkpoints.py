@@ -7,7 +7,7 @@ import pytest
 from support import oci
 from support.block_devices import raw_device, raw_mount
 from support.counting import COUNTER, assert_counts_on, fetch
-from support.node import wait_for
+from support.node import temporary_node, wait_for
 from support.pod_zone import Pod, mount
 
 
@@ -33,6 +33,7 @@ def test_a_zone_goes_on_and_so_do_its_copies(node, zone, tmp_path):
         assert fetch(node, address).startswith(b"1\n")
         assert_counts_on(node, name)
         assert node.zonectl("exec", name, "sh", "-c", "ip -o -4 address | grep -c eth0").stdout == b"1\n"
+        assert node.zonectl("exec", name, "hostname", "-i").stdout.split() == [address.encode()]
     assert len(addresses) == 3
     node.remove_zones()
     node.sh("ip link del hedge0")
@@ -76,11 +77,25 @@ def test_a_pod_is_restored_with_every_kind_of_volume(node, api, sources, tmp_pat
                    mounts=[{"volume": pod.call("Get", "main").containers[0].mounts[3].volume,
                             "destination": "/d"}]) == "flushed\n"
     assert node.zonectl("logs", "copy/done").stdout == b"gone\n"
+    disk = pod.call("Get", "main").containers[0].mounts[3].volume.source
+    node.zonectl("stop", "-t", "0", "copy")
+    node.sh(f"test -s {disk}/hedge-volume.ext4")
 
 
-def test_a_block_device_is_taken_up_again_only_if_it_is_the_same(node, api, sources, tmp_path):
+def test_a_copy_keeps_a_hosts_file_that_was_changed(node, zone, tmp_path):
+    name = zone("--network", "default")
+    hosts = node.zonectl("exec", name, "sh", "-c", "echo 192.0.2.1 own >>/etc/hosts; cat /etc/hosts").stdout
+    node.zonectl("checkpoint", name, tmp_path / "file")
+    node.zonectl("restore", "--name", "copy", tmp_path / "file")
+    assert node.zonectl("exec", "copy", "cat", "/etc/hosts").stdout == hosts
+    node.remove_zones()
+    node.sh("ip link del hedge0")
+
+
+@pytest.mark.parametrize("mode", ["pv", pytest.param("pvh", marks=pytest.mark.soak)])
+def test_a_block_device_is_taken_up_again_only_if_it_is_the_same(node, api, sources, tmp_path, mode):
     file = tmp_path / "file"
-    pod = Pod(api, name="pod")
+    pod = Pod(api, name="pod", mode=mode)
 
     def write_and_read(word):
         pod.exec("main", f"echo {word} | dd of=/dev/data conv=fsync")
@@ -146,3 +161,25 @@ def test_what_cannot_be_restored_is_refused_before_anything_is_made(node, zone, 
     assert node.zonectl("exec", "zone1", "cat", "/own").stdout == b"1"
     node.remove_zones()
     node.zonectl("image", "rm", "own:1")
+
+
+@pytest.mark.parametrize("mode, change, cause", [
+    ("pv", "avx2=off", "lacks features that the zone had: AVX2"),
+    pytest.param("pvh", "avx2=off", "lacks features that the zone had: AVX2", marks=pytest.mark.soak),
+    pytest.param("pv", "vendor=GenuineIntel", "this node's is from GenuineIntel", marks=pytest.mark.soak)])
+def test_a_zone_goes_only_to_a_cpu_with_all_that_its_first_had(node, zone, tmp_path, mode, change, cause):
+    node.zonectl("checkpoint", "--stop", zone("--mode", mode), tmp_path / "ours")
+    with temporary_node(HEDGE_QEMU_OPTIONS=f"-global max-x86_64-cpu.{change}") as other:
+        since = other.sh("date +%s.%N").stdout.decode().strip()
+        assert cause in complaint(other, "restore", tmp_path / "ours")
+        assert other.zonectl("events", "--no-follow", "--since", since).stdout == b""
+        assert other.sh("ls /var/lib/hedge/zones").stdout == b""
+        if "vendor" in change:
+            return
+        other.zonectl("run", "-d", "--name", "counter", "--mode", mode, "busybox", *COUNTER)
+        for source, target in (other, node), (node, other):
+            file = tmp_path / str(source.registry_port)
+            source.zonectl("checkpoint", "--stop", "counter", file)
+            source.remove_zones()
+            target.zonectl("restore", file)
+            assert_counts_on(target, "counter")

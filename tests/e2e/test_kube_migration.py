@@ -44,9 +44,12 @@ def test_a_pod_takes_a_zone_over_with_a_grant_and_the_old_pod_ends(node, kube, o
     wait_for(lambda: kube.logs("new").split()[:len(numbers)] == numbers, "its whole log")
     wait_for(lambda: kube.sh("new", "cat /config/whose") == "new", "its own ConfigMap")
     assert kube.sh("new", "cat /www/inits") == "once\n"
+    own_names = "hostname; grep -w $(hostname) /etc/hosts | head -n 1"
+    wait_for(lambda: kube.sh("new", own_names).split() == ["new", new["status"]["podIP"], "new"], "its name")
 
     kube.wait_event("old", "has taken it over: delete it")
-    assert not zones_of(node, old)
+    assert not zones_of(node, old) and not is_ready(kube.get("old"))
+    assert "ZoneMoved" in str(container_status(kube.get("old"), "main"))
     kube.kubectl("delete", "pod", "old")
     # A container that starts anew finds the emptyDir that came along.
     kube.sh("new", "kill 1")

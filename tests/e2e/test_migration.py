@@ -4,6 +4,7 @@ import contextlib
 import signal
 import subprocess
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -54,6 +55,11 @@ def migrate_until(pair, source, name, step):
     return moving
 
 
+def count_running_domains(node):
+    states = [line.split()[-2] for line in node.sh("xl list").stdout.splitlines()[2:]]
+    return sum(not set(state) & set(b"psd") for state in states)
+
+
 def settled_place(pair, name):
     """Waits until one node has the zone, awake, and the other nothing."""
     def only_place():
@@ -65,7 +71,7 @@ def settled_place(pair, name):
     return wait_for(only_place, "the zone to settle on one node")
 
 
-def test_redis_moves_there_and_back_also_when_a_zoned_is_killed(pair):
+def test_redis_moves_there_and_back_also_when_a_zoned_is_killed(pair, repeat):
     a, b = pair.nodes
     a.zonectl("image", "import", "-", input=oci.archive(software.servers(), "redis:1"))
     a.zonectl("run", "-d", "--name", "redis", "--network", "default", "redis:1", *SERVER)
@@ -92,7 +98,15 @@ def test_redis_moves_there_and_back_also_when_a_zoned_is_killed(pair):
         assert settled_place(pair, "redis") is b
         client.assert_goes_on()
 
-    assert b"image " not in b.zonectl("migrate", "redis", "--to", "a").stderr
+    place = b
+    for kills_source in repeat((), (True, False)):
+        with migrate_until(pair, place, "redis", b"handing over") as moving:
+            (place if kills_source else pair.other(place)).sh(f"{KILL_ZONED}; systemctl start zoned")
+            moving.communicate()
+        place = settled_place(pair, "redis")
+        client.assert_goes_on()
+
+    assert b"image " not in place.zonectl("migrate", "redis", "--to", pair.other(place).name).stderr
     client.assert_goes_on()
     assert client.ask(values) == digest and len(digest) == 41
     client.close()
@@ -124,6 +138,20 @@ def test_disks_logs_and_policy_follow_a_zone(pair, mode):
     b.zonectl("sleep", "web")
     a.sh("ip neighbour flush dev lan0")
     assert fetch(a, address).startswith(b"1\n")
+
+
+@pytest.mark.soak
+def test_a_zone_gets_a_new_address_on_a_network_that_is_not_shared(pair):
+    a, b = pair.nodes
+    a.configure(pair.settings(a).replace('["lan"]', "[]"))
+    a.zonectl("run", "-d", "--name", "web", "--network", "default", "busybox", *COUNTER)
+    old, = a.inspect("web")["addresses"]
+    assert b"so it has a new address" in a.zonectl("migrate", "web", "--to", "b").stderr
+    new, = b.inspect("web")["addresses"]
+    assert new != old and fetch(a, new).startswith(b"1\n")
+    assert b.zonectl("exec", "web", "hostname", "-i").stdout.split() == [new.encode()]
+    assert old.encode() not in a.sh("ls /var/lib/cni/networks/lan").stdout.split()
+    a.configure(pair.settings(a))
 
 
 def test_a_block_device_follows_only_if_the_target_has_the_same(pair):
@@ -194,10 +222,13 @@ def test_a_zone_stays_paused_until_somebody_knows_where_it_is(pair, decision):
         assert b"(in doubt)" in a.zonectl("ps").stdout
         advice = complaint(a, "exec", "counter", "true")
         assert "zonectl migrate --settle here counter" in advice
-        assert advice == complaint(a, "rm", "-f", "counter")
+        assert advice == complaint(a, "rm", "-f", "counter") == complaint(a, "stop", "counter")
         question = advice.split('"')[1].split()[1:]
         assert b"--settle there" in b.zonectl(*question).stdout
-        assert b"--settle here" in b.zonectl(*question[:-1], a.inspect("counter")["id"]).stdout
+        assert "ask on b" in complaint(a, *question)
+        mistyped = question[-1][:-1] + ("1" if question[-1].endswith("0") else "0")
+        for wrong in a.inspect("counter")["id"], mistyped:
+            assert "is not a migration's id" in complaint(b, *question[:-1], wrong)
         assert b"---ss-" in a.sh("xl list").stdout
         if decision == "here":
             b.remove_zones()
@@ -215,6 +246,9 @@ def test_strangers_and_what_cannot_move_are_refused(pair):
     assert "c is not among migration.peers" in complaint(a, "migrate", "idle", "--to", "c")
     assert "is not in doubt" in complaint(a, "migrate", "idle", "--settle", "here")
     assert "is not a pod's" in complaint(a, "migrate", "idle", "--to", "b", "--pod", "heir")
+    a.zonectl("run", "-d", "--name", "sharer", "-v", "/var/tmp:/v", "busybox", "sleep", "infinity")
+    assert "it shares /var/tmp with the node" in complaint(a, "migrate", "sharer", "--to", "b")
+    a.zonectl("rm", "-f", "sharer")
     for node, name, authority, cause in ((a, "a", "other", "the peer refuses this node"),
                                          (a, "c", "ca", "the peer refuses this node"),
                                          (b, "c", "ca", "certificate is refused: hostname mismatch")):
@@ -252,8 +286,8 @@ def test_a_quarantine_or_a_drain_of_the_target_calls_it_off(pair, event):
 def test_a_pod_is_taken_over_from_another_node_once(pair):
     a, b = pair.nodes
 
-    def pod(name, **fields):
-        pairs = {"K8S_POD_NAMESPACE": "shop", "K8S_POD_NAME": name, "K8S_POD_UID": name}
+    def pod(name, namespace="shop", **fields):
+        pairs = {"K8S_POD_NAMESPACE": namespace, "K8S_POD_NAME": name, "K8S_POD_UID": name}
         return {"id": str(uuid.uuid4()), "name": name, **fields,
                 "network": {"cni_args": [{"name": key, "value": value} for key, value in pairs.items()]}}
 
@@ -264,6 +298,18 @@ def test_a_pod_is_taken_over_from_another_node_once(pair):
         source.call("Create", **pod("old"))
         a.zonectl("run", "-d", "--zone", "old", "busybox", *COUNTER)
         assert "none of migration.peers" in refusal(target.call, "Create", **pod("new", migrate_from="gone"))
+        a.zonectl("migrate", "old", "--to", "b", "--pod", "new")
+        said = refusal(target.call, "Create", **pod("new", namespace="other", migrate_from="old"))
+        assert "none of migration.peers" in said
+        # A try that fails spends the grant too.
+        with ThreadPoolExecutor() as pool:
+            trying = pool.submit(refusal, target.call, "Create", **pod("new", migrate_from="old"))
+            wait_for(lambda: a.inspect("old")["migration"], "it to leave")
+            b.zonectl("drain")
+            assert "drain" in trying.result()
+        b.zonectl("drain", "--undo")
+        assert "has no grant for this pod" in refusal(target.call, "Create", **pod("new", migrate_from="old"))
+
         a.zonectl("migrate", "old", "--to", "b", "--pod", "new")
         zone = target.call("Create", **pod("new", migrate_from="old")).zone
         assert_counts_on(b, "new")
@@ -293,6 +339,7 @@ def test_a_zoned_can_die_at_each_step(pair, victim):
             strikes.arm(struck, "step", occurrence)
             source.zonectl("migrate", "counter", "--to", pair.other(source).name, check=False)
             has_struck = strikes.has_struck(struck, "step")
+            assert sum(count_running_domains(node) for node in pair.nodes) <= 1
             source = settled_place(pair, "counter")
             assert_counts_on(source, "counter")
             assert fetch(pair.other(source), source.inspect("counter")["addresses"][0]).startswith(b"1\n")
@@ -310,6 +357,7 @@ def test_the_link_can_fail(pair, step):
         b.sh("ip link set eth0 down")
         try:
             said = moving.communicate()[1].decode()
+            assert sum(count_running_domains(node) for node in pair.nodes) <= 1
         finally:
             b.sh("ip link set eth0 up")
     assert "the connection to b was lost" in said or "is paused until b says" in said

@@ -118,12 +118,12 @@ static void a_cpu_has_to_have_all_that_the_zone_had(void **state)
 {
     (void)state;
     struct xen_cpu here = {"AuthenticAMD", {0x7, 0x10}, 2};
-    Hedge__Checkpoint__Cpu saved = HEDGE__CHECKPOINT__CPU__INIT;
+    Hedge__V1__CpuKind saved = HEDGE__V1__CPU_KIND__INIT;
     saved.vendor = "AuthenticAMD", saved.features = (uint32_t[]){0x5, 0x10, 0, 0x2}, saved.n_features = 3;
     assert_int_equal(manifest_check_cpu(&saved, &here, &e), 0);
     saved.n_features = 4;
     assert_int_equal(manifest_check_cpu(&saved, &here, &e), -1);
-    assert_contains(e.text, "00000002 in word 3");
+    assert_contains(e.text, "the zone had: CMP_LEGACY");
     saved.vendor = "GenuineIntel";
     assert_int_equal(manifest_check_cpu(&saved, &here, &e), -1);
     assert_contains(e.text, "from GenuineIntel");

@@ -75,20 +75,30 @@ int job_put_domain_away(const struct zone *zone, struct job *job, struct err *e)
                : xen_forget_domain(xen, &zone->uuid, domain, e);
 }
 
-int job_prepare_domain(const struct zone *zone, struct job *job, struct err *e)
+static int make_empty_domain(const struct zone *zone, struct xen_built_domain *built, struct err *e)
 {
     const Hedge__V1__Zone *info = zone->info;
-    struct xen *xen = zone->zoned->xen;
     struct xen_domain_spec spec = {.uuid = zone->uuid,
                                    .memory = info->sleep->memory_bytes,
                                    .paging_memory = info->sleep->paging_bytes,
                                    .is_pvh = info->mode == ZONE_MODE(PVH),
                                    .vcpus = info->possible_cpus,
                                    .node = info->n_numa_node ? info->numa_node[0] : XEN_ANY_NODE};
-    if (xen_prepare_domain(xen, &spec, &job->built, e) < 0 ||
-        disks_offer(xen, info->id, job->built.id, e) < 0 || block_devices_offer(zone, job->built.id, e) < 0)
+    return xen_prepare_domain(zone->zoned->xen, &spec, built, e);
+}
+
+static int offer_devices(const void *context, uint32_t domain, struct err *e)
+{
+    const struct zone *zone = context;
+    struct xen *xen = zone->zoned->xen;
+    if (disks_offer(xen, zone->info->id, domain, e) < 0 || block_devices_offer(zone, domain, e) < 0)
         return -1;
-    return info->network ? xen_attach_interface(xen, job->built.id, info->mac, e) : 0;
+    return zone->info->network ? xen_attach_interface(xen, domain, zone->info->mac, e) : 0;
+}
+
+int job_prepare_domain(const struct zone *zone, struct job *job, struct err *e)
+{
+    return make_empty_domain(zone, &job->built, e) < 0 ? -1 : offer_devices(zone, job->built.id, e);
 }
 
 int job_restore_domain(const struct zone *zone, struct job *job, struct err *e)
@@ -98,9 +108,10 @@ int job_restore_domain(const struct zone *zone, struct job *job, struct err *e)
     scoped_fd int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return err_sys(e, "open %s", path);
-    return job_prepare_domain(zone, job, e) < 0
+    return make_empty_domain(zone, &job->built, e) < 0
                ? -1
-               : xen_restore_domain(zone->zoned->xen, &job->built, file, xen_stream_limit_s(memory), e);
+               : xen_restore_domain(zone->zoned->xen, &job->built, file, xen_stream_limit_s(memory),
+                                    offer_devices, zone, e);
 }
 
 int job_rouse_domain(const struct zone *zone, struct job *job, struct err *e)

@@ -99,27 +99,35 @@ int xen_save_domain(struct xen *xen, uint32_t domain, uint64_t memory, int file,
     return run(&copier, xen, file, e);
 }
 
-static int fill(struct xen *xen, const struct xen_built_domain *built, enum memory_work work, int stream,
-                unsigned limit_s, struct err *e)
+static struct copier filler(enum memory_work work, const struct xen_built_domain *built, unsigned limit_s)
 {
-    scoped_copier copier = {{work, built->id, 0, built->store_port, built->console_port, limit_s},
-                            .line = -1};
-    int result = run(&copier, xen, stream, e);
+    return (struct copier){{work, built->id, 0, built->store_port, built->console_port, limit_s}, .line = -1};
+}
+
+static int end_filling(struct xen *xen, const struct xen_built_domain *built, const struct copier *copier,
+                       int result, struct err *e)
+{
     xc_domain_claim_pages(xen->control, built->id, 0);
-    return result < 0 ? -1
-                      : store_introduce(xen->store, built->id, copier.last.store_frame, built->store_port, e);
+    return result < 0
+               ? -1
+               : store_introduce(xen->store, built->id, copier->last.store_frame, built->store_port, e);
 }
 
 int xen_restore_domain(struct xen *xen, const struct xen_built_domain *built, int file, unsigned limit_s,
-                       struct err *e)
+                       xen_meanwhile *meanwhile, const void *context, struct err *e)
 {
-    return fill(xen, built, MEMORY_RESTORE, file, limit_s, e);
+    scoped_copier copier = filler(MEMORY_RESTORE, built, limit_s);
+    int result = start(&copier, xen, file, e) < 0 || meanwhile(context, built->id, e) < 0
+                     ? -1
+                     : await_outcome(&copier, e);
+    return end_filling(xen, built, &copier, result, e);
 }
 
 int xen_receive_domain(struct xen *xen, const struct xen_built_domain *built, int socket, unsigned limit_s,
                        struct err *e)
 {
-    return fill(xen, built, MEMORY_RECEIVE, socket, limit_s, e);
+    scoped_copier copier = filler(MEMORY_RECEIVE, built, limit_s);
+    return end_filling(xen, built, &copier, run(&copier, xen, socket, e), e);
 }
 
 void xen_stop_tracking(struct xen *xen, uint32_t domain)

@@ -149,8 +149,9 @@ void xen_stop_tracking(struct xen *xen, uint32_t domain);
  * can be offered after the first. */
 int xen_prepare_domain(struct xen *xen, const struct xen_domain_spec *spec, struct xen_built_domain *built,
                        struct err *e);
+typedef int xen_meanwhile(const void *context, uint32_t domain, struct err *e);
 int xen_restore_domain(struct xen *xen, const struct xen_built_domain *built, int file, unsigned limit_s,
-                       struct err *e);
+                       xen_meanwhile *meanwhile, const void *context, struct err *e);
 int xen_receive_domain(struct xen *xen, const struct xen_built_domain *built, int socket, unsigned limit_s,
                        struct err *e);
 

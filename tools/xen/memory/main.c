@@ -1,6 +1,7 @@
 /* zone-memory: has libxenguest copy one domain's memory. That follows tables which the domain's kernel wrote,
  * so it may crash or hang. A mere fork would not do, since Xen's libraries have locks that another thread may
  * hold. */
+#include <malloc.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -135,6 +136,9 @@ int main(void)
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    /* libxenguest allocates each record of 4 MiB anew, and page faults are dear. */
+    mallopt(M_MMAP_THRESHOLD, 16 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 32 * MIB);
     file_write_text(AT_FDCWD, "/proc/self/oom_score_adj", "1000", &(struct err){0});
     if (recv(MEMORY_LINE_FD, &order, sizeof order, 0) != sizeof order)
         return EXIT_FAILURE;

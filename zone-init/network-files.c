@@ -54,18 +54,29 @@ void network_files_configure(const Configure *request)
     }
 }
 
-/* In place, since the file may be mounted. */
-static void rewrite(int written_layer, const struct file *file)
+/* The container may have put anything there, such as a device. */
+static int open_regular(int written_layer, const char *path)
 {
-    struct open_how how = {O_RDWR | O_NONBLOCK | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-    scoped_fd int fd = (int)syscall(SYS_openat2, written_layer, file->path, &how, sizeof how);
+    struct open_how how = {O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+    scoped_fd int found = (int)syscall(SYS_openat2, written_layer, path, &how, sizeof how);
+    scoped_free char *same = xasprintf("/proc/self/fd/%d", found);
+    struct stat status;
+    return found >= 0 && fstat(found, &status) == 0 && S_ISREG(status.st_mode)
+               ? open(same, O_RDWR | O_NONBLOCK | O_CLOEXEC)
+               : -1;
+}
+
+/* In place, since the file may be mounted. */
+static int rewrite(int written_layer, const struct file *file)
+{
+    scoped_fd int fd = open_regular(written_layer, file->path);
     size_t size = strlen(file->former);
     scoped_free char *found = xcalloc(size + 1, 1);
-    struct stat status;
-    if (fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
-        read_full(fd, found, size + 1) == (ssize_t)size && text_equal(found, file->former) &&
-        lseek(fd, 0, SEEK_SET) == 0 && write_all(fd, file->text, strlen(file->text)) == 0)
-        (void)!ftruncate(fd, (off_t)strlen(file->text));
+    if (fd < 0 || read_full(fd, found, size + 1) != (ssize_t)size || !text_equal(found, file->former))
+        return 0;
+    return lseek(fd, 0, SEEK_SET) < 0 || write_all(fd, file->text, strlen(file->text)) < 0
+               ? -1
+               : ftruncate(fd, (off_t)strlen(file->text));
 }
 
 /* A container goes on with what it has, if its disk is full. */

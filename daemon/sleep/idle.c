@@ -51,8 +51,6 @@ Hedge__Net__Probes idle_probes_to_answer(const struct zone *zone)
     probes.https = zone->sleep.probes ? zone->sleep.probes->https : NULL;
     probes.n_https = zone->sleep.probes_passed;
     probes.others_may_fail = zone->sleep.is_unasked;
-    /* Nothing says that they would pass. */
-    probes.are_unanswered = zone->info->sleep->is_brief;
     return probes;
 }
 

@@ -162,7 +162,7 @@ static unsigned answer_older(struct frame *frame)
 
 unsigned probes_answer(struct probes *probes, struct frame *frame)
 {
-    if (!is_tcp(frame) || probes->terms->are_unanswered)
+    if (!is_tcp(frame))
         return PROBE_WAKE;
     struct tcp_ends ends = ends_of(frame, false);
     struct probe *probe = find(probes, frame, &ends);

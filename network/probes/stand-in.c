@@ -20,7 +20,7 @@
 #define LOAD_BYTE(offset) BPF_STMT(BPF_LD | BPF_B | BPF_ABS, offset)
 #define JUMP(how, value, if_so, if_not) BPF_JUMP(BPF_JMP | BPF_##how | BPF_K, value, if_so, if_not)
 
-enum { KEPT_BYTES = 2 * PROBE_REQUEST_MAX };
+enum { KEPT_BYTES = 2 * PROBE_REQUEST_MAX, UNDER_WAY_MS = 30000 };
 
 /* IP from or to the zone alone, but for the link's own business. */
 static struct sock_filter is_the_zones[] = {
@@ -42,7 +42,8 @@ static struct sock_filter is_the_zones[] = {
 static struct {
     int packets, sockets, client;
     const char *kubelet_cgroup;
-    uid_t helpers_user; /* whose connections to a zone are trials */
+    uid_t trial_user; /* only during a trial, since other helpers have it too */
+    Hedge__Net__Probes terms;
     struct probes probes;
     struct frame frame;
 } watch;
@@ -56,7 +57,7 @@ int stand_in_begin(const char *zone, struct err *e)
 static bool is_kubelets(const struct tcp_ends *ends, void *unused)
 {
     (void)unused;
-    return socket_owner_is(watch.sockets, ends, watch.kubelet_cgroup, watch.helpers_user);
+    return socket_owner_is(watch.sockets, ends, watch.kubelet_cgroup, watch.trial_user);
 }
 
 static int open_packets(const char *zone, struct err *e)
@@ -78,13 +79,13 @@ static int open_packets(const char *zone, struct err *e)
 static int begin_watching(const struct settings *settings, const Hedge__Net__Request *request, int client,
                           struct err *e)
 {
-    static const Hedge__Net__Probes none = HEDGE__NET__PROBES__INIT;
     watch.client = client;
     watch.kubelet_cgroup = settings->kubernetes.kubelet_cgroup;
-    watch.helpers_user = (uid_t)settings->zones.first_uid;
-    watch.probes = (struct probes){is_kubelets, .terms = request->probes ?: &none};
+    watch.trial_user = (uid_t)-1;
+    watch.terms = request->probes ? *request->probes : (Hedge__Net__Probes)HEDGE__NET__PROBES__INIT;
+    watch.probes = (struct probes){is_kubelets, .terms = &watch.terms};
     return (watch.sockets = socket_owner_open(e)) < 0 || open_packets(request->zone, e) < 0 ||
-                   confine_to_user(watch.helpers_user, e) < 0
+                   confine_to_user((uid_t)settings->zones.first_uid, e) < 0
                ? -1
                : probes_confine_calls(e);
 }
@@ -134,14 +135,29 @@ static int overlook(int timeout_ms, int other, struct err *e)
                : received;
 }
 
-static int await_trial(int trial, struct err *e)
+static int await_trial(int trial, uid_t user, struct err *e)
 {
     char byte = 0;
     int received = 1;
+    watch.trial_user = user;
+    watch.terms.tls_is_use = false;
     send(trial, &byte, 1, MSG_NOSIGNAL);
     while (received > 0)
         received = overlook(-1, trial, e);
     return received < 0 || recv(trial, &byte, 1, 0) == 1 ? received : err_set(e, EBUSY, "a probe fails");
+}
+
+/* One may be a hook, and none could go on with a zone that sleeps. */
+static int await_probes_under_way(struct err *e)
+{
+    for (uint64_t end = monotonic_ns() / NS_PER_MS + UNDER_WAY_MS; probes_are_under_way(&watch.probes);) {
+        uint64_t now = monotonic_ns() / NS_PER_MS;
+        if (now >= end)
+            return err_set(e, EBUSY, "a probe is not answered");
+        if (overlook((int)(end - now), -1, e) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 int stand_in_await_silence(const struct settings *settings, const Hedge__Net__Request *request, int client,
@@ -155,11 +171,7 @@ int stand_in_await_silence(const struct settings *settings, const Hedge__Net__Re
          (now = monotonic_ns() / NS_PER_MS) < end;)
         if (overlook((int)MIN(end - now, INT32_MAX), -1, e) < 0)
             return -1;
-    if (has_trial && await_trial(trial, e) < 0)
+    if (has_trial && await_trial(trial, (uid_t)settings->zones.first_uid, e) < 0)
         return -1;
-    /* It may be a hook, and it could not go on with a zone that sleeps. */
-    while (probes_are_under_way(&watch.probes))
-        if (overlook(-1, -1, e) < 0)
-            return -1;
-    return 0;
+    return await_probes_under_way(e);
 }

@@ -100,10 +100,14 @@ static int write_dump(xc_interface *control, void *unused, char *data, unsigned 
 }
 
 /* A kernel says how many pages it has, and could name each of them again and again. */
+static uint64_t save_limit(void)
+{
+    return order.memory + order.memory / 8 + 64 * MIB;
+}
+
 static int confine(struct err *e)
 {
-    if (order.work == MEMORY_SAVE &&
-        confine_limit(RLIMIT_FSIZE, order.memory + order.memory / 8 + 64 * MIB, e) < 0)
+    if (order.work == MEMORY_SAVE && confine_limit(RLIMIT_FSIZE, save_limit(), e) < 0)
         return -1;
     return confine_capabilities(0, e) < 0 ? -1 : confine_calls(permitted, COUNT_OF(permitted), e);
 }
@@ -114,7 +118,7 @@ static int work(struct err *e)
     xc_interface *control = xc_interface_open(&logger, &logger, 0);
     if (!control)
         return err_sys(e, "open Xen's control interface");
-    if (confine(e) < 0 || (order.work == MEMORY_SAVE && packing_begin_writing(e) < 0) ||
+    if (confine(e) < 0 || (order.work == MEMORY_SAVE && packing_begin_writing(save_limit(), e) < 0) ||
         (order.work == MEMORY_RESTORE && packing_begin_reading(e) < 0))
         return -1;
     if ((order.work == MEMORY_DUMP ? xc_domain_dumpcore_via_callback(control, order.domain, NULL, write_dump)

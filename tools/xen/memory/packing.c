@@ -11,6 +11,7 @@ static const LZ4F_preferences_t preferences = {.frameInfo = {LZ4F_max256KB, LZ4F
 
 static LZ4F_cctx *packer;
 static LZ4F_dctx *unpacker;
+static uint64_t room; /* for plain bytes */
 
 /* With room for a block that was held back, and another. */
 static struct {
@@ -41,8 +42,9 @@ static int put(size_t size)
     return 0;
 }
 
-int packing_begin_writing(struct err *e)
+int packing_begin_writing(uint64_t limit, struct err *e)
 {
+    room = limit;
     if (LZ4F_isError(LZ4F_createCompressionContext(&packer, LZ4F_VERSION)))
         return err_code(e, ENOMEM, "copy its memory");
     return put(LZ4F_compressBegin(packer, packed.bytes, sizeof packed.bytes, &preferences)) < 0
@@ -62,6 +64,11 @@ ssize_t packing_write(int fd, const void *data, size_t size)
     if (!packer || fd != MEMORY_STREAM_FD)
         return plain_write(fd, data, size);
     size = MIN(size, BLOCK_SIZE);
+    if (size > room) {
+        errno = EFBIG;
+        return -1;
+    }
+    room -= size;
     return put(LZ4F_compressUpdate(packer, packed.bytes, sizeof packed.bytes, data, size, NULL)) < 0
                ? -1
                : (ssize_t)size;

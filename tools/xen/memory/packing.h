@@ -5,6 +5,6 @@
 
 #include "lib/base.h"
 
-int packing_begin_writing(struct err *e);
+int packing_begin_writing(uint64_t limit, struct err *e);
 int packing_end_writing(struct err *e);
 int packing_begin_reading(struct err *e);

@@ -11,18 +11,14 @@ from support.node import temporary_node, wait_for
 from support.pod_zone import Pod, mount
 
 
-def complaint(node, *words):
-    return node.zonectl(*words, check=False).stderr.decode()
-
-
 @pytest.mark.usefixtures("both_modes")
 def test_a_zone_goes_on_and_so_do_its_copies(node, zone, tmp_path):
     file = tmp_path / "file"
     original = zone("--network", "default", command=COUNTER)
     node.zonectl("checkpoint", original, file)
     assert file.stat().st_mode & 0o777 == 0o600 and file.stat().st_size < 32 << 20
-    assert "exists already" in complaint(node, "checkpoint", original, file)
-    assert f"the name {original} is already in use" in complaint(node, "restore", file)
+    assert "exists already" in node.complaint("checkpoint", original, file)
+    assert f"the name {original} is already in use" in node.complaint("restore", file)
 
     node.zonectl("restore", "--name", "first", file)
     node.zonectl("restore", "--name", "second", "-", input=file.read_bytes())
@@ -112,20 +108,20 @@ def test_a_block_device_is_taken_up_again_only_if_it_is_the_same(node, api, sour
 
         node.zonectl("sleep", "pod")
         sources("cp raw.img other.img; mv own/raw own/real; ln -s $(losetup -f --show other.img) own/raw")
-        said = complaint(node, "wake", "pod")
+        said = node.complaint("wake", "pod")
         sources("losetup -d $(readlink own/raw); mv own/real own/raw")
         assert "own/raw is no longer the block device that the zone was given" in said
         sources(f"echo other | dd of={device} conv=fsync")
-        assert "own/raw does not hold what the zone left on it" in complaint(node, "wake", "pod")
+        assert "own/raw does not hold what the zone left on it" in node.complaint("wake", "pod")
         sources(f"echo woken | dd of={device} conv=fsync")
         node.zonectl("checkpoint", "pod", file)
-        assert "own/raw, which zone pod has" in complaint(node, "restore", "--name", "copy", file)
+        assert "own/raw, which zone pod has" in node.complaint("restore", "--name", "copy", file)
         node.zonectl("rm", "-f", "pod")
 
         sources(f"echo other | dd of={device} conv=fsync")
-        assert "own/raw does not hold what the zone left on it" in complaint(node, "restore", file)
+        assert "own/raw does not hold what the zone left on it" in node.complaint("restore", file)
         sources(f"truncate -s 2M raw.img; losetup -c {device}")
-        assert "own/raw is smaller than the zone knows it" in complaint(node, "restore", file)
+        assert "own/raw is smaller than the zone knows it" in node.complaint("restore", file)
         sources(f"truncate -s 8M raw.img; losetup -c {device}; echo woken | dd of={device} conv=fsync")
         pod.id = node.zonectl("restore", file).stdout.decode().strip()
         write_and_read("restored")
@@ -135,7 +131,7 @@ def test_a_block_device_is_taken_up_again_only_if_it_is_the_same(node, api, sour
 def test_a_restored_zone_publishes_its_ports_again(node, zone, tmp_path):
     node.zonectl("checkpoint", "--stop", zone("--network", "default", "-p", "8080:80"), tmp_path / "file")
     node.zonectl("restore", "--name", "first", tmp_path / "file")
-    said = complaint(node, "restore", "--name", "second", tmp_path / "file")
+    said = node.complaint("restore", "--name", "second", tmp_path / "file")
     assert "already published by zone first" in said
     node.remove_zones()
     node.sh("ip link del hedge0")
@@ -171,7 +167,7 @@ def test_a_zone_goes_only_to_a_cpu_with_all_that_its_first_had(node, zone, tmp_p
     node.zonectl("checkpoint", "--stop", zone("--mode", mode), tmp_path / "ours")
     with temporary_node(HEDGE_QEMU_OPTIONS=f"-global max-x86_64-cpu.{change}") as other:
         since = other.sh("date +%s.%N").stdout.decode().strip()
-        assert cause in complaint(other, "restore", tmp_path / "ours")
+        assert cause in other.complaint("restore", tmp_path / "ours")
         assert other.zonectl("events", "--no-follow", "--since", since).stdout == b""
         assert other.sh("ls /var/lib/hedge/zones").stdout == b""
         if "vendor" in change:

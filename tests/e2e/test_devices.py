@@ -57,12 +57,8 @@ def devices(node):
     return {each["address"]: each for each in json.loads(node.zonectl("device", "ls", "-o", "json").stdout)}
 
 
-def complaint(node, *words):
-    return node.zonectl(*words, check=False).stderr.decode()
-
-
 def refusal(node, *options):
-    return complaint(node, "run", "--rm", *options, "busybox", "true")
+    return node.complaint("run", "--rm", *options, "busybox", "true")
 
 
 def test_without_an_iommu_devices_are_listed_and_refused(node, zone):
@@ -119,7 +115,7 @@ def test_a_zone_drives_a_network_card_and_a_disk(equipped, kernel, memory):
     assert {(devices(equipped)[each]["driver"], devices(equipped)[each]["zone"])
             for each in (CARD, DISK)} == {("pciback", "driver")}
     assert f"zone driver has the device {DISK}" in refusal(equipped, *WITH_DRIVERS, "--device", DISK)
-    assert f"since it has the device {CARD}" in complaint(equipped, "sleep", "driver")
+    assert f"since it has the device {CARD}" in equipped.complaint("sleep", "driver")
     equipped.sh("systemctl restart zoned")
 
     send = "bash -c 'cat >/dev/tcp/192.0.2.2/9'"

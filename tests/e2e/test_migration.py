@@ -39,10 +39,6 @@ def no_leaks(pair):
     pair.each(lambda node: assert_holdings(node, pair.at_rest[node]))
 
 
-def complaint(node, *words):
-    return node.zonectl(*words, check=False).stderr.decode()
-
-
 def migrate_until(pair, source, name, step):
     """Returns the process, once it has reported that step."""
     moving = source.spawn("migrate", name, "--to", pair.other(source).name, stderr=subprocess.PIPE,
@@ -163,14 +159,14 @@ def test_a_block_device_follows_only_if_the_target_has_the_same(pair):
     pair.each(lambda node: node.sh(f"ln -sf {SHARED_DISK} {link}"))
     a.configure(pair.settings(a) + allowing)
     a.zonectl("run", "-d", "--name", "writer", "-v", f"{link}:/dev/data", "busybox", "sh", "-c", scribble)
-    assert "would give away the node" in complaint(a, "migrate", "writer", "--to", "b")
+    assert "would give away the node" in a.complaint("migrate", "writer", "--to", "b")
 
     b.configure(pair.settings(b) + allowing)
     b.sh(f"rm {link}")
-    assert f"the block device {link}" in complaint(a, "migrate", "writer", "--to", "b")
+    assert f"the block device {link}" in a.complaint("migrate", "writer", "--to", "b")
     b.sh(f"test ! -e {link}")
     b.sh(f"truncate -s {SHARED_DISK_BYTES} {link}.img; ln -sf $(losetup -f --show {link}.img) {link}")
-    assert f"{link} does not hold what the zone left on it" in complaint(a, "migrate", "writer", "--to", "b")
+    assert f"{link} does not hold what the zone left on it" in a.complaint("migrate", "writer", "--to", "b")
     assert settled_place(pair, "writer") is a
     b.sh(f"losetup -d $(readlink {link}); rm {link}.img; ln -sf {SHARED_DISK} {link}")
 
@@ -190,12 +186,12 @@ def test_a_zone_that_outruns_the_link_is_cancelled_or_finishes(pair):
               "while :; do load-probe touch 24; done")
     wait_for(lambda: a.zonectl("logs", "busy").stdout, "its first round")
     with migrate_until(pair, a, "busy", b"memory: round 1") as moving:
-        assert "is being migrated" in complaint(a, "sleep", "busy")
+        assert "is being migrated" in a.complaint("sleep", "busy")
         moving.send_signal(signal.SIGINT)
     assert settled_place(pair, "busy") is a
     # It then goes on under a zoned that has not seen it start.
     a.sh("systemctl restart zoned")
-    said = complaint(a, "migrate", "busy", "--to", "b", "--max-pause", "20ms")
+    said = a.complaint("migrate", "busy", "--to", "b", "--max-pause", "20ms")
     assert "changes its memory or disks too fast" in said
     assert settled_place(pair, "busy") is a
     a.zonectl("migrate", "busy", "--to", "b")
@@ -220,15 +216,15 @@ def test_a_zone_stays_paused_until_somebody_knows_where_it_is(pair, decision):
         assert_counts_on(b, "counter")
         a.sh(f"{KILL_ZONED}; systemctl restart zoned")
         assert b"(in doubt)" in a.zonectl("ps").stdout
-        advice = complaint(a, "exec", "counter", "true")
+        advice = a.complaint("exec", "counter", "true")
         assert "zonectl migrate --settle here counter" in advice
-        assert advice == complaint(a, "rm", "-f", "counter") == complaint(a, "stop", "counter")
+        assert advice == a.complaint("rm", "-f", "counter") == a.complaint("stop", "counter")
         question = advice.split('"')[1].split()[1:]
         assert b"--settle there" in b.zonectl(*question).stdout
-        assert "ask on b" in complaint(a, *question)
+        assert "ask on b" in a.complaint(*question)
         mistyped = question[-1][:-1] + ("1" if question[-1].endswith("0") else "0")
         for wrong in a.inspect("counter")["id"], mistyped:
-            assert "is not a migration's id" in complaint(b, *question[:-1], wrong)
+            assert "is not a migration's id" in b.complaint(*question[:-1], wrong)
         assert b"---ss-" in a.sh("xl list").stdout
         if decision == "here":
             b.remove_zones()
@@ -243,28 +239,28 @@ def test_a_zone_stays_paused_until_somebody_knows_where_it_is(pair, decision):
 def test_strangers_and_what_cannot_move_are_refused(pair):
     a, b = pair.nodes
     a.zonectl("run", "-d", "--name", "idle", "busybox", "sleep", "infinity")
-    assert "c is not among migration.peers" in complaint(a, "migrate", "idle", "--to", "c")
-    assert "is not in doubt" in complaint(a, "migrate", "idle", "--settle", "here")
-    assert "is not a pod's" in complaint(a, "migrate", "idle", "--to", "b", "--pod", "heir")
+    assert "c is not among migration.peers" in a.complaint("migrate", "idle", "--to", "c")
+    assert "is not in doubt" in a.complaint("migrate", "idle", "--settle", "here")
+    assert "is not a pod's" in a.complaint("migrate", "idle", "--to", "b", "--pod", "heir")
     a.zonectl("run", "-d", "--name", "sharer", "-v", "/var/tmp:/v", "busybox", "sleep", "infinity")
-    assert "it shares /var/tmp with the node" in complaint(a, "migrate", "sharer", "--to", "b")
+    assert "it shares /var/tmp with the node" in a.complaint("migrate", "sharer", "--to", "b")
     a.zonectl("rm", "-f", "sharer")
     for node, name, authority, cause in ((a, "a", "other", "the peer refuses this node"),
                                          (a, "c", "ca", "the peer refuses this node"),
                                          (b, "c", "ca", "certificate is refused: hostname mismatch")):
         give_certificate(node, pair.home, name, authority)
         try:
-            assert cause in complaint(a, "migrate", "idle", "--to", "b")
+            assert cause in a.complaint("migrate", "idle", "--to", "b")
         finally:
             give_certificate(node, pair.home, node.name)
     with a.dial(f"{ADDRESSES['b']}:{PORT}"):
         tunnel = (HELPERS_USER, NO_CAPABILITIES, 1)
         wait_for(lambda: confinements(b, "zone-tunnel") == {tunnel}, "what reads a stranger to be confined")
     b.zonectl("drain")
-    assert "b says: the node is drained" in complaint(a, "migrate", "idle", "--to", "b")
+    assert "b says: the node is drained" in a.complaint("migrate", "idle", "--to", "b")
     b.zonectl("drain", "--undo")
     b.configure("")
-    assert "Connection refused" in complaint(a, "migrate", "idle", "--to", "b")
+    assert "Connection refused" in a.complaint("migrate", "idle", "--to", "b")
     b.configure(pair.settings(b))
     assert settled_place(pair, "idle") is a
 
@@ -324,7 +320,7 @@ def test_a_pod_is_taken_over_from_another_node_once(pair):
         a.sh(f"mkdir -p {claim}; ln -sf {SHARED_DISK} {claim}/raw")
         raw = {"kind": "DEVICE", "source": f"{claim}/raw", "access": "WRITE", "own_directory": claim}
         Pod(source, **pod("raw")).start("main", mounts=[{"volume": raw, "destination": "/dev/data"}])
-        said = complaint(a, "migrate", "raw", "--to", "b", "--pod", "heir")
+        said = a.complaint("migrate", "raw", "--to", "b", "--pod", "heir")
         assert f"it has the raw block volume {claim}/raw" in said
 
 

@@ -61,6 +61,9 @@ class Node:
         options["env"] = {**self.env, **options.get("env", {})}
         return subprocess.Popen([ZONECTL, *args], **options)
 
+    def complaint(self, *args: Any) -> str:
+        return self.zonectl(*args, check=False).stderr.decode()
+
     def sh(self, script: str, input: Optional[bytes] = None, check: bool = True,
            timeout: float = DEADLINE) -> Completed:
         """Runs a script in the root zone."""

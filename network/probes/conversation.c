@@ -36,8 +36,9 @@ static Hedge__Net__HttpsProbe as_probe(const struct conversation *conversation)
 {
     Hedge__Net__HttpsProbe probe = HEDGE__NET__HTTPS_PROBE__INIT;
     probe.port = conversation->port;
-    probe.request =
-        (ProtobufCBinaryData){conversation->request.size, byte_queue_front(&conversation->request)};
+    if (conversation->request.size)
+        probe.request =
+            (ProtobufCBinaryData){conversation->request.size, byte_queue_front(&conversation->request)};
     return probe;
 }
 

@@ -23,7 +23,7 @@ static inline bool http_is_probe(const uint8_t *request, size_t size)
 
 enum { HTTP_STATUS_SIZE = sizeof "HTTP/1.1 200" - 1 };
 
-static inline bool http_has_status(const uint8_t *answer, size_t size, char first_digit)
+static inline bool http_has_status(const uint8_t *answer, size_t size, uint8_t first_digit)
 {
     return size >= HTTP_STATUS_SIZE && bytes_begin_with(answer, size, "HTTP/1.") &&
            answer[strlen("HTTP/1.1 ")] == first_digit;

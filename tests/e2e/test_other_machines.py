@@ -48,9 +48,9 @@ def test_a_stock_xen_gets_plain_affinity():
         assert hard_affinity(node, "later") in ("all", "0-1")
 
 
-@pytest.mark.parametrize("option, lacks", [("hvm=0", "hardware virtualisation"), ("hap=0", "nested paging")])
-def test_pvh_is_refused_where_it_cannot_run(option, lacks):
-    with temporary_node(HEDGE_XEN_OPTIONS=option) as node:
+@pytest.mark.parametrize("feature, lacks", [("svm", "hardware virtualisation"), ("npt", "nested paging")])
+def test_pvh_is_refused_where_it_cannot_run(feature, lacks):
+    with temporary_node(HEDGE_QEMU_OPTIONS=f"-global max-x86_64-cpu.{feature}=off") as node:
         refused = node.zonectl("run", "--mode", "pvh", "busybox", check=False)
         assert f"PVH needs {lacks}" in refused.stderr.decode()
         chosen = node.zonectl("run", "--mode", "auto", "busybox", "cat", "/sys/hypervisor/guest_type")

@@ -127,8 +127,8 @@ class Node:
         self.pool_settings = "" if on else "pool: {most: 0}\n"
         self.configure("")
         if not on:
-            listed = "ls /var/lib/hedge/zones | wc -l"
-            wait_for(lambda: int(self.sh(listed).stdout) == len(self.zone_ids()), "the pool to go")
+            listed = "ls /var/lib/hedge/zones"
+            wait_for(lambda: len(self.sh(listed).stdout.split()) == len(self.zone_ids()), "the pool to go")
 
 
 @contextlib.contextmanager

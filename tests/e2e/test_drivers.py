@@ -149,8 +149,8 @@ def test_a_disk_that_is_still_open_does_not_keep_its_driver_from_coming_back(ser
 def test_a_changed_driver_is_replaced_and_a_dropped_one_leaves_nothing(served):
     before = zone_ids(served)
     served.configure(served.settings.replace("network,", "network, kernel: absent,"))
+    wait_for(lambda: drivers.figures(served, "up") == {"uplink": 0, "data": 1}, "it alone to be down")
     wait_for(lambda: "driver uplink: the image absent is missing" in drivers.complaints(served), "the reason")
-    assert drivers.figures(served, "up") == {"uplink": 0, "data": 1}
     served.configure(served.settings.replace("network,", "network, memory: 64MiB,"))
     drivers.await_service(served)
     assert served.inspect("driver-uplink")["memory_bytes"] == 64 << 20 and zone_ids(served)[1] == before[1]

@@ -1,7 +1,7 @@
 /* What zone-net's clients need beside proto/network.proto. */
 #pragma once
 
-#include "lib/base.h"
+#include "lib/message.h"
 #include "proto/network.pb-c.h"
 
 #define ZONE_NET_SOCKET "zone-net.sock" /* in the runtime directory */
@@ -22,6 +22,14 @@
                            .kind_case = NET_ANSWER(kind), __VA_ARGS__})
 
 enum { HTTPS_PROBES_MAX = 32, PROBE_REQUEST_MAX = 4096 };
+
+static inline bool net_probe_is_among(const Hedge__Net__HttpsProbe *probe, const Hedge__Net__Probes *known)
+{
+    for (size_t i = 0; i < known->n_https; i++)
+        if (message_equal(known->https[i], probe))
+            return true;
+    return false;
+}
 
 /* How long a stream of answers waits for a client that does not read. */
 enum { READER_WAIT_MS = 600000 };

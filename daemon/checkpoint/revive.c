@@ -5,6 +5,7 @@
 #include "daemon/kernels.h"
 #include "daemon/records.h"
 #include "daemon/volume/block-devices.h"
+#include "daemon/volume/disk-file.h"
 #include "daemon/volume/volumes.h"
 #include "lib/db.h"
 #include "lib/message.h"
@@ -63,7 +64,7 @@ static int add_container(struct zone *zone, const Hedge__Checkpoint__Container *
 /* The file at the old source has gone on without the zone, or is not on this node. */
 static void move_disk(struct volume *volume)
 {
-    scoped_free char *source = xasprintf("%s/volumes/%u", volume->zone->directory, volume->number);
+    scoped_free char *source = xasprintf(DISK_OWN_DIRECTORY, volume->zone->directory, volume->number);
     volume_change_source(volume, source);
 }
 

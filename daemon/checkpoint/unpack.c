@@ -27,7 +27,7 @@ char *archive_file_path(const char *directory, const Hedge__Checkpoint__File *fi
     case FILE_KIND(SCRATCH):
         return xasprintf("%s/scratch/%u", directory, file->number);
     case FILE_KIND(VOLUME):
-        return xasprintf("%s/volumes/%u/" DISK_FILE_NAME, directory, file->number);
+        return xasprintf(DISK_OWN_DIRECTORY "/" DISK_FILE_NAME, directory, file->number);
     case FILE_KIND(LOG):
         return xasprintf("%s/logs/%s", directory, segment_name(file->number, file->segment).text);
     default:

@@ -20,20 +20,12 @@ void sleep_note_use(struct zone *zone)
     zone_changed(zone);
 }
 
-static bool is_known(const Hedge__Net__Probes *known, const Hedge__Net__HttpsProbe *probe)
-{
-    for (size_t i = 0; i < known->n_https; i++)
-        if (message_equal(known->https[i], probe))
-            return true;
-    return false;
-}
-
 void idle_note_probe(struct zone *zone, const Hedge__Net__HttpsProbe *probe)
 {
     struct zone_sleep *state = &zone->sleep;
     Hedge__Net__Probes *known = state->probes =
         state->probes ?: message_copy(&(Hedge__Net__Probes)HEDGE__NET__PROBES__INIT);
-    if (is_known(known, probe))
+    if (net_probe_is_among(probe, known))
         return;
     /* It would wake the zone again and again. */
     if (!probe->request.len || probe->request.len > PROBE_REQUEST_MAX || known->n_https == HTTPS_PROBES_MAX) {

@@ -11,7 +11,7 @@
 char *volume_disk_path(const struct volume *volume)
 {
     scoped_free char *own =
-        xasprintf("%s/volumes/%u/" DISK_FILE_NAME, volume->zone->directory, volume->number);
+        xasprintf(DISK_OWN_DIRECTORY "/" DISK_FILE_NAME, volume->zone->directory, volume->number);
     return access(own, F_OK) == 0 ? pointer_take(own) : xasprintf("%s/" DISK_FILE_NAME, volume->info->source);
 }
 

@@ -54,10 +54,7 @@ static bool is_taken_to_pass(const struct conversation *conversation)
 {
     const Hedge__Net__Probes *known = conversation->known;
     Hedge__Net__HttpsProbe probe = as_probe(conversation);
-    for (size_t i = 0; i < known->n_https; i++)
-        if (message_equal(known->https[i], &probe))
-            return true;
-    return !conversation->tls || !known->others_may_fail;
+    return !conversation->tls || !known->others_may_fail || net_probe_is_among(&probe, known);
 }
 
 static void add_text(struct byte_queue *reply, const char *text)

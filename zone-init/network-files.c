@@ -1,14 +1,13 @@
 #include "zone-init/network-files.h"
 
-#include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 
 #include "lib/file.h"
 #include "lib/text.h"
 #include "zone-init/container.h"
+#include "zone-init/path.h"
 
 #define LOCAL_HOSTS \
     "127.0.0.1\tlocalhost\n" \
@@ -57,8 +56,7 @@ void network_files_configure(const Configure *request)
 /* The container may have put anything there, such as a device. */
 static int open_regular(int written_layer, const char *path)
 {
-    struct open_how how = {O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-    scoped_fd int found = (int)syscall(SYS_openat2, written_layer, path, &how, sizeof how);
+    scoped_fd int found = path_open(written_layer, path, PATH_LINKS_ROOTED, O_PATH);
     scoped_free char *same = xasprintf("/proc/self/fd/%d", found);
     struct stat status;
     return found >= 0 && fstat(found, &status) == 0 && S_ISREG(status.st_mode)
